@@ -1,0 +1,29 @@
+# Compiler settings shared by every target of the project.
+function(kogia_settings target)
+  target_compile_features(${target} PUBLIC cxx_std_20)
+  set_target_properties(${target} PROPERTIES CXX_EXTENSIONS OFF POSITION_INDEPENDENT_CODE ON)
+  # No contraction: a sum must round the same way in every tile shape that a compiler inlines.
+  target_compile_options(${target} PRIVATE -ffp-contract=off -fno-math-errno
+                         -Wall -Wextra -Wpedantic -Wshadow $<$<BOOL:${KOGIA_WERROR}>:-Werror>)
+  if(KOGIA_SANITIZE)
+    set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
+    target_compile_options(${target} PRIVATE ${sanitizers})
+    target_link_options(${target} PUBLIC ${sanitizers})
+  endif()
+endfunction()
+
+# kogia_layer(NAME SOURCES ... USES layers... LIBRARIES ...) makes `kogia_NAME` from src/NAME.
+# A layer's include path holds a link to its own folder alone, and it inherits those of the layers
+# that it uses, so an include that points up does not compile.
+function(kogia_layer name)
+  cmake_parse_arguments(layer "" "" "SOURCES;USES;LIBRARIES" ${ARGN})
+  set(headers ${PROJECT_BINARY_DIR}/layers/${name})
+  file(MAKE_DIRECTORY ${headers})
+  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/src/${name} ${headers}/${name} SYMBOLIC)
+  list(TRANSFORM layer_USES PREPEND kogia_)
+  add_library(kogia_${name} STATIC ${layer_SOURCES})
+  kogia_settings(kogia_${name})
+  target_include_directories(kogia_${name} PUBLIC $<BUILD_INTERFACE:${headers}>
+                             $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+  target_link_libraries(kogia_${name} PUBLIC ${layer_USES} ${layer_LIBRARIES})
+endfunction()

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <vector>
+
+namespace kogia {
+
+struct ModelSummary {
+  struct Layer {
+    std::string attention;     // "GQA, 9 heads on 3", "CSA, ratio 4, top 512, window 128", ...
+    std::string feed_forward;  // "dense", "6 of 256 experts and shared", ...
+  };
+  struct Storage {
+    std::string format;  // "BF16", "FP8", ...
+    std::int64_t parameters = 0;
+    std::int64_t bytes = 0;  // with scales
+  };
+
+  std::string family;
+  std::int64_t vocabulary = 0;
+  std::int64_t width = 0;
+  std::int64_t context = 0;
+  std::int64_t residual_streams = 1;
+  std::vector<Layer> layers;
+  std::int64_t parameters = 0;         // without drafters (MTP), which are not loaded
+  std::int64_t active_parameters = 0;  // all but the experts that a token does not choose
+  std::vector<Storage> formats;
+  bool from_config = false;  // no weights are here, so `formats` is what the config names
+};
+
+// Describes a checkpoint folder or a config.json, and reads no weights.
+ModelSummary summarize(const std::filesystem::path& path);
+
+}  // namespace kogia

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <fmt/core.h>
+
+#include <utility>
+
+#include "kogia/error.h"
+
+namespace kogia {
+
+template <class... Args>
+[[noreturn]] void fail(fmt::format_string<Args...> message, Args&&... args) {
+  throw Error(fmt::format(message, std::forward<Args>(args)...));
+}
+
+}  // namespace kogia

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <filesystem>
+#include <nlohmann/json_fwd.hpp>
+#include <string_view>
+
+#include "base/integers.h"
+
+namespace kogia {
+
+using Json = nlohmann::json;
+
+// Errors name `origin`. Nesting deeper than 128 levels is refused.
+Json parse_json(std::string_view text, std::string_view origin);
+Json read_json(const std::filesystem::path& path, Size limit = 256'000'000);
+
+}  // namespace kogia

@@ -1,0 +1,77 @@
+#pragma once
+
+// Everything that asks the operating system about memory, files or processors.
+
+#include <filesystem>
+#include <span>
+
+#include "base/integers.h"
+
+namespace kogia {
+
+// Zeroed, page-aligned memory, in huge pages where the system has them.
+class Memory {
+ public:
+  Memory() = default;
+  explicit Memory(Size bytes);
+  Memory(Memory&& other) noexcept;
+  Memory& operator=(Memory&& other) noexcept;
+  Memory(const Memory&) = delete;
+  Memory& operator=(const Memory&) = delete;
+  ~Memory();
+
+  [[nodiscard]] std::byte* data() const { return bytes_.data(); }
+  [[nodiscard]] Size size() const { return std::ssize(bytes_); }
+
+ private:
+  friend class MappedFile;
+  std::span<std::byte> bytes_;
+};
+
+// A read-only view of a whole file.
+class MappedFile {
+ public:
+  explicit MappedFile(const std::filesystem::path& path);
+  MappedFile(const MappedFile&) = delete;
+  MappedFile& operator=(const MappedFile&) = delete;
+  ~MappedFile();
+
+  [[nodiscard]] std::span<const std::byte> bytes() const { return mapping_.bytes_.first(size_); }
+
+  static constexpr Size huge_page = 2 << 20;
+
+  // Replaces the file's pages in [offset, offset + size) with a copy in huge pages, at the same
+  // address and in one step, so other threads may go on reading. Both are multiples of
+  // `huge_page`. Where the system cannot do this, it reads the range ahead instead.
+  void make_resident(Size offset, Size size) const;
+
+ private:
+  std::filesystem::path path_;
+  int descriptor_ = -1;
+  Size size_ = 0;
+  Memory mapping_;
+};
+
+// What this process may still take without swapping, within its container's limit.
+Size available_memory();
+Size peak_resident_memory();
+
+// Physical cores in this process's affinity mask.
+int allowed_cores();
+// The same, capped by the container's processor quota.
+int default_threads();
+// Keeps the calling thread on the `core`th allowed core.
+void pin_to_core(int core);
+
+// The container's quota in whole processors, or 0 for none. `root` stands for "/".
+int processor_quota(const std::filesystem::path& root);
+
+struct ProcessorFeatures {
+  bool avx2 = false;    // with FMA and F16C
+  bool avx512 = false;  // F, BW, DQ, VL and VNNI
+  bool neon = false;
+  bool neon_dot = false;
+};
+ProcessorFeatures processor_features();
+
+}  // namespace kogia

@@ -1,0 +1,113 @@
+#include "base/thread_pool.h"
+
+#include <algorithm>
+#include <chrono>
+#include <system_error>
+#include <utility>
+
+#include "base/fail.h"
+#include "base/platform.h"
+
+namespace kogia {
+namespace {
+
+constexpr std::uint64_t low_half = 0xFFFF'FFFF;
+constexpr auto spin_time = std::chrono::milliseconds(1);  // covers sampling between two tokens
+
+// Yields now and then, so that more threads than cores still take turns.
+void relax(int turn) {
+  if (turn % 64 == 63) std::this_thread::yield();
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("yield");
+#endif
+}
+
+}  // namespace
+
+ThreadPool::ThreadPool(int threads) : threads_(threads > 0 ? threads : default_threads()) {
+  // A pool that leaves cores free is not pinned: other processes would choose the same ones.
+  const bool pinned = threads_ == allowed_cores();
+  try {
+    for (int thread = 1; thread < threads_; ++thread) {
+      workers_.emplace_back([this, thread, pinned] {
+        if (pinned) pin_to_core(thread);
+        serve(thread);
+      });
+    }
+  } catch (const std::system_error& error) {
+    stop();
+    fail("cannot start {} threads: {}", threads_, error.what());
+  }
+}
+
+ThreadPool::~ThreadPool() { stop(); }
+
+void ThreadPool::stop() {
+  {
+    const std::lock_guard lock(mutex_);
+    stopping_ = true;
+  }
+  wake_.notify_all();
+  for (std::thread& worker : workers_) worker.join();
+}
+
+void ThreadPool::run(Size pieces, const void* context, Call call) {
+  if (pieces <= 0) return;
+  if (pieces == 1 || threads_ == 1) return call(context, 0, pieces, 0);
+  context_ = context;
+  call_ = call;
+  unfinished_.store(pieces, std::memory_order_relaxed);
+  claims_ = static_cast<std::uint64_t>(pieces) << 32;
+  if (sleepers_ > 0) {
+    const std::lock_guard lock(mutex_);
+    wake_.notify_all();
+  }
+  claim_and_work(0);
+  for (int turn = 0; unfinished_.load(std::memory_order_acquire) > 0; ++turn) relax(turn);
+  if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
+}
+
+bool ThreadPool::has_work() const {
+  const std::uint64_t claims = claims_;
+  return (claims & low_half) < claims >> 32;
+}
+
+// Runs start long, which keeps memory streams long, and shrink so that all threads end together.
+void ThreadPool::claim_and_work(int thread) {
+  std::uint64_t claims = claims_;
+  while (true) {
+    const auto begin = static_cast<Size>(claims & low_half);
+    const Size left = static_cast<Size>(claims >> 32) - begin;
+    if (left == 0) return;
+    const Size count = divide_up(left, Size{2} * threads_);
+    if (!claims_.compare_exchange_weak(claims, claims + count)) continue;
+    try {
+      call_(context_, begin, begin + count, thread);
+    } catch (...) {
+      const std::lock_guard lock(mutex_);
+      failure_ = std::current_exception();
+    }
+    unfinished_.fetch_sub(count, std::memory_order_release);
+    claims = claims_;
+  }
+}
+
+void ThreadPool::serve(int thread) {
+  while (!stopping_) {
+    claim_and_work(thread);
+    const auto deadline = std::chrono::steady_clock::now() + spin_time;
+    for (int turn = 0; !has_work() && !stopping_; ++turn) {
+      relax(turn);
+      if (turn % 64 != 63 || std::chrono::steady_clock::now() < deadline) continue;
+      std::unique_lock lock(mutex_);
+      ++sleepers_;
+      wake_.wait(lock, [this] { return has_work() || stopping_; });
+      --sleepers_;
+      break;
+    }
+  }
+}
+
+}  // namespace kogia

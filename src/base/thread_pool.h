@@ -1,0 +1,68 @@
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <cstdint>
+#include <exception>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "base/integers.h"
+
+namespace kogia {
+
+// Workers claim runs of pieces until none is left. A job waits for its pieces, not for its
+// workers, so one that the system has put aside holds nobody up.
+class ThreadPool {
+ public:
+  // `threads` counts the caller; 0 means every physical core that the process may use.
+  explicit ThreadPool(int threads);
+  ThreadPool(const ThreadPool&) = delete;
+  ThreadPool& operator=(const ThreadPool&) = delete;
+  ~ThreadPool();
+
+  [[nodiscard]] int threads() const { return threads_; }
+
+  // Calls work(begin, end, thread) on runs that cover [0, pieces), and rethrows what it throws.
+  // One caller at a time, and no nesting.
+  template <class Work>
+  void for_runs(Size pieces, const Work& work) {
+    run(pieces, &work, [](const void* context, Size begin, Size end, int thread) {
+      (*static_cast<const Work*>(context))(begin, end, thread);
+    });
+  }
+
+  // Calls work(piece, thread).
+  template <class Work>
+  void for_each(Size pieces, const Work& work) {
+    for_runs(pieces, [&](Size begin, Size end, int thread) {
+      for (Size piece = begin; piece < end; ++piece) work(piece, thread);
+    });
+  }
+
+ private:
+  using Call = void (*)(const void*, Size, Size, int);
+
+  void run(Size pieces, const void* context, Call call);
+  void claim_and_work(int thread);
+  void serve(int thread);
+  [[nodiscard]] bool has_work() const;
+  void stop();
+
+  // Pieces in the high half and the next unclaimed one in the low half. The job is read only
+  // after a claim, and cannot change until that claim is finished.
+  alignas(64) std::atomic<std::uint64_t> claims_{0};
+  const void* context_ = nullptr;
+  Call call_ = nullptr;
+  alignas(64) std::atomic<Size> unfinished_{0};
+  alignas(64) std::atomic<int> sleepers_{0};
+  std::atomic<bool> stopping_{false};
+  int threads_;
+  std::mutex mutex_;
+  std::condition_variable wake_;
+  std::exception_ptr failure_;
+  std::vector<std::thread> workers_;
+};
+
+}  // namespace kogia

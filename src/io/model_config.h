@@ -1,0 +1,116 @@
+#pragma once
+
+// A model's shape and formulas, whatever family or file they came from.
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "base/integers.h"
+#include "tensor/weight.h"
+
+namespace kogia {
+
+// Pair i turns by position × frequencies[i]. YaRN and other scalings are already applied.
+struct Rope {
+  std::vector<double> frequencies;
+  float amplitude = 1;       // multiplies cos and sin
+  bool interleaved = false;  // pair i is (2i, 2i + 1); otherwise (i, i + pairs)
+
+  [[nodiscard]] Size width() const { return 2 * std::ssize(frequencies); }
+};
+
+enum class AttentionKind : std::uint8_t {
+  grouped,     // MHA, GQA and MQA
+  latent,      // MLA; with an indexer, V3.2's sparse attention
+  compressed,  // V4: a window, and with a ratio also HCA's or (with an indexer) CSA's entries
+};
+
+enum class FeedForwardKind : std::uint8_t { dense, experts, hashed_experts };
+
+struct LayerConfig {
+  AttentionKind attention = AttentionKind::grouped;
+  FeedForwardKind feed_forward = FeedForwardKind::dense;
+  Rope rope;
+  Size window = 0;          // tokens seen, the query's own included; 0 for all
+  Size compress_ratio = 0;  // tokens per compressed entry; 0 for none
+  bool indexed = false;     // an indexer chooses the entries; compressed blocks then overlap (CSA)
+};
+
+struct AttentionConfig {
+  Size heads = 0;
+  Size kv_heads = 0;             // grouped only
+  Size head_width = 0;           // of a query head, RoPE part included: d, or n + r in MLA
+  Size value_width = 0;          // MLA's v
+  Size query_rank = 0;           // 0 for a single projection
+  Size latent_rank = 0;          // MLA's C
+  Size output_groups = 0;        // V4's G
+  Size output_rank = 0;          // V4's O
+  float scale = 0;               // of the scores, YaRN's share included
+  float inner_norm_epsilon = 0;  // of the query and key/value latents' norms
+  bool input_bias = false;       // on q, k and v; in MLA on the two down projections
+  bool output_bias = false;
+};
+
+struct IndexerConfig {
+  Size heads = 0;
+  Size head_width = 0;
+  Size top_k = 0;
+};
+
+enum class RouterScore : std::uint8_t { softmax, sigmoid, sqrt_softplus };
+
+struct RouterConfig {
+  RouterScore score = RouterScore::softmax;
+  Size experts = 0;
+  Size chosen = 0;
+  Size groups = 1;
+  Size chosen_groups = 1;
+  Size group_best = 1;  // a group scores the sum of this many of its best experts
+  bool biased = false;  // a stored bias steers the choice, but not the weights
+  bool normalised = false;
+  float scale = 1;
+};
+
+struct FeedForwardConfig {
+  Size dense_width = 0;
+  Size expert_width = 0;
+  Size shared_width = 0;  // of all shared experts together; 0 for none
+  float limit = 0;        // SwiGLU's clamp; 0 for none
+  bool bias = false;      // on dense layers and shared experts
+};
+
+// mHC. Without streams the residual is the plain pre-norm one.
+struct HyperConfig {
+  Size streams = 0;
+  Size sinkhorn_rounds = 0;
+  float epsilon = 0;
+};
+
+// The formats that the config names. A checkpoint's own tensors overrule them.
+struct StorageConfig {
+  Format plain = Format::bf16;     // embedding, head, routers, and all that is never quantized
+  Format matrices = Format::bf16;  // attention, dense layers and shared experts
+  Format experts = Format::bf16;
+  Format fp8_scales = Format::f32;
+  Size fp8_block_rows = 128;
+  Size fp8_block_cols = 128;
+};
+
+struct ModelConfig {
+  std::string family;  // for people to read; nothing below `io` branches on it
+  Size vocabulary = 0;
+  Size width = 0;
+  Size context = 0;  // most positions
+  float norm_epsilon = 0;
+  bool tied_head = false;
+  std::vector<LayerConfig> layers;
+  AttentionConfig attention;
+  IndexerConfig indexer;
+  RouterConfig router;
+  FeedForwardConfig feed_forward;
+  HyperConfig hyper;
+  StorageConfig storage;
+};
+
+}  // namespace kogia

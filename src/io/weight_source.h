@@ -1,0 +1,89 @@
+#pragma once
+
+#include <cstdint>
+
+#include "base/integers.h"
+#include "tensor/weight.h"
+
+namespace kogia {
+
+// The places where a model has weights. Shapes are in docs/models.md.
+enum class Role : std::uint8_t {
+  // Outside the layers.
+  embedding,
+  final_norm,
+  head,
+  head_mix,  // mHC, here and below: fn, base and scale
+  head_mix_base,
+  head_mix_scale,
+  // Residual.
+  attention_norm,
+  attention_mix,
+  attention_mix_base,
+  attention_mix_scale,
+  feed_forward_norm,
+  feed_forward_mix,
+  feed_forward_mix_base,
+  feed_forward_mix_scale,
+  // Attention.
+  query,  // where there is no low-rank pair
+  query_down,
+  query_norm,
+  query_up,
+  key,
+  value,
+  key_value_down,  // MLA's kv_a, V4's wkv
+  key_value_norm,
+  key_value_up,
+  sinks,
+  output_down,  // V4's wo_a
+  output,       // o_proj, V4's wo_b
+  compressor_value,
+  compressor_gate,
+  compressor_position,
+  compressor_norm,
+  // Indexer.
+  indexer_query,
+  indexer_head_weights,
+  indexer_key,
+  indexer_key_norm,
+  indexer_compressor_value,
+  indexer_compressor_gate,
+  indexer_compressor_position,
+  indexer_compressor_norm,
+  // Feed-forward.
+  dense_gate,
+  dense_up,
+  dense_down,
+  router,
+  router_bias,
+  router_table,  // token id to experts, i32 or i64
+  expert_gate,
+  expert_up,
+  expert_down,
+  shared_gate,
+  shared_up,
+  shared_down,
+};
+
+struct WeightId {
+  Role role{};
+  Size layer = -1;
+  Size expert = -1;
+  bool bias = false;  // the bias vector that goes with the role's matrix or norm
+};
+
+// Where a model gets its weights. The views last as long as the source.
+class WeightSource {
+ public:
+  WeightSource() = default;
+  WeightSource(const WeightSource&) = delete;
+  WeightSource& operator=(const WeightSource&) = delete;
+  virtual ~WeightSource() = default;
+
+  // A matrix [rows, cols], or with rows == 0 a vector [cols], which comes back as one row. One
+  // that is missing, or has another shape or an unusable format, is an error that names it.
+  virtual Weight find(const WeightId& id, Size rows, Size cols) = 0;
+};
+
+}  // namespace kogia

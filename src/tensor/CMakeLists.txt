@@ -1,0 +1,1 @@
+kogia_layer(tensor SOURCES numbers.cc weight.cc USES base)

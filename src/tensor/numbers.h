@@ -1,0 +1,19 @@
+#pragma once
+
+// One value at a time. These define the number formats; the kernels are tested against them.
+
+#include <cstdint>
+
+namespace kogia {
+
+float decode_f16(std::uint16_t bits);
+float decode_bf16(std::uint16_t bits);
+float decode_e4m3(std::uint8_t bits);  // FP8: no infinity; 0x7F and 0xFF are NaN
+float decode_e2m1(std::uint8_t bits);  // FP4, in the low nibble
+float decode_e8m0(std::uint8_t bits);  // a power of two; 0xFF is NaN
+
+// To nearest, ties to even.
+std::uint16_t encode_f16(float value);
+std::uint16_t encode_bf16(float value);
+
+}  // namespace kogia

@@ -1,0 +1,86 @@
+#include "tensor/weight.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+#include "tensor/numbers.h"
+
+namespace kogia {
+namespace {
+
+struct FormatFacts {
+  std::string_view name;
+  int bits;
+};
+
+constexpr std::array<FormatFacts, 8> facts = {{{"F32", 32},
+                                               {"F16", 16},
+                                               {"BF16", 16},
+                                               {"FP8", 8},
+                                               {"FP4", 4},
+                                               {"E8M0", 8},
+                                               {"I32", 32},
+                                               {"I64", 64}}};
+
+template <class T>
+T load(const std::byte* data, Size index) {
+  T value;
+  std::memcpy(&value, data + index * sizeof(T), sizeof(T));
+  return value;
+}
+
+}  // namespace
+
+std::string_view format_name(Format format) { return facts[static_cast<int>(format)].name; }
+
+Size bytes_of(Format format, Size values) {
+  return divide_up(values * facts[static_cast<int>(format)].bits, 8);
+}
+
+float decode_value(Format format, const std::byte* data, Size index) {
+  switch (format) {
+    case Format::f32:
+      return load<float>(data, index);
+    case Format::f16:
+      return decode_f16(load<std::uint16_t>(data, index));
+    case Format::bf16:
+      return decode_bf16(load<std::uint16_t>(data, index));
+    case Format::fp8:
+      return decode_e4m3(load<std::uint8_t>(data, index));
+    case Format::fp4:
+      return decode_e2m1(load<std::uint8_t>(data, index / 2) >> index % 2 * 4);
+    case Format::e8m0:
+      return decode_e8m0(load<std::uint8_t>(data, index));
+    case Format::i32:
+      return static_cast<float>(load<std::int32_t>(data, index));
+    case Format::i64:
+      break;
+  }
+  return static_cast<float>(load<std::int64_t>(data, index));
+}
+
+Size Weight::scale_bytes() const {
+  return scaled() ? bytes_of(scales.format, divide_up(rows, scales.block_rows) * scale_cols()) : 0;
+}
+
+void Weight::decode(Size row, Size first, Size count, float* out) const {
+  const std::byte* const values = data + row * row_bytes();
+  for (Size i = 0; i < count; ++i) out[i] = decode_value(format, values, first + i);
+  if (!scaled()) return;
+  const Size scale_row = row / scales.block_rows * scale_cols();
+  for (Size i = 0; i < count;) {
+    const Size block = (first + i) / scales.block_cols;
+    const float scale = decode_value(scales.format, scales.data, scale_row + block);
+    for (const Size end = std::min(count, (block + 1) * scales.block_cols - first); i < end; ++i) {
+      out[i] *= scale;
+    }
+  }
+}
+
+std::int64_t Weight::integer(Size row, Size col) const {
+  const Size index = row * cols + col;
+  return format == Format::i64 ? load<std::int64_t>(data, index) : load<std::int32_t>(data, index);
+}
+
+}  // namespace kogia

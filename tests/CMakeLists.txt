@@ -1,0 +1,24 @@
+find_package(GTest REQUIRED)
+find_package(rapidcheck REQUIRED)
+include(GoogleTest)
+
+add_library(kogia_test_support STATIC support/support.cc)
+kogia_settings(kogia_test_support)
+target_include_directories(kogia_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_compile_definitions(kogia_test_support PRIVATE KOGIA_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+target_link_libraries(kogia_test_support PUBLIC kogia_base GTest::gmock GTest::gtest_main rapidcheck)
+
+# kogia_test(LAYER sources...) makes `LAYER_test`, which sees that layer and those below it.
+function(kogia_test layer)
+  add_executable(${layer}_test ${ARGN})
+  kogia_settings(${layer}_test)
+  target_link_libraries(${layer}_test PRIVATE kogia_${layer} kogia_test_support)
+  gtest_discover_tests(${layer}_test DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
+                       PROPERTIES ENVIRONMENT RC_PARAMS=seed=1)
+endfunction()
+
+foreach(layer base tensor kernels cache io hub text ops model engine cli)
+  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${layer}/CMakeLists.txt)
+    add_subdirectory(${layer})
+  endif()
+endforeach()

@@ -1,0 +1,1 @@
+kogia_test(base base_test.cc)

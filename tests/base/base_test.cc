@@ -1,0 +1,81 @@
+#include <nlohmann/json.hpp>
+#include <numeric>
+
+#include "base/fail.h"
+#include "base/files.h"
+#include "base/json.h"
+#include "base/platform.h"
+#include "base/thread_pool.h"
+#include "support/support.h"
+
+namespace kogia::test {
+namespace {
+
+using testing::Each;
+using testing::HasSubstr;
+
+TEST(ThreadPool, DoesEveryPieceOnceWithMoreThreadsThanCores) {
+  ThreadPool pool(8);
+  for (Size pieces = 0; pieces < 500; ++pieces) {
+    std::vector<int> visits(pieces);
+    pool.for_each(pieces, [&](Size piece, int /*thread*/) { ++visits[piece]; });
+    ASSERT_THAT(visits, Each(1));
+  }
+}
+
+TEST(ThreadPool, PassesAnErrorOnAndStaysUsable) {
+  ThreadPool pool(3);
+  const auto failing = [](Size piece, int /*thread*/) {
+    if (piece == 77) fail("piece {}", piece);
+  };
+  EXPECT_EQ(error_of([&] { pool.for_each(100, failing); }), "piece 77");
+  EXPECT_EQ(error_of([&] { pool.for_each(77, failing); }), "no error");
+}
+
+TEST(ProcessorQuota, IsTheTightestAmongAncestors) {
+  TemporaryFolder root;
+  root.write("proc/self/cgroup", "0::/pods/one\n");
+  root.write("sys/fs/cgroup/pods/one/cpu.max", "max 100000\n");
+  EXPECT_EQ(processor_quota(root.path()), 0);
+  root.write("sys/fs/cgroup/cpu.max", "800000 100000\n");
+  root.write("sys/fs/cgroup/pods/cpu.max", "250000 100000\n");
+  EXPECT_EQ(processor_quota(root.path()), 2);
+}
+
+TEST(ProcessorQuota, ReadsVersionOneGroups) {
+  TemporaryFolder root;
+  root.write("proc/self/cgroup", "5:cpuset:/other\n4:cpu,cpuacct:/docker/abc\n");
+  root.write("sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us", "50000\n");
+  root.write("sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us", "100000\n");
+  EXPECT_EQ(processor_quota(root.path()), 1);
+}
+
+TEST(MappedFile, KeepsItsBytesAndAddressWhenMadeResident) {
+  std::string bytes(2 * MappedFile::huge_page + 123, 0);
+  for (std::size_t i = 0; i < bytes.size(); ++i) bytes[i] = static_cast<char>(i % 251);
+  TemporaryFolder folder;
+  const MappedFile file(folder.write("weights", bytes));
+  const std::string_view view(reinterpret_cast<const char*>(file.bytes().data()),
+                              file.bytes().size());
+  file.make_resident(MappedFile::huge_page, 2 * MappedFile::huge_page);
+  EXPECT_TRUE(view == bytes);
+}
+
+TEST(Files, RefusesWhatIsTooLargeOrUnreadable) {
+  TemporaryFolder folder;
+  const auto file = folder.write("text", std::string(2001, 'x'));
+  EXPECT_EQ(read_file(file, 2001).size(), 2001U);
+  EXPECT_THAT(error_of([&] { read_file(file, 2000); }), HasSubstr("limit of 2.0 kB"));
+  EXPECT_THAT(error_of([&] { read_file(folder.path(), 9); }), HasSubstr("Is a directory"));
+}
+
+TEST(Json, AcceptsAByteOrderMarkAndRefusesDeepNesting) {
+  EXPECT_EQ(parse_json("\xEF\xBB\xBF{\r\n\"a\": 1}\r\n", "x")["a"], 1);
+  EXPECT_EQ(parse_json("\"\\\"" + std::string(500, '[') + "\"", "x").get<std::string>().size(),
+            501U);
+  EXPECT_THAT(error_of([] { parse_json(std::string(100000, '['), "x"); }), HasSubstr("nested"));
+  EXPECT_THAT(error_of([] { parse_json("{\"a\": \xFF}", "x"); }), HasSubstr("x is not valid JSON"));
+}
+
+}  // namespace
+}  // namespace kogia::test

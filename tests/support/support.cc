@@ -1,0 +1,38 @@
+#include "support/support.h"
+
+#include <unistd.h>
+
+#include <cstdlib>
+#include <fstream>
+
+namespace kogia::test {
+
+namespace fs = std::filesystem;
+
+fs::path data_path(std::string_view name) {
+  return fs::path(KOGIA_SOURCE_DIR) / "tests/data" / name;
+}
+
+fs::path shared_path(std::string_view name) {
+  return fs::path(KOGIA_SOURCE_DIR).parent_path() / "shared" / name;
+}
+
+TemporaryFolder::TemporaryFolder() {
+  std::string pattern = fs::temp_directory_path() / "kogia-test-XXXXXX";
+  if (mkdtemp(pattern.data()) == nullptr) throw Error("cannot make " + pattern);
+  path_ = pattern;
+}
+
+TemporaryFolder::~TemporaryFolder() {
+  std::error_code ignored;
+  fs::remove_all(path_, ignored);
+}
+
+fs::path TemporaryFolder::write(std::string_view name, std::string_view bytes) {
+  fs::path file = path_ / name;
+  fs::create_directories(file.parent_path());
+  std::ofstream(file, std::ios::binary) << bytes;
+  return file;
+}
+
+}  // namespace kogia::test

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace kogia {
+
+// Byte-level BPE, with the same ids as Hugging Face's `tokenizers`. Copies share one immutable
+// vocabulary, and any number of threads may use it at once.
+class Tokenizer {
+ public:
+  // Also reads the tokenizer_config.json beside the tokenizer.json, if there is one.
+  explicit Tokenizer(const std::filesystem::path& folder_or_tokenizer_json);
+
+  // Adds no token, and recognises added tokens in the text. Invalid UTF-8 is an Error.
+  [[nodiscard]] std::vector<std::int32_t> encode(std::string_view text) const;
+  // What a model should read: encode(text) with the tokens that the checkpoint puts around a
+  // text, such as BOS. Those that the text already has in that place are not added again.
+  [[nodiscard]] std::vector<std::int32_t> encode_prompt(std::string_view text) const;
+
+  // Valid UTF-8: bytes that form no character become U+FFFD. Special tokens are kept.
+  [[nodiscard]] std::string decode(std::span<const std::int32_t> ids) const;
+
+  // A token's raw bytes. Empty for an id that the tokenizer lacks: models pad their vocabulary.
+  [[nodiscard]] std::string_view bytes(std::int32_t id) const;
+  // A token as the vocabulary writes it, such as "Ġthe". Empty for an id that it lacks.
+  [[nodiscard]] std::string spelling(std::int32_t id) const;
+  [[nodiscard]] bool is_special(std::int32_t id) const;
+  // The `eos_token` of tokenizer_config.json.
+  [[nodiscard]] std::optional<std::int32_t> end_of_text() const;
+  // One more than the largest id.
+  [[nodiscard]] std::int64_t size() const;
+
+ private:
+  struct Parts;
+  std::shared_ptr<const Parts> parts_;
+};
+
+// Decodes token by token. Its results, joined, equal Tokenizer::decode of all the ids.
+class TextStream {
+ public:
+  explicit TextStream(Tokenizer tokenizer);
+
+  // The characters that `id` completes. The start of an unfinished one is held back.
+  std::string push(std::int32_t id);
+  // U+FFFD if a character is still unfinished, else nothing. The stream can then be used again.
+  std::string finish();
+
+ private:
+  Tokenizer tokenizer_;
+  std::string unfinished_;
+};
+
+}  // namespace kogia

@@ -1,0 +1,31 @@
+#pragma once
+
+// Models by name from the Hugging Face hub. The cache and the environment variables are those of
+// the huggingface_hub library, so each finds what the other has downloaded.
+
+#include <cstdint>
+#include <filesystem>
+#include <string_view>
+
+#include "kogia/progress.h"
+
+namespace kogia {
+
+// The part of a checkpoint that a caller needs.
+enum class Files : std::uint8_t {
+  config,     // config.json and generation_config.json
+  tokenizer,  // tokenizer.json, with the settings and chat template that go with it
+  all,        // both, and the safetensors weights
+};
+
+// A path that exists is returned as it is. A hub name, `owner/name[@revision]`, gives its snapshot
+// folder: without any network when the cache holds all that is needed, and otherwise after
+// downloading what it lacks. Progress is in bytes, over the whole download.
+std::filesystem::path locate(std::string_view model, Files needed = Files::all,
+                             const ProgressCallback& progress = ignore_progress);
+
+// Asks the hub for the revision's current commit and completes its snapshot folder.
+std::filesystem::path pull(std::string_view name,
+                           const ProgressCallback& progress = ignore_progress);
+
+}  // namespace kogia

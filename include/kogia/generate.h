@@ -1,0 +1,73 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <limits>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "kogia/model.h"
+#include "kogia/progress.h"
+
+namespace kogia {
+
+class Tokenizer;
+
+// The steps apply in this order, and mean what they mean in transformers. The defaults are greedy.
+struct SamplingOptions {
+  double repetition_penalty = 1;  // above 1, lowers the tokens that the prompt or the reply holds
+  double temperature = 0;         // 0 takes the likeliest token
+  std::int64_t top_k = 0;         // keeps the k likeliest and their ties; 0 keeps all
+  double top_p = 1;               // keeps the fewest tokens that hold this much probability
+  double min_p = 0;               // drops tokens less likely than this share of the likeliest
+  std::optional<std::uint64_t> seed;  // none for a random one
+};
+
+struct GenerateOptions {
+  static constexpr std::int64_t unlimited = std::numeric_limits<std::int64_t>::max();
+
+  SamplingOptions sampling;
+  std::int64_t max_tokens = 256;        // new tokens
+  std::int64_t max_length = unlimited;  // the prompt and new tokens together
+  std::vector<std::string> stop_strings;
+  std::vector<std::int32_t> eos_ids;  // each ends the text
+  bool ignore_eos = false;            // treats them as ordinary tokens
+};
+
+enum class Finish : std::uint8_t { end_of_text, stop_string, length, context_full };
+
+struct Generation {
+  std::string text;               // without an end-of-text token, and cut before a stop string
+  std::vector<std::int32_t> ids;  // every new token, the one that ended the text included
+  Finish finish = Finish::length;
+  std::uint64_t seed = 0;  // repeats this result
+};
+
+// Called once for each new token, with the text that is now certain: whole characters, often none.
+// The pieces add up to Generation::text. Throw from it to stop: the exception reaches the caller.
+using StreamCallback = std::function<void(std::int32_t id, std::string_view text)>;
+
+inline void ignore_stream(std::int32_t /*id*/, std::string_view /*text*/) {}
+
+// What the checkpoint in `folder` asks for in its generation_config.json. End-of-text ids come from
+// there, or else from config.json, or else from `tokenizer`, which may be null. The temperature is
+// 0 unless the file sets do_sample or `sample` is true.
+GenerateOptions generation_defaults(const std::filesystem::path& folder, const Tokenizer* tokenizer,
+                                    bool sample = false);
+
+// Below 2³², so that it survives readers that hold JSON numbers as doubles.
+std::uint64_t random_seed();
+
+// Continues `prompt`. `sequence`, one of `model`'s, is empty or holds a shorter start of the
+// prompt; afterwards it holds the prompt and all but the last new token. With a null `tokenizer`
+// there is no text, and stop strings are an error. `progress` follows the reading of the prompt.
+Generation generate(const Model& model, Sequence& sequence, std::span<const std::int32_t> prompt,
+                    const Tokenizer* tokenizer, const GenerateOptions& options,
+                    const StreamCallback& stream = ignore_stream,
+                    const ProgressCallback& progress = ignore_progress);
+
+}  // namespace kogia

@@ -15,7 +15,7 @@ namespace kogia {
 // vocabulary, and any number of threads may use it at once.
 class Tokenizer {
  public:
-  // Also reads the tokenizer_config.json beside the tokenizer.json, if there is one.
+  // Also reads tokenizer_config.json (NAME_config.json for NAME.json), if it lies beside it.
   explicit Tokenizer(const std::filesystem::path& folder_or_tokenizer_json);
 
   // Adds no token, and recognises added tokens in the text. Invalid UTF-8 is an Error.

@@ -1,0 +1,115 @@
+#include "text/bpe.h"
+
+#include <algorithm>
+#include <bit>
+#include <functional>
+
+#include "base/fail.h"
+#include "text/byte_alphabet.h"
+
+namespace kogia {
+
+Bpe::Bpe(const BpeDefinition& definition)
+    : slots_(std::bit_ceil(2 * definition.merges.size() + 1)),
+      unknown_(definition.unknown),
+      fuse_unknown_(definition.fuse_unknown) {
+  std::unordered_map<std::string_view, TokenId> ids(definition.spellings.size());
+  for (TokenId id = 0; id < std::ssize(definition.spellings); ++id) {
+    if (!definition.spellings[id].empty()) ids.emplace(definition.spellings[id], id);
+  }
+  if (definition.ignore_merges) {
+    whole_pieces_.reserve(ids.size());
+    for (const auto& [spelling, id] : ids) whole_pieces_.emplace(spelling, id);
+  }
+  for (int byte = 0; byte < 256; ++byte) {
+    const auto token = ids.find(spell(std::string(1, static_cast<char>(byte))));
+    byte_tokens_[byte] = token != ids.end() ? token->second : none;
+  }
+  for (const auto& [left, right] : definition.merges) {
+    const auto rank = static_cast<std::int32_t>(merged_.size());
+    const auto id_of = [&](std::string_view spelling) {
+      const auto token = ids.find(spelling);
+      if (token == ids.end()) {
+        fail("merges[{}] needs \"{:.100}\", which is not in the vocabulary", rank, spelling);
+      }
+      return token->second;
+    };
+    const Slot slot{id_of(left), id_of(right), rank};
+    slots_[slot_of(slot.left, slot.right)] = slot;
+    merged_.push_back(id_of(left + right));
+  }
+}
+
+std::size_t Bpe::slot_of(TokenId left, TokenId right) const {
+  const std::uint64_t pair = static_cast<std::uint64_t>(left) << 24 ^ right;
+  for (std::size_t probe = pair * 0x9E3779B97F4A7C15U >> 36;; ++probe) {
+    const std::size_t index = probe & (slots_.size() - 1);
+    const Slot& slot = slots_[index];
+    if (slot.rank == none || (slot.left == left && slot.right == right)) return index;
+  }
+}
+
+std::optional<char> Bpe::missing_byte(std::string_view piece) const {
+  if (unknown_) return std::nullopt;
+  for (const char byte : piece) {
+    if (byte_tokens_[static_cast<unsigned char>(byte)] == none) return byte;
+  }
+  return std::nullopt;
+}
+
+void Bpe::encode(std::string_view piece, Workspace& workspace, std::vector<TokenId>& ids) const {
+  if (piece.size() > INT32_MAX) fail("the text has a word of more than 2 GiB");
+  if (!whole_pieces_.empty()) {
+    if (const auto whole = whole_pieces_.find(spell(piece)); whole != whole_pieces_.end()) {
+      return ids.push_back(whole->second);
+    }
+  }
+  auto& symbols = workspace.symbols;
+  symbols.clear();
+  bool after_unknown = false;
+  for (const unsigned char byte : piece) {
+    const bool unknown = byte_tokens_[byte] == none;
+    if (!(unknown && after_unknown && fuse_unknown_)) {
+      const auto position = static_cast<std::int32_t>(symbols.size());
+      symbols.push_back(
+          {unknown ? *unknown_ : byte_tokens_[byte], position - 1, position + 1, none});
+    }
+    after_unknown = unknown;
+  }
+  symbols.back().next = none;
+  merge_symbols(workspace);
+  for (std::int32_t i = 0; i != none; i = symbols[i].next) ids.push_back(symbols[i].id);
+}
+
+void Bpe::merge_symbols(Workspace& workspace) const {
+  auto& symbols = workspace.symbols;
+  auto& queue = workspace.queue;
+  const auto offer = [&](std::int32_t position) {
+    auto& symbol = symbols[position];
+    symbol.rank =
+        symbol.next == none ? none : slots_[slot_of(symbol.id, symbols[symbol.next].id)].rank;
+    if (symbol.rank == none) return;
+    queue.push_back(static_cast<std::uint64_t>(symbol.rank) << 32 | position);
+    std::push_heap(queue.begin(), queue.end(), std::greater());
+  };
+  for (std::int32_t position = 0; position < std::ssize(symbols); ++position) offer(position);
+
+  while (!queue.empty()) {
+    std::pop_heap(queue.begin(), queue.end(), std::greater());
+    const auto rank = static_cast<std::int32_t>(queue.back() >> 32);
+    const auto position = static_cast<std::int32_t>(queue.back());
+    queue.pop_back();
+    auto& left = symbols[position];
+    if (left.rank != rank) continue;  // one of the pair has been merged since the offer
+
+    auto& right = symbols[left.next];
+    right.rank = none;
+    left.id = merged_[rank];
+    left.next = right.next;
+    if (left.next != none) symbols[left.next].previous = position;
+    if (left.previous != none) offer(left.previous);
+    offer(position);
+  }
+}
+
+}  // namespace kogia

@@ -1,0 +1,15 @@
+#pragma once
+
+// Vocabularies write each byte as one visible character, as GPT-2's did: a space is "Ġ".
+
+#include <string>
+#include <string_view>
+
+namespace kogia {
+
+std::string spell(std::string_view bytes);
+
+// A spelling with a character from outside the alphabet stands for its own UTF-8.
+std::string unspell(std::string_view spelling);
+
+}  // namespace kogia

@@ -1,0 +1,129 @@
+#include "kogia/tokenizer.h"
+
+#include "base/fail.h"
+#include "text/added_tokens.h"
+#include "text/bpe.h"
+#include "text/byte_alphabet.h"
+#include "text/pre_tokenizer.h"
+#include "text/tokenizer_json.h"
+#include "text/unicode.h"
+#include "text/utf8.h"
+
+namespace kogia {
+namespace {
+
+[[noreturn]] void fail_on_missing_byte(std::string_view text, char byte) {
+  const std::size_t offset = text.find(byte);  // none if normalization or a prefix made the byte
+  fail("the tokenizer has no token for the byte 0x{:02X}{}; remove that character from the text",
+       static_cast<unsigned char>(byte),
+       offset == std::string_view::npos ? "" : fmt::format(" at byte offset {}", offset));
+}
+
+}  // namespace
+
+struct Tokenizer::Parts {
+  struct Token {
+    std::string spelling;
+    std::string bytes;
+    bool special = false;
+  };
+
+  explicit Parts(TokenizerDefinition definition)
+      : nfc(definition.nfc),
+        pre_tokenizer(definition.splits),
+        bpe(definition.bpe),
+        prompt_prefix(std::move(definition.prompt_prefix)),
+        prompt_suffix(std::move(definition.prompt_suffix)),
+        end_of_text(definition.end_of_text) {
+    tokens.reserve(definition.bpe.spellings.size() + definition.added_tokens.size());
+    for (std::string& spelling : definition.bpe.spellings) {
+      std::string bytes = unspell(spelling);
+      tokens.push_back({std::move(spelling), std::move(bytes)});
+    }
+    for (AddedToken& added : definition.added_tokens) {
+      if (added.id >= std::ssize(tokens)) tokens.resize(added.id + 1);
+      Token& token = tokens[added.id];
+      if (token.spelling.empty()) token.spelling = token.bytes = added.content;
+      token.special = added.special;
+      if (added.normalized && nfc) added.content = to_nfc(added.content);
+      (added.normalized ? normalized_tokens : raw_tokens).add(std::move(added));
+    }
+  }
+
+  [[nodiscard]] const Token& token(TokenId id) const {
+    static const Token lacking;
+    return id >= 0 && id < std::ssize(tokens) ? tokens[id] : lacking;
+  }
+
+  // In the order in which text meets them.
+  AddedTokenFinder raw_tokens;
+  bool nfc;
+  AddedTokenFinder normalized_tokens;
+  PreTokenizer pre_tokenizer;
+  Bpe bpe;
+
+  std::vector<Token> tokens;  // by id
+  std::vector<TokenId> prompt_prefix;
+  std::vector<TokenId> prompt_suffix;
+  std::optional<TokenId> end_of_text;
+};
+
+Tokenizer::Tokenizer(const std::filesystem::path& folder_or_tokenizer_json) {
+  std::filesystem::path path = folder_or_tokenizer_json;
+  std::error_code unreadable;  // reported when the file is opened
+  if (std::filesystem::is_directory(path, unreadable)) path /= "tokenizer.json";
+  TokenizerDefinition definition = read_tokenizer_json(path);
+  try {
+    parts_ = std::make_shared<const Parts>(std::move(definition));
+  } catch (const Error& error) {
+    fail("{}: {}", path.string(), error.what());
+  }
+}
+
+std::vector<TokenId> Tokenizer::encode(std::string_view text) const {
+  require_utf8(text);
+  const Parts& parts = *parts_;
+  std::vector<TokenId> ids;
+  Matcher matcher;
+  Bpe::Workspace workspace;
+  const PreTokenizer::Visit encode_piece = [&](std::string_view piece) {
+    if (const auto byte = parts.bpe.missing_byte(piece)) fail_on_missing_byte(text, *byte);
+    parts.bpe.encode(piece, workspace, ids);
+  };
+  const auto encode_ordinary = [&](std::string_view ordinary) {
+    parts.pre_tokenizer.split(ordinary, matcher, encode_piece);
+  };
+  parts.raw_tokens.encode(text, ids, [&](std::string_view gap) {
+    const std::string normal = parts.nfc ? to_nfc(gap) : "";
+    parts.normalized_tokens.encode(parts.nfc ? normal : gap, ids, encode_ordinary);
+  });
+  return ids;
+}
+
+std::vector<TokenId> Tokenizer::encode_prompt(std::string_view text) const {
+  std::vector<TokenId> ids = encode(text);
+  const auto& prefix = parts_->prompt_prefix;
+  const auto& suffix = parts_->prompt_suffix;
+  // A text that opens with the prefix's first token was framed by its writer.
+  const bool opened = !ids.empty() && !prefix.empty() && ids.front() == prefix.front();
+  const bool closed = !ids.empty() && !suffix.empty() && ids.back() == suffix.back();
+  if (!opened) ids.insert(ids.begin(), prefix.begin(), prefix.end());
+  if (!closed) ids.insert(ids.end(), suffix.begin(), suffix.end());
+  return ids;
+}
+
+std::string Tokenizer::decode(std::span<const TokenId> ids) const {
+  TextStream stream(*this);
+  std::string text;
+  for (const TokenId id : ids) text += stream.push(id);
+  text += stream.finish();
+  return text;
+}
+
+std::string_view Tokenizer::bytes(TokenId id) const { return parts_->token(id).bytes; }
+std::string Tokenizer::spelling(TokenId id) const { return parts_->token(id).spelling; }
+bool Tokenizer::is_special(TokenId id) const { return parts_->token(id).special; }
+std::optional<TokenId> Tokenizer::end_of_text() const { return parts_->end_of_text; }
+Size Tokenizer::size() const { return std::ssize(parts_->tokens); }
+
+}  // namespace kogia

@@ -1,0 +1,277 @@
+#include "text/tokenizer_json.h"
+
+#include <algorithm>
+#include <map>
+#include <span>
+
+#include "text/json_field.h"
+#include "text/pattern_syntax.h"
+
+namespace kogia {
+namespace {
+
+using Behavior = SplitRule::Behavior;
+
+// What ByteLevel's `use_regex` stands for.
+constexpr std::string_view gpt2_pattern =
+    R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
+// Digits asks Rust's standard library, which also knows the numerals of Unicode 17.
+constexpr std::string_view digit_pattern = R"([\p{N}\x{11de0}-\x{11de9}\x{16ff4}-\x{16ff6}])";
+
+[[noreturn]] void refuse(const JsonField& setting, std::string_view supported) {
+  setting.reject(fmt::format("is {:.100}, which is not supported: use {}",
+                             setting.json().is_primitive() ? setting.json().dump() : "set",
+                             supported));
+}
+
+// The steps of a component, which is null, one step, or a Sequence with its steps under `key`.
+std::vector<JsonField> steps_of(const JsonField& component, const std::string& key) {
+  if (!component.is_set()) return {};
+  if (component["type"].text() != "Sequence") return {component};
+  std::vector<JsonField> steps;
+  for (const JsonField& item : component[key].items()) {
+    for (JsonField& step : steps_of(item, key)) steps.push_back(std::move(step));
+  }
+  return steps;
+}
+
+bool is_below(const Json& id, std::size_t limit) {
+  return id.is_number_unsigned() && id.get<std::uint64_t>() < limit;
+}
+
+// Tables are indexed by id, so ids may leave gaps but not run far ahead of their number.
+std::size_t id_limit(std::size_t tokens) { return 2 * tokens + 65'536; }
+
+[[noreturn]] void reject_id(const JsonField& id, std::size_t limit) {
+  id.reject(fmt::format("must be a whole number from 0 to {}", limit - 1));
+}
+
+std::vector<std::string> read_spellings(const JsonField& vocab) {
+  const std::size_t limit = id_limit(vocab.object().size());
+  std::vector<std::string> spellings(vocab.object().size());
+  for (const auto& [spelling, number] : vocab.object()) {
+    if (!is_below(number, limit)) reject_id(vocab[spelling], limit);
+    const auto id = number.get<std::size_t>();
+    if (id >= spellings.size()) spellings.resize(id + 1);
+    if (!spellings[id].empty()) {
+      vocab[spelling].reject(fmt::format("has the same id as \"{:.100}\"", spellings[id]));
+    }
+    spellings[id] = spelling;
+  }
+  return spellings;
+}
+
+std::vector<std::pair<std::string, std::string>> read_merges(const JsonField& field) {
+  std::vector<std::pair<std::string, std::string>> merges;
+  merges.reserve(field.array().size());
+  for (const Json& merge : field.array()) {
+    const auto* line = merge.get_ptr<const std::string*>();
+    if (line != nullptr && std::count(line->begin(), line->end(), ' ') == 1) {
+      const std::size_t space = line->find(' ');
+      merges.emplace_back(line->substr(0, space), line->substr(space + 1));
+    } else if (merge.is_array() && merge.size() == 2 && merge[0].is_string() &&
+               merge[1].is_string()) {
+      merges.emplace_back(merge[0].get<std::string>(), merge[1].get<std::string>());
+    } else {
+      field.item(merges.size()).reject(R"(must be "left right" or ["left", "right"])");
+    }
+  }
+  return merges;
+}
+
+BpeDefinition read_model(const JsonField& model) {
+  constexpr std::string_view supported = "a byte-level BPE tokenizer";
+  if (model["type"].is_set() && model["type"].text() != "BPE") refuse(model["type"], supported);
+  if (model["byte_fallback"].flag()) refuse(model["byte_fallback"], supported);
+  for (const char* key : {"continuing_subword_prefix", "end_of_word_suffix"}) {
+    if (model[key].is_set() && !model[key].text().empty()) refuse(model[key], supported);
+  }
+  if (model["dropout"].is_set() && model["dropout"].json() != 0) refuse(model["dropout"], "null");
+
+  BpeDefinition bpe;
+  bpe.spellings = read_spellings(model["vocab"]);
+  bpe.merges = read_merges(model["merges"]);
+  bpe.fuse_unknown = model["fuse_unk"].flag();
+  bpe.ignore_merges = model["ignore_merges"].flag();
+  // Files often name an unknown token that they lack, and never need.
+  if (model["unk_token"].is_set()) {
+    const JsonField id = model["vocab"][model["unk_token"].text()];
+    if (id.is_set()) bpe.unknown = id.json().get<TokenId>();
+  }
+  return bpe;
+}
+
+// As in `tokenizers`, the ids written here decide nothing: a token keeps its id in the
+// vocabulary, or else takes the next one after it.
+std::vector<AddedToken> read_added_tokens(const JsonField& list, const JsonField& vocab,
+                                          std::span<const std::string> spellings) {
+  std::vector<AddedToken> tokens;
+  if (!list.is_set()) return tokens;
+  const std::size_t limit = id_limit(vocab.object().size() + list.array().size());
+  auto next_id = static_cast<TokenId>(vocab.object().size());
+  std::map<std::string_view, std::size_t> places;
+  for (const JsonField& entry : list.items()) {
+    if (!is_below(entry["id"].json(), limit)) reject_id(entry["id"], limit);
+    const std::string& content = entry["content"].text();
+    if (content.empty()) continue;
+    const auto [place, is_new] = places.try_emplace(content, tokens.size());
+    if (is_new) {
+      const JsonField listed = vocab[content];
+      if (!listed.is_set() && next_id < std::ssize(spellings) && !spellings[next_id].empty()) {
+        entry.reject(fmt::format("would get id {}, which model.vocab already uses", next_id));
+      }
+      tokens.push_back({content, listed.is_set() ? listed.json().get<TokenId>() : next_id++});
+    }
+    AddedToken& token = tokens[place->second];
+    token.special = entry["special"].flag();
+    token.single_word = entry["single_word"].flag();
+    token.lstrip = entry["lstrip"].flag();
+    token.rstrip = entry["rstrip"].flag();
+    token.normalized = entry["normalized"].flag(!token.special);
+  }
+  return tokens;
+}
+
+Behavior read_behavior(const JsonField& behavior) {
+  const std::string& name = behavior.text();
+  if (name == "Isolated") return Behavior::isolated;
+  if (name == "Removed") return Behavior::removed;
+  if (name == "MergedWithPrevious") return Behavior::merged_with_previous;
+  if (name == "MergedWithNext") return Behavior::merged_with_next;
+  if (name == "Contiguous") return Behavior::contiguous;
+  refuse(behavior, "Isolated, Removed, MergedWithPrevious, MergedWithNext or Contiguous");
+}
+
+std::vector<SplitRule> read_splits(const JsonField& pre_tokenizer) {
+  std::vector<SplitRule> splits;
+  bool byte_level = false;
+  for (const JsonField& step : steps_of(pre_tokenizer, "pretokenizers")) {
+    const std::string& type = step["type"].text();
+    if (byte_level) step.reject("comes after ByteLevel, which is supported only as the last step");
+    if (type == "Split") {
+      const JsonField literal = step["pattern"]["String"];
+      splits.push_back(
+          {literal.is_set() ? literal_pattern(literal.text()) : step["pattern"]["Regex"].text(),
+           read_behavior(step["behavior"]), step["invert"].flag()});
+    } else if (type == "Digits") {
+      const bool individual = step["individual_digits"].flag();
+      splits.push_back(
+          {std::string(digit_pattern), individual ? Behavior::isolated : Behavior::contiguous});
+    } else if (type == "ByteLevel") {
+      byte_level = true;
+      const bool use_regex = step["use_regex"].flag(true);
+      const bool prefix_space = step["add_prefix_space"].flag(true);
+      if (use_regex || prefix_space) {
+        splits.push_back({.pattern = std::string(use_regex ? gpt2_pattern : R"([\s\S]+)"),
+                          .prefix_space = prefix_space});
+      }
+    } else {
+      refuse(step["type"], "a tokenizer with Split, Digits and ByteLevel steps");
+    }
+  }
+  if (!byte_level) pre_tokenizer.reject("has no ByteLevel step: only byte-level BPE is supported");
+  return splits;
+}
+
+bool has_id(const TokenizerDefinition& definition, const Json& id) {
+  const auto& spellings = definition.bpe.spellings;
+  const auto& added = definition.added_tokens;
+  return (is_below(id, spellings.size()) && !spellings[id.get<std::size_t>()].empty()) ||
+         std::any_of(added.begin(), added.end(), [&](const auto& token) { return id == token.id; });
+}
+
+void read_template(const JsonField& processor, TokenizerDefinition& definition) {
+  int sequences = 0;
+  for (const JsonField& part : processor["single"].items()) {
+    if (part["Sequence"].is_set()) {
+      ++sequences;
+      continue;
+    }
+    const JsonField token = processor["special_tokens"][part["SpecialToken"]["id"].text()];
+    for (const JsonField& id : token["ids"].items()) {
+      if (!has_id(definition, id.json())) id.reject("is not the id of a token");
+      auto& side = sequences == 0 ? definition.prompt_prefix : definition.prompt_suffix;
+      side.push_back(id.json().get<TokenId>());
+    }
+  }
+  if (sequences != 1) processor["single"].reject("must hold the text once");
+}
+
+// Returns whether there is a template.
+bool read_post_processor(const JsonField& post_processor, TokenizerDefinition& definition) {
+  bool found = false;
+  for (const JsonField& step : steps_of(post_processor, "processors")) {
+    const std::string& type = step["type"].text();
+    if (type == "ByteLevel") continue;  // it changes only offsets
+    if (type != "TemplateProcessing" || found) {
+      refuse(step["type"], "a tokenizer with ByteLevel and at most one TemplateProcessing");
+    }
+    read_template(step, definition);
+    found = true;
+  }
+  return found;
+}
+
+// `name` is null, a token's text, or an object with that text as its `content`.
+std::optional<TokenId> named_token(const JsonField& name, const TokenizerDefinition& definition) {
+  if (!name.is_set()) return std::nullopt;
+  const std::string& content = name.json().is_object() ? name["content"].text() : name.text();
+  if (content.empty()) return std::nullopt;
+  for (const AddedToken& token : definition.added_tokens) {
+    if (token.content == content) return token.id;
+  }
+  const auto& spellings = definition.bpe.spellings;
+  const auto spelling = std::find(spellings.begin(), spellings.end(), content);
+  if (spelling == spellings.end()) {
+    name.reject(fmt::format("is \"{:.100}\", which the tokenizer has no token for", content));
+  }
+  return static_cast<TokenId>(spelling - spellings.begin());
+}
+
+void read_config(const std::string& file, bool has_template, TokenizerDefinition& definition) {
+  const Json json = read_json(file);
+  const JsonField config(json, file);
+  definition.end_of_text = named_token(config["eos_token"], definition);
+  // DeepSeek's files have no template, and ask for BOS here alone.
+  if (has_template) return;
+  if (config["add_bos_token"].flag()) {
+    const auto bos = named_token(config["bos_token"], definition);
+    if (bos) definition.prompt_prefix.push_back(*bos);
+  }
+  if (config["add_eos_token"].flag() && definition.end_of_text) {
+    definition.prompt_suffix.push_back(*definition.end_of_text);
+  }
+}
+
+}  // namespace
+
+TokenizerDefinition read_tokenizer_json(const std::filesystem::path& path) {
+  const std::string file = path.string();
+  const Json json = read_json(path);
+  const JsonField root(json, file);
+
+  TokenizerDefinition definition;
+  definition.bpe = read_model(root["model"]);
+  definition.added_tokens =
+      read_added_tokens(root["added_tokens"], root["model"]["vocab"], definition.bpe.spellings);
+  definition.splits = read_splits(root["pre_tokenizer"]);
+  for (const JsonField& step : steps_of(root["normalizer"], "normalizers")) {
+    if (step["type"].text() != "NFC") refuse(step["type"], "a tokenizer with NFC or no normalizer");
+    definition.nfc = true;
+  }
+  for (const JsonField& step : steps_of(root["decoder"], "decoders")) {
+    if (step["type"].text() != "ByteLevel") refuse(step["type"], "a byte-level BPE tokenizer");
+  }
+  for (const char* key : {"truncation", "padding"}) {
+    if (root[key].is_set()) refuse(root[key], "null");
+  }
+  const bool has_template = read_post_processor(root["post_processor"], definition);
+
+  const auto config = path.parent_path() / (path.stem().string() + "_config.json");
+  std::error_code absent;
+  if (std::filesystem::exists(config, absent))
+    read_config(config.string(), has_template, definition);
+  return definition;
+}
+
+}  // namespace kogia

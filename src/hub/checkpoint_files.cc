@@ -1,0 +1,70 @@
+#include "hub/checkpoint_files.h"
+
+#include <algorithm>
+
+#include "base/fail.h"
+
+namespace kogia::hub {
+namespace {
+
+// A checkpoint with no tokenizer still runs on token ids.
+const char* essential_file(Files needed) {
+  return needed == Files::tokenizer ? "tokenizer.json" : "config.json";
+}
+
+bool lists(const Listing& listing, std::string_view ending) {
+  return std::any_of(listing.files.begin(), listing.files.end(),
+                     [&](const std::string& name) { return name.ends_with(ending); });
+}
+
+bool has_weights(const Store& store, const std::string& commit) {
+  if (!store.has(commit, index_file)) return store.has(commit, single_weights_file);
+  const std::filesystem::path index = store.snapshot(commit) / index_file;
+  const FileNames shards = shard_names(index, index.string());
+  return std::all_of(shards.begin(), shards.end(),
+                     [&](const std::string& shard) { return store.has(commit, shard); });
+}
+
+}  // namespace
+
+std::vector<std::string> small_files(Files needed) {
+  std::vector<std::string> names;
+  if (needed != Files::tokenizer) names = {"config.json", "generation_config.json"};
+  if (needed != Files::config) {
+    names.insert(names.end(), {"tokenizer.json", "tokenizer_config.json", "chat_template.jinja"});
+  }
+  return names;
+}
+
+void require_files(const Listing& listing, Files needed, const ModelName& model) {
+  const bool has_essential = listing.files.contains(essential_file(needed));
+  const bool has_safetensors =
+      listing.files.contains(index_file) || listing.files.contains(single_weights_file);
+  if (has_essential && (has_safetensors || needed != Files::all)) return;
+  if (!has_safetensors && lists(listing, ".gguf")) {
+    fail(
+        "{} holds GGUF files and no safetensors checkpoint: use the repository that they were "
+        "converted from",
+        model.text());
+  }
+  if (!has_essential) fail("{} has no {}", model.text(), essential_file(needed));
+  if (!lists(listing, ".safetensors") &&
+      (lists(listing, ".bin") || lists(listing, ".pt") || lists(listing, ".pth"))) {
+    fail(
+        "{} has its weights only as pickle files, which can run code and are never loaded: use a "
+        "revision with safetensors (often {}@refs/pr/NUMBER), or convert it with transformers",
+        model.text(), model.repository);
+  }
+  fail("{} has neither {} nor {}", model.text(), single_weights_file, index_file);
+}
+
+Cached cached(const Store& store, const std::string& commit, Files needed) {
+  if (!store.has(commit, essential_file(needed))) return Cached::no;
+  if (needed == Files::all && !has_weights(store, commit)) return Cached::no;
+  for (const std::string& name : small_files(needed)) {
+    if (!store.has(commit, name) && !store.known_absent(commit, name)) return Cached::essentials;
+  }
+  return Cached::wholly;
+}
+
+}  // namespace kogia::hub

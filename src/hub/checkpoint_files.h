@@ -1,0 +1,34 @@
+#pragma once
+
+// Which of a repository's files make up a checkpoint.
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "hub/listing.h"
+#include "hub/names.h"
+#include "hub/store.h"
+#include "kogia/hub.h"
+
+namespace kogia::hub {
+
+inline constexpr const char* index_file = "model.safetensors.index.json";
+inline constexpr const char* single_weights_file = "model.safetensors";
+
+// The files other than weights that `needed` covers, where a repository has them.
+std::vector<std::string> small_files(Files needed);
+
+// Fails, saying what the repository holds instead, if it lacks a file that `needed` cannot do
+// without.
+void require_files(const Listing& listing, Files needed, const ModelName& model);
+
+enum class Cached : std::uint8_t {
+  no,
+  essentials,  // an optional file is neither here nor known to be absent
+  wholly,
+};
+Cached cached(const Store& store, const std::string& commit, Files needed);
+
+}  // namespace kogia::hub

@@ -1,0 +1,168 @@
+#include "hub/http.h"
+
+#include <curl/curl.h>
+
+#include <array>
+#include <exception>
+#include <utility>
+
+#include "base/fail.h"
+#include "hub/errors.h"
+#include "hub/names.h"
+
+namespace kogia::hub {
+namespace {
+
+constexpr int most_redirects = 10;
+
+// "https://host:port/"
+std::string origin(const std::string& url) {
+  return url.substr(0, url.find('/', url.find("://") + 3)) + '/';
+}
+
+struct Transfer {
+  CURL* curl;
+  const Receiver* receive;
+  const Pulse* pulse;
+  Response response{};
+  std::exception_ptr failure{};
+
+  // An exception must not unwind through libcurl's frames.
+  template <class Action>
+  bool guard(const Action& action) {
+    try {
+      if (!failure) action();
+    } catch (...) {
+      failure = std::current_exception();
+    }
+    return !failure;
+  }
+
+  void add_header(std::string_view line) {
+    if (line.starts_with("HTTP/")) response.headers.clear();  // those were a proxy's
+    const std::size_t colon = line.find(':');
+    const std::size_t begin = line.find_first_not_of(" \t\r\n", colon + 1);
+    if (colon == std::string_view::npos || begin == std::string_view::npos) return;
+    std::string name(line.substr(0, colon));
+    for (char& c : name) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+    response.headers[name] = line.substr(begin, line.find_last_not_of(" \t\r\n") + 1 - begin);
+  }
+
+  void add_body(std::string_view bytes) {
+    curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &response.status);
+    if (response.succeeded()) (*receive)(response, bytes);
+  }
+};
+
+template <void (Transfer::*add)(std::string_view)>
+std::size_t on_data(char* data, std::size_t /*one*/, std::size_t size, void* context) {
+  auto& transfer = *static_cast<Transfer*>(context);
+  return transfer.guard([&] { (transfer.*add)({data, size}); }) ? size : 0;
+}
+
+int on_tick(void* context, curl_off_t /*unused*/, curl_off_t /*unused*/, curl_off_t /*unused*/,
+            curl_off_t /*unused*/) {
+  auto& transfer = *static_cast<Transfer*>(context);
+  return transfer.guard(*transfer.pulse) ? 0 : 1;
+}
+
+CURL* new_handle() {
+  static const CURLcode started = curl_global_init(CURL_GLOBAL_DEFAULT);
+  CURL* const curl = started == CURLE_OK ? curl_easy_init() : nullptr;
+  if (curl == nullptr) fail("cannot start libcurl");
+  return curl;
+}
+
+}  // namespace
+
+std::string Response::header(std::string_view name) const {
+  const auto found = headers.find(name);
+  return found == headers.end() ? std::string() : found->second;
+}
+
+Http::Http(Settings settings, Pulse pulse)
+    : settings_(std::move(settings)),
+      pulse_(std::move(pulse)),
+      curl_(new_handle(), curl_easy_cleanup) {}
+
+Response Http::head(const std::string& url) {
+  return follow(url, 0, settings_.metadata_timeout, nullptr);
+}
+
+Response Http::get(const std::string& url, Size offset, std::chrono::seconds timeout,
+                   const Receiver& receive) {
+  return follow(url, offset, timeout, &receive);
+}
+
+Response Http::follow(std::string url, Size offset, std::chrono::seconds timeout,
+                      const Receiver* receive) {
+  for (int hop = 0; hop <= most_redirects; ++hop) {
+    Response response = exchange(url, offset, timeout, receive);
+    const bool describes_file = receive == nullptr && response.headers.contains("x-linked-size");
+    if (response.redirect.empty() || describes_file) return response;
+    url = response.redirect;
+    if (!url.starts_with("https://") && !url.starts_with("http://")) {
+      throw Unavailable("the hub redirects to " + printable(url) + ", which is not a web address");
+    }
+  }
+  throw Unavailable(fmt::format("{} redirects more than {} times", origin(url), most_redirects));
+}
+
+Response Http::exchange(const std::string& url, Size offset, std::chrono::seconds timeout,
+                        const Receiver* receive) {
+  CURL* const curl = curl_.get();
+  Transfer transfer{curl, receive, &pulse_};
+  std::array<char, CURL_ERROR_SIZE> reason{};
+  const long seconds = timeout.count();
+
+  curl_easy_setopt(curl, CURLOPT_URL, url.c_str());
+  curl_easy_setopt(curl, CURLOPT_NOBODY, receive == nullptr ? 1L : 0L);
+  curl_easy_setopt(curl, CURLOPT_USERAGENT, "kogia");
+  if (offset > 0) curl_easy_setopt(curl, CURLOPT_RANGE, fmt::format("{}-", offset).c_str());
+  if (!settings_.token.empty() && url.starts_with(origin(settings_.endpoint))) {
+    curl_easy_setopt(curl, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
+    curl_easy_setopt(curl, CURLOPT_XOAUTH2_BEARER, settings_.token.c_str());
+  }
+  if (!settings_.certificates.empty()) {
+    curl_easy_setopt(curl, CURLOPT_CAINFO, settings_.certificates.c_str());
+  }
+  curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, seconds);
+  curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
+  curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, seconds);
+  curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, 512L << 10);
+  curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, reason.data());
+  curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, &on_data<&Transfer::add_header>);
+  curl_easy_setopt(curl, CURLOPT_HEADERDATA, &transfer);
+  curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, &on_data<&Transfer::add_body>);
+  curl_easy_setopt(curl, CURLOPT_WRITEDATA, &transfer);
+  curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, &on_tick);
+  curl_easy_setopt(curl, CURLOPT_XFERINFODATA, &transfer);
+  curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
+
+  const CURLcode result = curl_easy_perform(curl);
+  const char* redirect = nullptr;
+  curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &transfer.response.status);
+  curl_easy_getinfo(curl, CURLINFO_REDIRECT_URL, &redirect);
+  if (redirect != nullptr) transfer.response.redirect = redirect;
+  curl_easy_reset(curl);  // forgets the token and this frame's addresses, and keeps connections
+
+  if (transfer.failure) std::rethrow_exception(transfer.failure);
+  if (result != CURLE_OK) {
+    throw Unreachable(
+        fmt::format("the connection to {} failed: {}", printable(origin(url)),
+                    printable(reason[0] != '\0' ? reason.data() : curl_easy_strerror(result))));
+  }
+  return std::move(transfer.response);
+}
+
+std::string url_escape(std::string_view text, std::string_view keep) {
+  std::string escaped;
+  for (const char c : text) {
+    const bool plain = (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') ||
+                       c == '-' || c == '.' || c == '_' || keep.find(c) != std::string_view::npos;
+    escaped += plain ? std::string(1, c) : fmt::format("%{:02X}", static_cast<unsigned char>(c));
+  }
+  return escaped;
+}
+
+}  // namespace kogia::hub

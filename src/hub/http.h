@@ -1,0 +1,56 @@
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "base/integers.h"
+#include "hub/settings.h"
+
+namespace kogia::hub {
+
+struct Response {
+  long status = 0;
+  std::map<std::string, std::string, std::less<>> headers;  // names in lower case
+  std::string redirect;                                     // an absolute URL, if any
+
+  // Empty if there is none.
+  [[nodiscard]] std::string header(std::string_view name) const;
+  [[nodiscard]] bool succeeded() const { return status / 100 == 2; }
+};
+
+// Takes the body of a successful response, piece by piece.
+using Receiver = std::function<void(const Response&, std::string_view bytes)>;
+// Called at least once a second during any wait, and may throw to end it.
+using Pulse = std::function<void()>;
+
+// Requests over connections that stay open. A failed connection throws Unreachable; a status is
+// the caller's to judge. The token goes only to the endpoint's own scheme, host and port.
+class Http {
+ public:
+  Http(Settings settings, Pulse pulse);
+
+  // Stops at a redirect to storage, because that one carries the file's hash and size.
+  Response head(const std::string& url);
+  // Asks for the bytes from `offset` on.
+  Response get(const std::string& url, Size offset, std::chrono::seconds timeout,
+               const Receiver& receive);
+
+ private:
+  Response follow(std::string url, Size offset, std::chrono::seconds timeout,
+                  const Receiver* receive);
+  Response exchange(const std::string& url, Size offset, std::chrono::seconds timeout,
+                    const Receiver* receive);
+
+  Settings settings_;
+  Pulse pulse_;
+  std::unique_ptr<void, void (*)(void*)> curl_;
+};
+
+// Percent-encodes all but unreserved characters and those in `keep`.
+std::string url_escape(std::string_view text, std::string_view keep = {});
+
+}  // namespace kogia::hub

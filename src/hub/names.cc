@@ -1,0 +1,61 @@
+#include "hub/names.h"
+
+#include <algorithm>
+
+namespace kogia::hub {
+namespace {
+
+constexpr auto absent = std::string_view::npos;
+
+bool is_word_character(char c) {
+  return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '_';
+}
+
+bool is_control(unsigned char c) { return c < ' ' || c == 0x7f; }
+
+// "--" is refused because it separates the owner from the name in the cache.
+bool is_name_part(std::string_view part) {
+  const auto allowed = [](char c) { return is_word_character(c) || c == '-' || c == '.'; };
+  return !part.empty() && part.size() <= 96 && std::all_of(part.begin(), part.end(), allowed) &&
+         is_word_character(part.front()) && is_word_character(part.back()) &&
+         part.find("--") == absent && part.find("..") == absent;
+}
+
+}  // namespace
+
+std::string ModelName::text() const {
+  return revision == "main" ? repository : repository + '@' + revision;
+}
+
+std::optional<ModelName> parse_name(std::string_view text) {
+  const std::size_t at = text.find('@');
+  const std::string_view repository = text.substr(0, at);
+  const std::string_view revision = at == absent ? "main" : text.substr(at + 1);
+  const std::size_t slash = repository.find('/');
+  if (slash == absent || !is_name_part(repository.substr(0, slash)) ||
+      !is_name_part(repository.substr(slash + 1)) || !stays_inside(revision)) {
+    return std::nullopt;
+  }
+  return ModelName{std::string(repository), std::string(revision)};
+}
+
+bool is_hash(std::string_view text) {
+  return (text.size() == 40 || text.size() == 64) &&
+         text.find_first_not_of("0123456789abcdef") == absent;
+}
+
+bool stays_inside(std::string_view path) {
+  const std::string parts = '/' + std::string(path) + '/';
+  return parts.find("//") == absent && parts.find("/./") == absent &&
+         parts.find("/../") == absent && parts.find('\\') == absent &&
+         std::none_of(path.begin(), path.end(), is_control);
+}
+
+std::string printable(std::string_view text) {
+  std::string safe(text.substr(0, 300));
+  std::replace_if(
+      safe.begin(), safe.end(), [](unsigned char c) { return c < ' ' || c > '~'; }, '?');
+  return safe;
+}
+
+}  // namespace kogia::hub

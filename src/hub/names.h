@@ -1,0 +1,31 @@
+#pragma once
+
+// Every name that becomes part of a path in the cache passes one of these tests first.
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace kogia::hub {
+
+struct ModelName {
+  std::string repository;  // "owner/name"
+  std::string revision;    // a branch, tag or commit
+
+  // As a user would type it.
+  [[nodiscard]] std::string text() const;
+};
+
+// `owner/name[@revision]`, by the hub's rules for names.
+std::optional<ModelName> parse_name(std::string_view text);
+
+// A SHA-1 or SHA-256 in lower-case hexadecimal: the name of a commit or a blob.
+bool is_hash(std::string_view text);
+
+// Whether `folder / path` is below `folder`, with no empty, "." or ".." part.
+bool stays_inside(std::string_view path);
+
+// A server's words, made safe for a terminal.
+std::string printable(std::string_view text);
+
+}  // namespace kogia::hub

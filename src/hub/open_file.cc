@@ -1,0 +1,53 @@
+#include "hub/open_file.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <utility>
+
+namespace kogia::hub {
+
+namespace fs = std::filesystem;
+
+OpenFile::OpenFile(fs::path path) : path_(std::move(path)) {
+  fs::create_directories(path_.parent_path());
+  descriptor_ = open(path_.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0666);
+  if (descriptor_ < 0) failed();
+}
+
+OpenFile::~OpenFile() { close(descriptor_); }
+
+bool OpenFile::try_lock() const {
+  // Some cluster file systems have no locks. Writers of one blob then write the same bytes to the
+  // same offsets, which only wastes bandwidth.
+  return flock(descriptor_, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK;
+}
+
+std::string_view OpenFile::read(Size offset, std::span<char> buffer) const {
+  const ssize_t count = pread(descriptor_, buffer.data(), buffer.size(), offset);
+  if (count < 0) failed();
+  return {buffer.data(), static_cast<std::size_t>(count)};
+}
+
+void OpenFile::write(Size offset, std::string_view bytes) const {
+  while (!bytes.empty()) {
+    const ssize_t count = pwrite(descriptor_, bytes.data(), bytes.size(), offset);
+    if (count < 0) failed();
+    bytes.remove_prefix(count);
+    offset += count;
+  }
+}
+
+void OpenFile::publish(const fs::path& name) const {
+  if (fsync(descriptor_) != 0) failed();
+  fs::rename(path_, name);
+}
+
+void OpenFile::failed() const {
+  const std::error_code reason(errno, std::generic_category());
+  throw fs::filesystem_error("cannot use", path_, reason);
+}
+
+}  // namespace kogia::hub

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <filesystem>
+#include <span>
+#include <string_view>
+
+#include "base/integers.h"
+
+namespace kogia::hub {
+
+// A file open for reading and writing, made with its folders if need be. Failures are
+// filesystem_error, like those of the library calls around it.
+class OpenFile {
+ public:
+  explicit OpenFile(std::filesystem::path path);
+  OpenFile(const OpenFile&) = delete;
+  OpenFile& operator=(const OpenFile&) = delete;
+  ~OpenFile();
+
+  // Takes the exclusive flock that Python's filelock takes, until the file is closed.
+  [[nodiscard]] bool try_lock() const;
+  // Empty at the end of the file.
+  [[nodiscard]] std::string_view read(Size offset, std::span<char> buffer) const;
+  void write(Size offset, std::string_view bytes) const;
+  // Renames the file once its bytes are on the disk, so a power cut leaves no damaged `name`.
+  void publish(const std::filesystem::path& name) const;
+
+ private:
+  [[noreturn]] void failed() const;
+
+  std::filesystem::path path_;
+  int descriptor_ = -1;
+};
+
+}  // namespace kogia::hub

@@ -1,0 +1,76 @@
+#include "hub/store.h"
+
+#include <fmt/core.h>
+
+#include <fstream>
+#include <random>
+
+#include "hub/names.h"
+#include "hub/open_file.h"
+
+namespace kogia::hub {
+
+namespace fs = std::filesystem;
+
+Store::Store(const fs::path& cache, std::string repository)
+    : folder_(cache / ("models--" + repository.replace(repository.find('/'), 1, "--"))) {}
+
+fs::path Store::snapshot(const std::string& commit) const { return folder_ / "snapshots" / commit; }
+
+fs::path Store::blob(const std::string& hash) const { return folder_ / "blobs" / hash; }
+
+fs::path Store::partial_blob(const std::string& hash) const { return blob(hash + ".incomplete"); }
+
+fs::path Store::lock(const std::string& hash) const {
+  return folder_.parent_path() / ".locks" / folder_.filename() / (hash + ".lock");
+}
+
+std::optional<std::string> Store::commit_of(const std::string& revision) const {
+  if (is_hash(revision)) return revision;
+  std::string commit;
+  std::ifstream(folder_ / "refs" / revision) >> commit;
+  return is_hash(commit) ? std::optional(commit) : std::nullopt;
+}
+
+bool Store::has(const std::string& commit, std::string_view file) const {
+  return size_on_disk(snapshot(commit) / file) >= 0;
+}
+
+bool Store::known_absent(const std::string& commit, std::string_view file) const {
+  return size_on_disk(folder_ / ".no_exist" / commit / file) >= 0;
+}
+
+void Store::set_commit(const std::string& revision, const std::string& commit) const {
+  if (commit_of(revision) == commit) return;
+  const fs::path ref = folder_ / "refs" / revision;
+  fs::create_directories(ref.parent_path());
+  const OpenFile file(scratch_name());
+  file.write(0, commit);
+  file.publish(ref);
+}
+
+void Store::link(const std::string& commit, std::string_view file, const std::string& hash) const {
+  const fs::path entry = snapshot(commit) / file;
+  const fs::path scratch = scratch_name();
+  fs::create_directories(entry.parent_path());
+  fs::create_symlink(blob(hash).lexically_relative(entry.parent_path()), scratch);
+  fs::rename(scratch, entry);
+}
+
+void Store::mark_absent(const std::string& commit, std::string_view file) const {
+  if (known_absent(commit, file)) return;
+  const OpenFile marker(folder_ / ".no_exist" / commit / file);
+}
+
+fs::path Store::scratch_name() const {
+  std::random_device random;
+  return folder_ / fmt::format(".{:08x}{:08x}", random(), random());
+}
+
+Size size_on_disk(const fs::path& file) {
+  std::error_code error;
+  const std::uintmax_t size = fs::file_size(file, error);
+  return error ? -1 : static_cast<Size>(size);
+}
+
+}  // namespace kogia::hub

@@ -1,0 +1,393 @@
+#include "io/config_file.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "io/config_keys.h"
+#include "io/rope_config.h"
+
+// Defaults are those of transformers' configuration classes.
+
+namespace kogia {
+namespace {
+
+// Far above any released model, and low enough that a model's size in bits fits in a Size.
+constexpr Size most_tokens = 1 << 24;
+constexpr Size most_width = 1 << 16;  // of the residual, and of low-rank projections
+constexpr Size most_hidden = 1 << 19;
+constexpr Size most_layers = 1024;
+constexpr Size most_heads = 1024;
+constexpr Size most_head_width = 4096;
+constexpr Size most_experts = 4096;
+constexpr Size most_experts_in_all = 1 << 18;
+constexpr Size most_context = 1 << 30;
+constexpr Size most_selected = 1 << 20;  // entries in V4's window or an indexer's choice
+constexpr Size most_ratio = 4096;
+constexpr Size most_streams = 16;
+
+void read_common(const ConfigKeys& keys, Size default_context, ModelConfig& config) {
+  config.vocabulary = keys.integer("vocab_size", {1, most_tokens});
+  config.width = keys.integer("hidden_size", {1, most_width});
+  config.layers.resize(keys.integer("num_hidden_layers", {1, most_layers}));
+  config.attention.heads = keys.integer("num_attention_heads", {1, most_heads});
+  config.context = keys.integer("max_position_embeddings", {1, most_context}, default_context);
+  config.norm_epsilon = static_cast<float>(keys.number("rms_norm_eps", {0, 1}, 1e-6));
+  config.tied_head = keys.flag("tie_word_embeddings", false);
+  static_cast<void>(keys.word("hidden_act", {"silu", "swish"}, "silu"));
+  if (!keys.flag("is_causal", true)) keys.refuse("is_causal", "kogia runs only causal models");
+  if (!keys.object("per_layer_config").names().empty()) {
+    keys.refuse("per_layer_config", "kogia does not support settings for single layers");
+  }
+}
+
+// Transformers would pass over these keys in this family, so their meaning is anyone's guess.
+void refuse_other_pairing(const ConfigKeys& keys, bool interleaved) {
+  for (const std::string_view key : {"rope_interleave", "rope_interleaved"}) {
+    if (keys.flag(key, interleaved) != interleaved) {
+      keys.refuse(key, "this family does not pair RoPE's dimensions that way");
+    }
+  }
+}
+
+void refuse_window(const ConfigKeys& keys, Size context) {
+  if (keys.integer("sliding_window", {0, most_context}, context) < context) {
+    keys.refuse("sliding_window", "this family has no sliding window");
+  }
+}
+
+// One of `known` per layer, or nothing if the key is absent.
+std::vector<std::string> layer_kinds(const ConfigKeys& keys, std::string_view key,
+                                     const ModelConfig& config, ConfigKeys::Words known) {
+  if (!keys.has(key)) return {};
+  return keys.words(key, std::ssize(config.layers), known);
+}
+
+void read_qwen2_windows(const ConfigKeys& keys, ModelConfig& config) {
+  const bool sliding = keys.flag("use_sliding_window", false) && !keys.is_null("sliding_window");
+  const Size window = sliding ? keys.integer("sliding_window", {1, most_context}, 4096) : 0;
+  const Size first = keys.integer("max_window_layers", {0, most_context}, 28);
+  const auto kinds =
+      layer_kinds(keys, "layer_types", config, {"full_attention", "sliding_attention"});
+  for (Size i = 0; i < std::ssize(config.layers); ++i) {
+    if (kinds.empty() ? !sliding || i < first : kinds[i] == "full_attention") continue;
+    if (!sliding) keys.refuse("layer_types", "use_sliding_window and sliding_window are not set");
+    config.layers[i].window = window < config.context ? window : 0;
+  }
+}
+
+void read_llama_or_qwen2(const ConfigKeys& keys, ModelConfig& config) {
+  const bool qwen2 = config.family == "qwen2";
+  read_common(keys, qwen2 ? 32768 : 2048, config);
+  AttentionConfig& attention = config.attention;
+  attention.kv_heads = keys.integer("num_key_value_heads", {1, most_heads}, attention.heads);
+  if (attention.heads % attention.kv_heads != 0) {
+    keys.refuse("num_key_value_heads",
+                fmt::format("it must divide num_attention_heads, {}", attention.heads));
+  }
+  attention.head_width =
+      keys.integer("head_dim", {2, most_head_width}, config.width / attention.heads);
+  if (attention.head_width % 2 != 0) {
+    keys.refuse("head_dim", fmt::format("RoPE turns pairs, and a head has {} dimensions",
+                                        attention.head_width));
+  }
+  attention.value_width = attention.head_width;
+  attention.scale = static_cast<float>(1 / std::sqrt(attention.head_width));
+  config.feed_forward.dense_width =
+      keys.integer("intermediate_size", {1, most_hidden}, qwen2 ? 22016 : 11008);
+  refuse_other_pairing(keys, false);
+  const Rope rope = read_rope(keys, attention.head_width, config.context).rope;
+  for (LayerConfig& layer : config.layers) layer.rope = rope;
+
+  if (qwen2) {
+    attention.input_bias = true;
+    read_qwen2_windows(keys, config);
+  } else {
+    attention.input_bias = attention.output_bias = keys.flag("attention_bias", false);
+    config.feed_forward.bias = keys.flag("mlp_bias", false);
+    layer_kinds(keys, "layer_types", config, {"full_attention"});
+    refuse_window(keys, config.context);
+  }
+}
+
+struct ExpertDefaults {
+  Size experts;
+  std::optional<Size> chosen;
+  Size width;
+  std::string_view score;
+  double scale;
+};
+
+void read_experts(const ConfigKeys& keys, const ExpertDefaults& defaults, ModelConfig& config) {
+  RouterConfig& router = config.router;
+  router.experts =
+      keys.integer(keys.spelling({"n_routed_experts", "num_experts", "num_local_experts"}),
+                   {1, std::min(most_experts, most_experts_in_all / std::ssize(config.layers))},
+                   defaults.experts);
+  router.chosen = keys.integer("num_experts_per_tok", {1, router.experts}, defaults.chosen);
+  const std::string score =
+      keys.word("scoring_func", {"softmax", "sigmoid", "sqrtsoftplus"}, defaults.score);
+  router.score = score == "softmax"   ? RouterScore::softmax
+                 : score == "sigmoid" ? RouterScore::sigmoid
+                                      : RouterScore::sqrt_softplus;
+  router.scale = static_cast<float>(keys.number("routed_scaling_factor", {0, 1e6}, defaults.scale));
+  config.feed_forward.expert_width =
+      keys.integer("moe_intermediate_size", {1, most_hidden}, defaults.width);
+}
+
+void read_groups(const ConfigKeys& keys, Size default_groups, Size default_chosen,
+                 RouterConfig& router) {
+  const Size groups =
+      keys.integer("n_group", {1, router.experts}, keys.is_null("n_group") ? 1 : default_groups);
+  if (router.experts % groups != 0) {
+    keys.refuse("n_group", fmt::format("it must divide the {} experts", router.experts));
+  }
+  const Size chosen = keys.integer("topk_group", {1, groups}, groups == 1 ? 1 : default_chosen);
+  if (chosen == groups) return;  // nothing is left out
+  const Size group_size = router.experts / groups;
+  router.groups = groups;
+  router.chosen_groups = chosen;
+  router.group_best = router.biased ? 2 : 1;
+  if (group_size < router.group_best) {
+    keys.refuse("n_group", "a group is scored by its two best experts, and has only one");
+  }
+  if (router.chosen > chosen * group_size) {
+    keys.refuse(
+        "num_experts_per_tok",
+        fmt::format("the topk_group best groups hold only {} experts", chosen * group_size));
+  }
+}
+
+void read_v2_or_v3_experts(const ConfigKeys& keys, bool v2, ModelConfig& config) {
+  read_experts(keys,
+               v2 ? ExpertDefaults{64, std::nullopt, 1407, "softmax", 1}
+                  : ExpertDefaults{256, 8, 2048, "sigmoid", 2.5},
+               config);
+  RouterConfig& router = config.router;
+  const std::string method = keys.word(
+      "topk_method", {"greedy", "group_limited_greedy", "noaux_tc"}, v2 ? "greedy" : "noaux_tc");
+  router.biased = method == "noaux_tc";
+  if (method != "greedy") read_groups(keys, v2 ? 1 : 8, v2 ? 1 : 4, router);
+  router.normalised = keys.flag("norm_topk_prob", !v2 && !keys.is_null("norm_topk_prob"));
+  if (v2 && router.normalised) {
+    keys.refuse("norm_topk_prob",
+                "no V2 release normalises and transformers never does; set it to false to match");
+  }
+  FeedForwardConfig& feed_forward = config.feed_forward;
+  const Size shared = keys.is_null("n_shared_experts") ? 0 : v2 ? 2 : 1;
+  feed_forward.shared_width =
+      feed_forward.expert_width *
+      keys.integer("n_shared_experts", {0, most_hidden / feed_forward.expert_width}, shared);
+}
+
+void read_v2_or_v3_feed_forward(const ConfigKeys& keys, bool v2, ModelConfig& config) {
+  const Size first = keys.integer("first_k_dense_replace", {0, most_context}, v2 ? 0 : 3);
+  const Size period = keys.integer("moe_layer_freq", {1, most_context}, 1);
+  const auto kinds = layer_kinds(keys, "mlp_layer_types", config, {"dense", "sparse"});
+  bool any_experts = false;
+  for (Size i = 0; i < std::ssize(config.layers); ++i) {
+    if (kinds.empty() ? i < first || i % period != 0 : kinds[i] == "dense") continue;
+    config.layers[i].feed_forward = FeedForwardKind::experts;
+    any_experts = true;
+  }
+  config.feed_forward.dense_width =
+      keys.integer("intermediate_size", {1, most_hidden}, v2 ? 11008 : 18432);
+  config.feed_forward.bias = v2 && keys.flag("mlp_bias", false);
+  if (any_experts) read_v2_or_v3_experts(keys, v2, config);
+}
+
+void read_indexer(const ConfigKeys& keys, Size rope_width, Size default_top_k,
+                  ModelConfig& config) {
+  IndexerConfig& indexer = config.indexer;
+  indexer.heads = keys.integer("index_n_heads", {1, most_heads}, 64);
+  indexer.head_width = keys.integer("index_head_dim", {rope_width, most_head_width}, 128);
+  indexer.top_k = keys.integer("index_topk", {1, most_selected}, default_top_k);
+
+  constexpr std::string_view shared = "kogia does not share an indexer's choice between layers";
+  if (keys.integer("index_topk_freq", {0, most_layers}, 1) > 1) {
+    keys.refuse("index_topk_freq", shared);
+  }
+  if (keys.has("index_topk_pattern")) keys.refuse("index_topk_pattern", shared);
+  layer_kinds(keys, "indexer_types", config, {"full"});
+  const bool interleaved = config.layers[0].attention == AttentionKind::compressed;
+  if (keys.flag("indexer_rope_interleave", interleaved) != interleaved) {
+    keys.refuse("indexer_rope_interleave", "this family's indexer does not pair them that way");
+  }
+}
+
+void read_v2_or_v3(const ConfigKeys& keys, ModelConfig& config) {
+  const bool v2 = config.family == "deepseek_v2";
+  const bool v32 = config.family == "deepseek_v32";
+  read_common(keys, v2 ? 2048 : v32 ? 163840 : 4096, config);
+  const Size rope_width = keys.integer("qk_rope_head_dim", {2, most_head_width}, 64);
+  if (rope_width % 2 != 0) keys.refuse("qk_rope_head_dim", "it must be even: RoPE turns pairs");
+  auto [rope, score_gain] = read_rope(keys, rope_width, config.context);
+  if (v2 || v32) refuse_other_pairing(keys, true);
+  rope.interleaved = v2 || v32 || keys.flag("rope_interleave", !keys.is_null("rope_interleave"));
+  refuse_window(keys, config.context);
+
+  AttentionConfig& attention = config.attention;
+  attention.head_width = rope_width + keys.integer("qk_nope_head_dim", {1, most_head_width}, 128);
+  attention.value_width = keys.integer("v_head_dim", {1, most_head_width}, 128);
+  attention.query_rank =
+      keys.is_null("q_lora_rank") ? 0 : keys.integer("q_lora_rank", {0, most_width}, 1536);
+  attention.latent_rank = keys.integer("kv_lora_rank", {1, most_head_width}, 512);
+  attention.scale = static_cast<float>(score_gain / std::sqrt(attention.head_width));
+  attention.inner_norm_epsilon = 1e-6F;  // whatever rms_norm_eps says
+  attention.input_bias = attention.output_bias = keys.flag("attention_bias", false);
+  for (LayerConfig& layer : config.layers) {
+    layer = {.attention = AttentionKind::latent, .rope = rope, .indexed = v32};
+  }
+  if (v32) {
+    if (attention.query_rank == 0) keys.refuse("q_lora_rank", "the indexer reads the query latent");
+    layer_kinds(keys, "layer_types", config, {"deepseek_sparse_attention", "indexed_attention"});
+    read_indexer(keys, rope_width, 2048, config);
+  } else {
+    layer_kinds(keys, "layer_types", config, {"full_attention"});
+  }
+  read_v2_or_v3_feed_forward(keys, v2, config);
+}
+
+void read_v4_compressors(const ConfigKeys& keys, ModelConfig& config) {
+  constexpr std::string_view csa = "compressed_sparse_attention";
+  constexpr std::string_view hca = "heavily_compressed_attention";
+  // Released configs mark a layer's kind by these ratios, even where the rates are overridden.
+  constexpr Size csa_mark = 4;
+  constexpr Size hca_mark = 128;
+  const ConfigKeys rates = keys.object("compress_rates");
+  const Size csa_ratio = keys.integer("compress_rate_csa", {1, most_ratio},
+                                      rates.integer(csa, {1, most_ratio}, csa_mark));
+  const Size hca_ratio = keys.integer("compress_rate_hca", {1, most_ratio},
+                                      rates.integer(hca, {1, most_ratio}, hca_mark));
+  const Size layers = std::ssize(config.layers);
+  std::vector<Size> marks;
+  for (const auto& kind :
+       layer_kinds(keys, "layer_types", config, {"sliding_attention", csa, hca})) {
+    marks.push_back(kind == csa ? csa_mark : kind == hca ? hca_mark : 0);
+  }
+  if (marks.empty() && keys.has("compress_ratios")) {
+    marks = keys.integers("compress_ratios", layers, {0, most_ratio});
+  }
+  for (Size i = 0; i < layers; ++i) {
+    const Size mark = !marks.empty() ? marks[i] : i > 1 && i % 2 == 1 ? csa_mark : hca_mark;
+    LayerConfig& layer = config.layers[i];
+    layer.indexed = mark == csa_mark;
+    layer.compress_ratio = layer.indexed ? csa_ratio : mark == hca_mark ? hca_ratio : mark;
+  }
+}
+
+void read_v4_experts(const ConfigKeys& keys, ModelConfig& config) {
+  read_experts(keys, {256, 6, 2048, "sqrtsoftplus", 1.5}, config);
+  RouterConfig& router = config.router;
+  router.biased = keys.word("topk_method", {"noaux_tc"}, "noaux_tc") == "noaux_tc";
+  router.normalised = router.score != RouterScore::softmax;  // whatever norm_topk_prob says
+  const Size groups = keys.integer("n_group", {0, most_experts}, 1);
+  if (keys.integer("topk_group", {0, most_experts}, groups) < groups) {
+    keys.refuse("topk_group", "V4 has no expert groups");
+  }
+  config.feed_forward.shared_width = config.feed_forward.expert_width;
+  config.feed_forward.limit = static_cast<float>(
+      keys.number("swiglu_limit", {0, 1e30}, keys.is_null("swiglu_limit") ? 0 : 10));
+  config.feed_forward.bias = keys.flag("mlp_bias", false);
+
+  const Size hashed = keys.integer("num_hash_layers", {0, most_context}, 3);
+  const auto kinds = layer_kinds(keys, "mlp_layer_types", config, {"hash_moe", "moe"});
+  for (Size i = 0; i < std::ssize(config.layers); ++i) {
+    config.layers[i].feed_forward = (kinds.empty() ? i < hashed : kinds[i] == "hash_moe")
+                                        ? FeedForwardKind::hashed_experts
+                                        : FeedForwardKind::experts;
+  }
+}
+
+void read_v4(const ConfigKeys& keys, ModelConfig& config) {
+  read_common(keys, 1048576, config);
+  AttentionConfig& attention = config.attention;
+  attention.head_width = keys.integer("head_dim", {2, most_head_width}, 512);
+  attention.value_width = attention.head_width;
+  attention.query_rank = keys.integer("q_lora_rank", {1, most_width}, 1024);
+  attention.output_groups = keys.integer("o_groups", {1, most_heads}, 8);
+  if (attention.heads * attention.head_width % attention.output_groups != 0) {
+    keys.refuse("o_groups",
+                fmt::format("{} heads of {} dimensions do not make {} equal groups",
+                            attention.heads, attention.head_width, attention.output_groups));
+  }
+  attention.output_rank = keys.integer("o_lora_rank", {1, most_width}, 1024);
+  attention.scale = static_cast<float>(1 / std::sqrt(attention.head_width));
+  attention.inner_norm_epsilon = config.norm_epsilon;
+  config.hyper = {.streams = keys.integer("hc_mult", {1, most_streams}, 4),
+                  .sinkhorn_rounds = keys.integer("hc_sinkhorn_iters", {1, 1000}, 20),
+                  .epsilon = static_cast<float>(keys.number("hc_eps", {0, 1}, 1e-6))};
+
+  read_v4_compressors(keys, config);
+  refuse_other_pairing(keys, true);
+  const CompressedRopes ropes = read_compressed_ropes(keys, attention.head_width, config.context);
+  const Size window = keys.integer("sliding_window", {1, most_selected}, 128);
+  bool any_indexed = false;
+  for (LayerConfig& layer : config.layers) {
+    layer.attention = AttentionKind::compressed;
+    layer.rope = layer.compress_ratio > 0 ? ropes.compressing : ropes.window_only;
+    layer.window = std::min(window, config.context);
+    any_indexed = any_indexed || layer.indexed;
+  }
+  if (any_indexed) read_indexer(keys, ropes.compressing.width(), 512, config);
+  read_v4_experts(keys, config);
+}
+
+void read_storage(const ConfigKeys& keys, ModelConfig& config) {
+  StorageConfig& storage = config.storage;
+  const std::string type = keys.word(keys.spelling({"dtype", "torch_dtype"}),
+                                     {"bfloat16", "float16", "float32", "auto"}, "auto");
+  storage.plain = type == "float32" ? Format::f32 : type == "float16" ? Format::f16 : Format::bf16;
+  storage.matrices = storage.plain;
+
+  const ConfigKeys quantization = keys.object("quantization_config");
+  if (!quantization.names().empty()) {
+    static_cast<void>(quantization.word("quant_method", {"fp8"}));
+    static_cast<void>(quantization.word("fmt", {"e4m3"}, "e4m3"));
+    static_cast<void>(quantization.word("activation_scheme", {"dynamic"}, "dynamic"));
+    storage.matrices = Format::fp8;
+    // Before V4, powers of two are still stored as F32.
+    const bool powers = quantization.word("scale_fmt", {"ue8m0", "float"}, "float") == "ue8m0";
+    if (powers && config.hyper.streams > 0) storage.fp8_scales = Format::e8m0;
+    if (quantization.has("weight_block_size") || quantization.is_null("weight_block_size")) {
+      const auto block = quantization.integers("weight_block_size", 2, {1, most_width});
+      if (block[1] % 32 != 0) {
+        quantization.refuse("weight_block_size", "a block's columns must be a multiple of 32");
+      }
+      storage.fp8_block_rows = block[0];
+      storage.fp8_block_cols = block[1];
+    }
+  }
+  const std::string experts = (quantization.has("expert_dtype") ? quantization : keys)
+                                  .word("expert_dtype", {"fp4", "fp8", "bf16"}, "");
+  storage.experts = experts == "fp4"    ? Format::fp4
+                    : experts == "fp8"  ? Format::fp8
+                    : experts == "bf16" ? Format::bf16
+                                        : storage.matrices;
+}
+
+}  // namespace
+
+ModelConfig translate_config(const Json& json, std::string_view origin) {
+  const ConfigKeys keys(json, origin);
+  if (!keys.has("model_type") && keys.has("n_layers")) {
+    keys.refuse("model_type",
+                "the model needs it; use the config.json beside the weights, not "
+                "the one for DeepSeek's inference code");
+  }
+  ModelConfig config;
+  config.family = keys.word("model_type", {"llama", "qwen2", "deepseek_v2", "deepseek_v3",
+                                           "deepseek_v32", "deepseek_v4"});
+  if (config.family == "llama" || config.family == "qwen2") {
+    read_llama_or_qwen2(keys, config);
+  } else if (config.family == "deepseek_v4") {
+    read_v4(keys, config);
+  } else {
+    read_v2_or_v3(keys, config);
+  }
+  read_storage(keys, config);
+  return config;
+}
+
+}  // namespace kogia

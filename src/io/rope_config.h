@@ -1,0 +1,25 @@
+#pragma once
+
+// RoPE's keys in a config, turned into frequencies.
+
+#include "io/config_keys.h"
+#include "io/model_config.h"
+
+namespace kogia {
+
+struct ScaledRope {
+  Rope rope;
+  double score_gain = 1;  // YaRN's μ(mscale_all_dim)², which only MLA applies
+};
+
+// For families with one rotation of `width` dimensions. The caller sets `interleaved`.
+ScaledRope read_rope(const ConfigKeys& keys, Size width, Size context);
+
+// V4 rotates layers with a compressor differently from those with only a window.
+struct CompressedRopes {
+  Rope window_only;
+  Rope compressing;
+};
+CompressedRopes read_compressed_ropes(const ConfigKeys& keys, Size head_width, Size context);
+
+}  // namespace kogia

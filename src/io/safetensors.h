@@ -1,0 +1,37 @@
+#pragma once
+
+// The safetensors format: a little-endian 64-bit length, that many bytes of JSON, and the data.
+
+#include <filesystem>
+#include <set>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/integers.h"
+
+namespace kogia {
+
+struct TensorInfo {
+  std::string name;
+  std::string dtype;  // as the format spells it: BF16, F8_E4M3, I8, ...
+  std::vector<Size> shape;
+};
+
+// An unknown dtype or an absurd shape is an error that names `origin`.
+Size tensor_bytes(const TensorInfo& tensor, std::string_view origin);
+
+struct StoredTensor : TensorInfo {
+  std::span<const std::byte> bytes;
+};
+
+// Reads only the header. The tensors come in file order, lie inside the file, do not overlap, and
+// are as large as their shapes say.
+std::vector<StoredTensor> parse_safetensors(std::span<const std::byte> file,
+                                            std::string_view origin);
+
+// The files that a model.safetensors.index.json names, as it spells them.
+std::set<std::string> read_shard_index(const std::filesystem::path& index);
+
+}  // namespace kogia

@@ -1,0 +1,17 @@
+#pragma once
+
+// Which files in a folder hold a checkpoint's weights.
+
+#include <filesystem>
+#include <vector>
+
+namespace kogia {
+
+// Any .safetensors file at all.
+bool has_shards(const std::filesystem::path& folder);
+
+// model.safetensors, or else those that the index names, or else every .safetensors file. If one
+// is missing or there are none, the error says what is there instead.
+std::vector<std::filesystem::path> find_shards(const std::filesystem::path& folder);
+
+}  // namespace kogia

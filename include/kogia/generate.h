@@ -62,6 +62,10 @@ GenerateOptions generation_defaults(const std::filesystem::path& folder, const T
 // Below 2³², so that it survives readers that hold JSON numbers as doubles.
 std::uint64_t random_seed();
 
+// Finds a mistake in the options before a model is loaded. `generate` checks them too.
+void check_generation(const GenerateOptions& options, std::int64_t prompt_tokens,
+                      const Tokenizer* tokenizer);
+
 // Continues `prompt`. `sequence`, one of `model`'s, is empty or holds a shorter start of the
 // prompt; afterwards it holds the prompt and all but the last new token. With a null `tokenizer`
 // there is no text, and stop strings are an error. `progress` follows the reading of the prompt.

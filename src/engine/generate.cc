@@ -1,0 +1,79 @@
+#include "kogia/generate.h"
+
+#include <algorithm>
+
+#include "base/fail.h"
+#include "engine/sampler.h"
+#include "engine/stop_strings.h"
+#include "kogia/tokenizer.h"
+
+namespace kogia {
+
+void check_generation(const GenerateOptions& options, Size prompt_tokens,
+                      const Tokenizer* tokenizer) {
+  if (prompt_tokens == 0) fail("the prompt is empty");
+  check_sampling(options.sampling);
+  if (options.max_tokens < 0) fail("max_tokens must be 0 or more, not {}", options.max_tokens);
+  if (options.max_length <= prompt_tokens) {
+    fail("a max_length of {} leaves no room after {} prompt tokens: ask for a number of new tokens",
+         options.max_length, prompt_tokens);
+  }
+  if (tokenizer == nullptr && !options.stop_strings.empty()) {
+    fail("stop strings need a tokenizer, and the checkpoint has no tokenizer.json");
+  }
+}
+
+Generation generate(const Model& model, Sequence& sequence, std::span<const TokenId> prompt,
+                    const Tokenizer* tokenizer, const GenerateOptions& options,
+                    const StreamCallback& stream, const ProgressCallback& progress) {
+  const Size prompt_tokens = std::ssize(prompt);
+  check_generation(options, prompt_tokens, tokenizer);
+  if (sequence.length() >= prompt_tokens) {
+    fail("the sequence holds {} tokens, so a prompt of {} leaves it nothing to read",
+         sequence.length(), prompt_tokens);
+  }
+  const Size most = std::min(options.max_tokens, options.max_length - prompt_tokens);
+  Sampler sampler(options.sampling, model.vocabulary());
+  StopStrings stops(options.stop_strings);
+  std::optional<TextStream> decoder;
+  if (tokenizer != nullptr) decoder.emplace(*tokenizer);
+
+  Generation result;
+  result.seed = sampler.seed();
+  std::span<const float> logits = sequence.append(prompt.subspan(sequence.length()), progress);
+  if (most == 0) return result;
+  for (const TokenId id : prompt) sampler.remember(id);
+
+  while (true) {
+    const TokenId id = sampler.sample(logits);
+    sampler.remember(id);
+    result.ids.push_back(id);
+
+    std::optional<Finish> finish;
+    if (!options.ignore_eos && std::ranges::count(options.eos_ids, id) > 0) {
+      finish = Finish::end_of_text;
+    } else if (std::ssize(result.ids) == most) {
+      finish = Finish::length;
+    } else if (sequence.length() == model.context()) {
+      finish = Finish::context_full;
+    }
+
+    std::string piece;
+    if (decoder && finish != Finish::end_of_text) piece = stops.push(decoder->push(id));
+    if (decoder && finish) {
+      piece += stops.push(decoder->finish());
+      piece += stops.finish();
+    }
+    if (stops.stopped()) finish = Finish::stop_string;
+    result.text += piece;
+    stream(id, piece);
+
+    if (finish) {
+      result.finish = *finish;
+      return result;
+    }
+    logits = sequence.append({&id, 1});
+  }
+}
+
+}  // namespace kogia

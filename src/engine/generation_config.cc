@@ -1,0 +1,142 @@
+// Reads a checkpoint's generation_config.json, whose keys are those of transformers.
+
+#include <nlohmann/json.hpp>
+
+#include "base/fail.h"
+#include "base/json.h"
+#include "engine/sampler.h"
+#include "engine/stop_strings.h"
+#include "kogia/generate.h"
+#include "kogia/tokenizer.h"
+
+namespace kogia {
+namespace {
+
+// Keys that change what transformers generates and are not implemented, each with the value at
+// which it does nothing. Null and an empty list do nothing for any of them.
+constexpr std::string_view unsupported_keys = R"({
+  "bad_words_ids": null, "begin_suppress_tokens": null, "constraints": null, "dola_layers": null,
+  "encoder_no_repeat_ngram_size": 0, "encoder_repetition_penalty": 1, "epsilon_cutoff": 0,
+  "eta_cutoff": 0, "exponential_decay_length_penalty": null, "force_words_ids": null,
+  "forced_bos_token_id": null, "forced_eos_token_id": null, "guidance_scale": 1, "max_time": null,
+  "min_length": 0, "min_new_tokens": 0, "no_repeat_ngram_size": 0, "num_beam_groups": 1,
+  "num_beams": 1, "num_return_sequences": 1, "penalty_alpha": 0, "sequence_bias": null,
+  "suppress_tokens": null, "token_healing": false, "top_h": null, "typical_p": 1,
+  "watermarking_config": null
+})";
+
+constexpr Size largest_file = 16'000'000;
+
+std::string shown(const Json& value) { return fmt::format("{:.60}", value.dump(-1, ' ', true)); }
+
+// A null value is the same as no key.
+const Json* find(const Json& settings, const std::string& key) {
+  const auto found = settings.find(key);
+  return found == settings.end() || found->is_null() ? nullptr : &*found;
+}
+
+template <class Value>
+Value convert(const Json& value, std::string_view key) {
+  if constexpr (std::is_same_v<Value, bool>) {
+    if (!value.is_boolean()) fail("{} must be true or false, not {}", key, shown(value));
+  } else if constexpr (std::is_same_v<Value, std::string>) {
+    if (!value.is_string()) fail("{} must be text, not {}", key, shown(value));
+  } else if constexpr (std::is_same_v<Value, double>) {
+    if (!value.is_number()) fail("{} must be a number, not {}", key, shown(value));
+  } else {
+    if (!value.is_number_integer()) fail("{} must be a whole number, not {}", key, shown(value));
+    if (value.get<double>() != static_cast<double>(value.get<Value>())) {
+      fail("{} is out of range: {}", key, shown(value));
+    }
+  }
+  return value.get<Value>();
+}
+
+template <class Value>
+Value value_or(const Json& settings, const std::string& key, Value absent) {
+  const Json* value = find(settings, key);
+  return value != nullptr ? convert<Value>(*value, key) : absent;
+}
+
+template <class Value>
+std::vector<Value> one_or_list(const Json& settings, const std::string& key) {
+  const Json* value = find(settings, key);
+  if (value == nullptr) return {};
+  if (!value->is_array()) return {convert<Value>(*value, key)};
+  std::vector<Value> values;
+  for (const Json& item : *value) values.push_back(convert<Value>(item, key));
+  return values;
+}
+
+void refuse_unsupported(const Json& settings) {
+  const Json unsupported = Json::parse(unsupported_keys);
+  for (const auto& entry : unsupported.items()) {
+    const Json* value = find(settings, entry.key());
+    if (value == nullptr || *value == entry.value() || value->empty()) continue;
+    fail("{} = {} is not supported: remove that key to generate without it", entry.key(),
+         shown(*value));
+  }
+}
+
+SamplingOptions read_sampling(const Json& settings, bool sample) {
+  SamplingOptions sampling;
+  sampling.repetition_penalty = value_or(settings, "repetition_penalty", 1.0);
+  sampling.temperature = value_or(settings, "temperature", 1.0);
+  sampling.top_k = value_or<Size>(settings, "top_k", 0);
+  if (sampling.top_k == -1) sampling.top_k = 0;  // how files written for vLLM turn it off
+  sampling.top_p = value_or(settings, "top_p", 1.0);
+  sampling.min_p = value_or(settings, "min_p", 0.0);
+  check_sampling(sampling);
+  if (!value_or(settings, "do_sample", false) && !sample) sampling.temperature = 0;
+  return sampling;
+}
+
+GenerateOptions read_options(const Json& settings, bool sample) {
+  refuse_unsupported(settings);
+  GenerateOptions options;
+  options.sampling = read_sampling(settings, sample);
+  if (const Json* most = find(settings, "max_new_tokens")) {
+    options.max_tokens = convert<Size>(*most, "max_new_tokens");
+  } else if (const Json* length = find(settings, "max_length")) {
+    options.max_tokens = GenerateOptions::unlimited;
+    options.max_length = convert<Size>(*length, "max_length");
+  }
+  if (options.max_tokens <= 0) fail("max_new_tokens must be above 0, not {}", options.max_tokens);
+  options.stop_strings = one_or_list<std::string>(settings, "stop_strings");
+  const StopStrings checked(options.stop_strings);
+  options.eos_ids = one_or_list<TokenId>(settings, "eos_token_id");
+  return options;
+}
+
+// What `read` makes of the file's object, or of an empty one if there is no file.
+template <class Read>
+auto read_settings(const std::filesystem::path& file, const Read& read) {
+  const Json settings =
+      std::filesystem::exists(file) ? read_json(file, largest_file) : Json::object();
+  if (!settings.is_object()) fail("{} must hold a JSON object", file.string());
+  try {
+    return read(settings);
+  } catch (const Error& error) {
+    fail("{}: {}", file.string(), error.what());
+  }
+}
+
+}  // namespace
+
+GenerateOptions generation_defaults(const std::filesystem::path& folder, const Tokenizer* tokenizer,
+                                    bool sample) {
+  GenerateOptions options =
+      read_settings(folder / "generation_config.json",
+                    [&](const Json& settings) { return read_options(settings, sample); });
+  if (options.eos_ids.empty()) {
+    options.eos_ids = read_settings(folder / "config.json", [](const Json& settings) {
+      return one_or_list<TokenId>(settings, "eos_token_id");
+    });
+  }
+  if (options.eos_ids.empty() && tokenizer != nullptr) {
+    if (const auto id = tokenizer->end_of_text()) options.eos_ids = {*id};
+  }
+  return options;
+}
+
+}  // namespace kogia

@@ -20,7 +20,8 @@ enum class Files : std::uint8_t {
 
 // A path that exists is returned as it is. A hub name, `owner/name[@revision]`, gives its snapshot
 // folder: without any network when the cache holds all that is needed, and otherwise after
-// downloading what it lacks. Progress is in bytes, over the whole download.
+// downloading what it lacks. Progress is in bytes, over the whole download; its total is 0 until
+// the sizes are known.
 std::filesystem::path locate(std::string_view model, Files needed = Files::all,
                              const ProgressCallback& progress = ignore_progress);
 

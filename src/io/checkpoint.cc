@@ -12,8 +12,6 @@
 namespace kogia {
 namespace {
 
-constexpr Size fp4_block = 32;
-
 // A model saved without its head's wrapper lacks the prefix, and so do V4's released names.
 std::string key_of(std::string_view name) {
   constexpr std::string_view prefix = "model.";

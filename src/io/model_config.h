@@ -87,6 +87,8 @@ struct HyperConfig {
   float epsilon = 0;
 };
 
+constexpr Size fp4_block = 32;  // columns per scale
+
 // The formats that the config names. A checkpoint's own tensors overrule them.
 struct StorageConfig {
   Format plain = Format::bf16;     // embedding, head, routers, and all that is never quantized

@@ -66,6 +66,13 @@ enum class Role : std::uint8_t {
   shared_down,
 };
 
+constexpr bool is_norm(Role role) {
+  using enum Role;
+  return role == final_norm || role == attention_norm || role == feed_forward_norm ||
+         role == query_norm || role == key_value_norm || role == compressor_norm ||
+         role == indexer_key_norm || role == indexer_compressor_norm;
+}
+
 struct WeightId {
   Role role{};
   Size layer = -1;

@@ -5,6 +5,13 @@ function(kogia_settings target)
   # No contraction: a sum must round the same way in every tile shape that a compiler inlines.
   target_compile_options(${target} PRIVATE -ffp-contract=off -fno-math-errno
                          -Wall -Wextra -Wpedantic -Wshadow $<$<BOOL:${KOGIA_WERROR}>:-Werror>)
+  # Position-independent code would otherwise keep g++ from inlining any exported function.
+  target_compile_options(${target} PRIVATE $<$<PLATFORM_ID:Linux>:-fno-semantic-interposition>)
+  if(NOT PROJECT_IS_TOP_LEVEL)
+    # The enclosing project's build type and flags must not make the model slow or wrong.
+    target_compile_options(${target} BEFORE PRIVATE -O3 -fno-fast-math)
+    target_compile_definitions(${target} PRIVATE NDEBUG)
+  endif()
   if(KOGIA_SANITIZE)
     set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
     target_compile_options(${target} PRIVATE ${sanitizers})

@@ -9,30 +9,22 @@
 
 namespace kogia {
 
-Bpe::Bpe(const BpeDefinition& definition)
-    : slots_(std::bit_ceil(2 * definition.merges.size() + 1)),
+Bpe::Bpe(BpeDefinition definition)
+    : vocabulary_(std::move(definition.vocabulary)),
+      slots_(std::bit_ceil(2 * definition.merges.size() + 1)),
       unknown_(definition.unknown),
-      fuse_unknown_(definition.fuse_unknown) {
-  std::unordered_map<std::string_view, TokenId> ids(definition.spellings.size());
-  for (TokenId id = 0; id < std::ssize(definition.spellings); ++id) {
-    if (!definition.spellings[id].empty()) ids.emplace(definition.spellings[id], id);
-  }
-  if (definition.ignore_merges) {
-    whole_pieces_.reserve(ids.size());
-    for (const auto& [spelling, id] : ids) whole_pieces_.emplace(spelling, id);
-  }
+      fuse_unknown_(definition.fuse_unknown),
+      ignore_merges_(definition.ignore_merges) {
   for (int byte = 0; byte < 256; ++byte) {
-    const auto token = ids.find(spell(std::string(1, static_cast<char>(byte))));
-    byte_tokens_[byte] = token != ids.end() ? token->second : none;
+    const std::string spelling = spell(std::string(1, static_cast<char>(byte)));
+    byte_tokens_[byte] = vocabulary_.find(spelling).value_or(none);
   }
   for (const auto& [left, right] : definition.merges) {
     const auto rank = static_cast<std::int32_t>(merged_.size());
     const auto id_of = [&](std::string_view spelling) {
-      const auto token = ids.find(spelling);
-      if (token == ids.end()) {
-        fail("merges[{}] needs \"{:.100}\", which is not in the vocabulary", rank, spelling);
-      }
-      return token->second;
+      const auto id = vocabulary_.find(spelling);
+      if (!id) fail("merges[{}] needs \"{:.100}\", which is not in the vocabulary", rank, spelling);
+      return *id;
     };
     const Slot slot{id_of(left), id_of(right), rank};
     slots_[slot_of(slot.left, slot.right)] = slot;
@@ -59,10 +51,8 @@ std::optional<char> Bpe::missing_byte(std::string_view piece) const {
 
 void Bpe::encode(std::string_view piece, Workspace& workspace, std::vector<TokenId>& ids) const {
   if (piece.size() > INT32_MAX) fail("the text has a word of more than 2 GiB");
-  if (!whole_pieces_.empty()) {
-    if (const auto whole = whole_pieces_.find(spell(piece)); whole != whole_pieces_.end()) {
-      return ids.push_back(whole->second);
-    }
+  if (ignore_merges_) {
+    if (const auto whole = vocabulary_.find(spell(piece))) return ids.push_back(*whole);
   }
   auto& symbols = workspace.symbols;
   symbols.clear();

@@ -3,9 +3,7 @@
 #include <array>
 #include <cstdint>
 #include <optional>
-#include <string>
 #include <string_view>
-#include <unordered_map>
 #include <vector>
 
 #include "text/definition.h"
@@ -28,7 +26,9 @@ class Bpe {
     std::vector<std::uint64_t> queue;  // a heap of rank × 2³² + position, least first
   };
 
-  explicit Bpe(const BpeDefinition& definition);
+  explicit Bpe(BpeDefinition definition);
+
+  [[nodiscard]] const Vocabulary& vocabulary() const { return vocabulary_; }
 
   // The first byte of `piece` that no token stands for, not even the unknown one.
   [[nodiscard]] std::optional<char> missing_byte(std::string_view piece) const;
@@ -49,12 +49,13 @@ class Bpe {
   [[nodiscard]] std::size_t slot_of(TokenId left, TokenId right) const;
   void merge_symbols(Workspace& workspace) const;
 
+  Vocabulary vocabulary_;
   std::array<TokenId, 256> byte_tokens_{};
   std::vector<Slot> slots_;      // open addressing, a power of two, at most half full
   std::vector<TokenId> merged_;  // by rank
-  std::unordered_map<std::string, TokenId> whole_pieces_;  // by spelling, with `ignore_merges`
   std::optional<TokenId> unknown_;
   bool fuse_unknown_;
+  bool ignore_merges_;
 };
 
 }  // namespace kogia

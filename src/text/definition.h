@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/integers.h"
+#include "text/vocabulary.h"
 
 namespace kogia {
 
@@ -38,7 +39,7 @@ struct AddedToken {
 };
 
 struct BpeDefinition {
-  std::vector<std::string> spellings;                       // by id; empty for an unused id
+  Vocabulary vocabulary;
   std::vector<std::pair<std::string, std::string>> merges;  // of spellings, the earliest first
   std::optional<TokenId> unknown;                           // for a byte that has no token
   bool fuse_unknown = false;                                // one for a run of such bytes

@@ -31,15 +31,13 @@ struct Tokenizer::Parts {
   explicit Parts(TokenizerDefinition definition)
       : nfc(definition.nfc),
         pre_tokenizer(definition.splits),
-        bpe(definition.bpe),
+        bpe(std::move(definition.bpe)),
         prompt_prefix(std::move(definition.prompt_prefix)),
         prompt_suffix(std::move(definition.prompt_suffix)),
         end_of_text(definition.end_of_text) {
-    tokens.reserve(definition.bpe.spellings.size() + definition.added_tokens.size());
-    for (std::string& spelling : definition.bpe.spellings) {
-      std::string bytes = unspell(spelling);
-      tokens.push_back({std::move(spelling), std::move(bytes)});
-    }
+    const auto& spellings = bpe.vocabulary().spellings();
+    tokens.reserve(spellings.size() + definition.added_tokens.size());
+    for (const std::string& spelling : spellings) tokens.push_back({spelling, unspell(spelling)});
     for (AddedToken& added : definition.added_tokens) {
       if (added.id >= std::ssize(tokens)) tokens.resize(added.id + 1);
       Token& token = tokens[added.id];

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <map>
-#include <span>
 
 #include "text/json_field.h"
 #include "text/pattern_syntax.h"
+#include "text/tokenizer_file.h"
 
 namespace kogia {
 namespace {
@@ -46,10 +46,11 @@ std::size_t id_limit(std::size_t tokens) { return 2 * tokens + 65'536; }
   id.reject(fmt::format("must be a whole number from 0 to {}", limit - 1));
 }
 
-std::vector<std::string> read_spellings(const JsonField& vocab) {
-  const std::size_t limit = id_limit(vocab.object().size());
-  std::vector<std::string> spellings(vocab.object().size());
-  for (const auto& [spelling, number] : vocab.object()) {
+Vocabulary read_vocabulary(const JsonField& vocab, const TokenizerFile& file) {
+  if (!vocab.json().is_object()) vocab.reject("must be an object of spellings and their ids");
+  const std::size_t limit = id_limit(file.vocab.size());
+  std::vector<std::string> spellings(file.vocab.size());
+  for (const auto& [spelling, number] : file.vocab) {
     if (!is_below(number, limit)) reject_id(vocab[spelling], limit);
     const auto id = number.get<std::size_t>();
     if (id >= spellings.size()) spellings.resize(id + 1);
@@ -58,7 +59,7 @@ std::vector<std::string> read_spellings(const JsonField& vocab) {
     }
     spellings[id] = spelling;
   }
-  return spellings;
+  return Vocabulary(std::move(spellings));
 }
 
 std::vector<std::pair<std::string, std::string>> read_merges(const JsonField& field) {
@@ -79,7 +80,7 @@ std::vector<std::pair<std::string, std::string>> read_merges(const JsonField& fi
   return merges;
 }
 
-BpeDefinition read_model(const JsonField& model) {
+BpeDefinition read_model(const JsonField& model, const TokenizerFile& file) {
   constexpr std::string_view supported = "a byte-level BPE tokenizer";
   if (model["type"].is_set() && model["type"].text() != "BPE") refuse(model["type"], supported);
   if (model["byte_fallback"].flag()) refuse(model["byte_fallback"], supported);
@@ -89,26 +90,23 @@ BpeDefinition read_model(const JsonField& model) {
   if (model["dropout"].is_set() && model["dropout"].json() != 0) refuse(model["dropout"], "null");
 
   BpeDefinition bpe;
-  bpe.spellings = read_spellings(model["vocab"]);
+  bpe.vocabulary = read_vocabulary(model["vocab"], file);
   bpe.merges = read_merges(model["merges"]);
   bpe.fuse_unknown = model["fuse_unk"].flag();
   bpe.ignore_merges = model["ignore_merges"].flag();
   // Files often name an unknown token that they lack, and never need.
-  if (model["unk_token"].is_set()) {
-    const JsonField id = model["vocab"][model["unk_token"].text()];
-    if (id.is_set()) bpe.unknown = id.json().get<TokenId>();
-  }
+  if (model["unk_token"].is_set()) bpe.unknown = bpe.vocabulary.find(model["unk_token"].text());
   return bpe;
 }
 
 // As in `tokenizers`, the ids written here decide nothing: a token keeps its id in the
 // vocabulary, or else takes the next one after it.
-std::vector<AddedToken> read_added_tokens(const JsonField& list, const JsonField& vocab,
-                                          std::span<const std::string> spellings) {
+std::vector<AddedToken> read_added_tokens(const JsonField& list, const Vocabulary& vocabulary,
+                                          std::size_t vocab_entries) {
   std::vector<AddedToken> tokens;
   if (!list.is_set()) return tokens;
-  const std::size_t limit = id_limit(vocab.object().size() + list.array().size());
-  auto next_id = static_cast<TokenId>(vocab.object().size());
+  const std::size_t limit = id_limit(vocab_entries + list.array().size());
+  auto next_id = static_cast<TokenId>(vocab_entries);
   std::map<std::string_view, std::size_t> places;
   for (const JsonField& entry : list.items()) {
     if (!is_below(entry["id"].json(), limit)) reject_id(entry["id"], limit);
@@ -116,11 +114,11 @@ std::vector<AddedToken> read_added_tokens(const JsonField& list, const JsonField
     if (content.empty()) continue;
     const auto [place, is_new] = places.try_emplace(content, tokens.size());
     if (is_new) {
-      const JsonField listed = vocab[content];
-      if (!listed.is_set() && next_id < std::ssize(spellings) && !spellings[next_id].empty()) {
+      const auto listed = vocabulary.find(content);
+      if (!listed && vocabulary.has(next_id)) {
         entry.reject(fmt::format("would get id {}, which model.vocab already uses", next_id));
       }
-      tokens.push_back({content, listed.is_set() ? listed.json().get<TokenId>() : next_id++});
+      tokens.push_back({content, listed ? *listed : next_id++});
     }
     AddedToken& token = tokens[place->second];
     token.special = entry["special"].flag();
@@ -173,11 +171,12 @@ std::vector<SplitRule> read_splits(const JsonField& pre_tokenizer) {
   return splits;
 }
 
-bool has_id(const TokenizerDefinition& definition, const Json& id) {
-  const auto& spellings = definition.bpe.spellings;
+bool has_id(const TokenizerDefinition& definition, const Json& number) {
+  if (!is_below(number, INT32_MAX)) return false;
+  const auto id = number.get<TokenId>();
   const auto& added = definition.added_tokens;
-  return (is_below(id, spellings.size()) && !spellings[id.get<std::size_t>()].empty()) ||
-         std::any_of(added.begin(), added.end(), [&](const auto& token) { return id == token.id; });
+  return definition.bpe.vocabulary.has(id) ||
+         std::any_of(added.begin(), added.end(), [&](const auto& token) { return token.id == id; });
 }
 
 void read_template(const JsonField& processor, TokenizerDefinition& definition) {
@@ -220,12 +219,9 @@ std::optional<TokenId> named_token(const JsonField& name, const TokenizerDefinit
   for (const AddedToken& token : definition.added_tokens) {
     if (token.content == content) return token.id;
   }
-  const auto& spellings = definition.bpe.spellings;
-  const auto spelling = std::find(spellings.begin(), spellings.end(), content);
-  if (spelling == spellings.end()) {
-    name.reject(fmt::format("is \"{:.100}\", which the tokenizer has no token for", content));
-  }
-  return static_cast<TokenId>(spelling - spellings.begin());
+  const auto id = definition.bpe.vocabulary.find(content);
+  if (!id) name.reject(fmt::format("is \"{:.100}\", which the tokenizer lacks", content));
+  return id;
 }
 
 void read_config(const std::string& file, bool has_template, TokenizerDefinition& definition) {
@@ -246,14 +242,14 @@ void read_config(const std::string& file, bool has_template, TokenizerDefinition
 }  // namespace
 
 TokenizerDefinition read_tokenizer_json(const std::filesystem::path& path) {
-  const std::string file = path.string();
-  const Json json = read_json(path);
-  const JsonField root(json, file);
+  const std::string name = path.string();
+  const TokenizerFile file = parse_tokenizer_file(name);
+  const JsonField root(file.settings, name);
 
   TokenizerDefinition definition;
-  definition.bpe = read_model(root["model"]);
+  definition.bpe = read_model(root["model"], file);
   definition.added_tokens =
-      read_added_tokens(root["added_tokens"], root["model"]["vocab"], definition.bpe.spellings);
+      read_added_tokens(root["added_tokens"], definition.bpe.vocabulary, file.vocab.size());
   definition.splits = read_splits(root["pre_tokenizer"]);
   for (const JsonField& step : steps_of(root["normalizer"], "normalizers")) {
     if (step["type"].text() != "NFC") refuse(step["type"], "a tokenizer with NFC or no normalizer");

@@ -1,0 +1,1 @@
+kogia_test(text tokenizer_test.cc)

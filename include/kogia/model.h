@@ -7,14 +7,10 @@
 #include <string>
 #include <vector>
 
+#include "kogia/precision.h"
 #include "kogia/progress.h"
 
 namespace kogia {
-
-enum class Precision : std::uint8_t {
-  fast,   // int8 products with 4-bit weights, and a 16-bit cache
-  exact,  // float32 activations and cache, for checking
-};
 
 struct ModelOptions {
   int threads = 0;  // 0 for every physical core that the process may use

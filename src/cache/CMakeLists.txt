@@ -1,0 +1,1 @@
+kogia_layer(cache SOURCES sequence_cache.cc USES tensor)

@@ -1,0 +1,28 @@
+// clang-format off
+#include "kernels/generic/rows.h"
+#include "kernels/generic/unpackers.h"
+#include "kernels/generic/float_tiles.h"
+#include "kernels/generic/int8_tiles.h"
+#include "kernels/generic/multiply.h"
+#include "kernels/generic/attention.h"
+// clang-format on
+
+constexpr Kernels table = {
+    .name = name,
+    .plan_packing = plan_packing,
+    .pack = pack,
+    .multiply = multiply,
+    .decode = decode,
+    .encode_f16 = encode_f16_row,
+    .dot_rows = dot_rows,
+    .add_product = add_product,
+    .softmax_step = softmax_step,
+    .relu_sum = relu_sum,
+    .dot = dot,
+    .scale = scale,
+    .combine = combine,
+    .swiglu = swiglu,
+    .pool = pool,
+    .log_sum_exp = log_sum_exp,
+    .stream_sum = stream_sum,
+};

@@ -1,0 +1,75 @@
+// The thin vector type, `lanes` wide. Like all of this folder it is included once per instruction
+// set, inside that set's namespace.
+
+using Floats = float __attribute__((vector_size(4 * lanes)));
+using Ints = std::int32_t __attribute__((vector_size(4 * lanes)));
+using Bytes = std::int8_t __attribute__((vector_size(4 * lanes)));
+
+struct Pair {
+  Floats low;
+  Floats high;
+};
+
+template <class T = Floats>
+KOGIA_INLINE T load(const void* data) {
+  T value;
+  std::memcpy(&value, data, sizeof(T));
+  return value;
+}
+
+template <class T>
+KOGIA_INLINE void store(void* data, T value) {
+  std::memcpy(data, &value, sizeof(T));
+}
+
+template <class To, class From>
+KOGIA_INLINE To cast(From value) {
+  return __builtin_bit_cast(To, value);
+}
+
+KOGIA_INLINE Floats broadcast(float value) { return value - Floats{}; }
+KOGIA_INLINE Floats to_floats(Ints values) { return __builtin_convertvector(values, Floats); }
+
+// These keep a NaN in `a`, so that it reaches the logits and is reported.
+KOGIA_INLINE Floats max(Floats a, Floats b) { return b > a ? b : a; }
+KOGIA_INLINE Floats min(Floats a, Floats b) { return b < a ? b : a; }
+
+// The first `count` lanes, or all of them; the rest are `fill`.
+KOGIA_INLINE Floats load_some(const float* data, Size count, float fill = 0) {
+  if (count >= lanes) [[likely]] {
+    return load(data);
+  }
+  Floats values = broadcast(fill);
+  for (Size i = 0; i < count; ++i) values[i] = data[i];
+  return values;
+}
+
+KOGIA_INLINE void store_some(float* data, Size count, Floats values) {
+  if (count >= lanes) [[likely]] {
+    return store(data, values);
+  }
+  for (Size i = 0; i < count; ++i) data[i] = values[i];
+}
+
+// The largest lane of a vector of any width.
+template <class Vector>
+KOGIA_INLINE auto max_lane(Vector values) {
+  using Lane = std::remove_reference_t<decltype(values[0] + 0)>;
+  if constexpr (sizeof(Vector) == 16) {
+    return std::max(std::max<Lane>(values[0], values[1]), std::max<Lane>(values[2], values[3]));
+  } else {
+    typedef Lane Half __attribute__((vector_size(sizeof(Vector) / 2)));  // NOLINT: `using` drops it
+    const auto low = load<Half>(&values);
+    const auto high = load<Half>(reinterpret_cast<const std::byte*>(&values) + sizeof(Half));
+    return max_lane(high > low ? high : low);
+  }
+}
+
+// Calls body.operator()<count>() for a count in [1, most].
+template <int most, class Body>
+KOGIA_INLINE void with_constant(Size count, const Body& body) {
+  if constexpr (most > 1) {
+    if (count < most) return with_constant<most - 1>(count, body);
+  }
+  body.template operator()<most>();
+}

@@ -1,0 +1,95 @@
+#pragma once
+
+// The inner loops, one table per instruction set. Each runs on one thread. Within a table, an
+// output's bits depend on its own inputs alone, never on the tile or range that it was part of.
+
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+#include "tensor/arena.h"
+#include "tensor/tensor.h"
+#include "tensor/weight.h"
+
+namespace kogia {
+
+enum class Packing : std::uint8_t {
+  floats,
+  int8,  // a scale per 32 values, in the order of FP4's nibbles
+};
+
+// Rows of activations as `multiply` reads them: [span of columns][row], padded with zeros.
+struct Packed {
+  Packing packing = Packing::floats;
+  Size rows = 0;
+  Size cols = 0;
+  Size pitch = 0;  // bytes of one row in one span
+  Size bytes = 0;
+  std::byte* data = nullptr;
+};
+
+// Rows [first_row, first_row + out.cols) of `weight`, times each packed row.
+struct Multiplication {
+  const Weight* weight = nullptr;
+  Size first_row = 0;
+  const Packed* input = nullptr;
+  Tensor out;
+};
+
+// The streaming softmax of some queries: what they have seen so far.
+struct Softmax {
+  float* peak = nullptr;  // [queries], the highest score
+  float* sum = nullptr;   // [queries], of exp(score − peak)
+  Tensor values;          // [queries, padded width], weighted likewise
+};
+
+struct Interval {
+  Size begin = 0;
+  Size end = 0;
+};
+
+// Kernels that take padded rows want widths that are multiples of this, with zeros at the end.
+constexpr Size padding = 16;
+
+struct Kernels {
+  std::string_view name;
+
+  Packed (*plan_packing)(Packing packing, Size rows, Size cols);  // all but `data`
+  void (*pack)(const float* values, Size row, const Packed& packed);
+  void (*multiply)(const Multiplication& job, Arena& scratch);
+
+  // As Weight::decode. `first` is a multiple of 32 for scaled formats.
+  void (*decode)(const Weight& weight, Size row, Size first, Size count, float* out);
+  void (*encode_f16)(const float* values, Size count, std::byte* out);
+
+  // out[i, j] = a[i] · b[j], on padded rows. b.rows is a multiple of 4.
+  void (*dot_rows)(Tensor a, Tensor b, Tensor out);
+  // out += a · b, summed in the order of b's rows. b and out have padded rows.
+  void (*add_product)(Tensor a, Tensor b, Tensor out);
+  // Turns each row of scores (padded) into weights, zero outside its interval, and rescales
+  // `state` to the new peaks. The caller then adds the weighted values.
+  void (*softmax_step)(Tensor scores, const Interval* visible, const Softmax& state);
+  // out[j] = Σₕ weights[h] · relu(dots[h, j]), on padded rows.
+  void (*relu_sum)(Tensor dots, const float* weights, float* out);
+
+  float (*dot)(const float* a, const float* b, Size count);
+  // out = x · factor · weight, or without weight if it is null.
+  void (*scale)(const float* x, float factor, const float* weight, Size count, float* out);
+  // out = Σᵢ factors[i] · rows[i], in that order. `out` may be one of the rows.
+  void (*combine)(const float* const* rows, const float* factors, Size terms, Size count,
+                  float* out);
+  // out = silu(min(gate, limit)) · clamp(up, ±limit).
+  void (*swiglu)(const float* gate, const float* up, float limit, Size count, float* out);
+  // out = Σᵢ softmax(gates)ᵢ · valuesᵢ, with a softmax over the rows for each column.
+  void (*pool)(Tensor values, Tensor gates, float* out);
+  float (*log_sum_exp)(const float* x, Size count);
+  // Reads `count` values as fast as memory allows, in that many streams.
+  float (*stream_sum)(const float* x, Size count, Size streams);
+};
+
+// The sets that this processor runs, fastest first.
+std::vector<const Kernels*> available_kernels();
+// The one that KOGIA_ISA names, or else the fastest.
+const Kernels& default_kernels();
+
+}  // namespace kogia

@@ -1,0 +1,85 @@
+// No intrinsics: runs anywhere, and says what each primitive of the other sets must do.
+
+#include "kernels/prelude.h"
+
+namespace kogia::plain {
+namespace {
+
+constexpr std::string_view name = "plain";
+constexpr int lanes = 4;
+constexpr int float_tile = 2;    // tokens beside four rows of weights, in registers
+constexpr int int8_tile = 2;     // likewise
+constexpr int product_rows = 4;  // add_product's tile
+constexpr int product_vectors = 2;
+
+#include "kernels/generic/vector.h"
+
+KOGIA_INLINE Floats fma(Floats a, Floats b, Floats c) { return a * b + c; }
+
+// The sum of each argument's lanes.
+KOGIA_INLINE Four sum_lanes(Floats a, Floats b, Floats c, Floats d) {
+  const auto sum = [](Floats v) { return (v[0] + v[2]) + (v[1] + v[3]); };
+  return Four{sum(a), sum(b), sum(c), sum(d)};
+}
+
+KOGIA_INLINE Floats load_f16(const std::byte* data) {
+  const auto bits = load<std::array<std::uint16_t, lanes>>(data);
+  return Floats{decode_f16(bits[0]), decode_f16(bits[1]), decode_f16(bits[2]), decode_f16(bits[3])};
+}
+
+KOGIA_INLINE void store_f16(std::byte* data, Floats values) {
+  for (Size i = 0; i < lanes; ++i) store(data + 2 * i, encode_f16(values[i]));
+}
+
+KOGIA_INLINE Floats load_bf16(const std::byte* data) {
+  const auto bits = load<std::array<std::uint16_t, lanes>>(data);
+  return cast<Floats>(Ints{bits[0], bits[1], bits[2], bits[3]} << 16);
+}
+
+// One byte to a lane.
+KOGIA_INLINE Ints load_bytes(const std::byte* data) {
+  const auto bytes = load<std::array<std::uint8_t, lanes>>(data);
+  return Ints{bytes[0], bytes[1], bytes[2], bytes[3]};
+}
+
+// E4M3 values over 256, which is what moving their bits into a float16 gives. NaN reads as ±480.
+KOGIA_INLINE Pair load_fp8(const std::byte* data) {
+  const auto convert = [](Ints bits) {
+    const Ints size = bits & 0x7F;
+    const Floats magnitude =
+        size < 8 ? to_floats(size) * 0x1p-17F : cast<Floats>((size << 20) + (112 << 23));
+    return bits > 0x7F ? -magnitude : magnitude;
+  };
+  return {convert(load_bytes(data)), convert(load_bytes(data + lanes))};
+}
+
+// Lane b of out[j] is word j of the 16 bytes at data + b · stride.
+KOGIA_INLINE void load_blocks(const std::byte* data, Size stride, Ints* out) {
+  for (Size j = 0; j < 4; ++j) {
+    for (int b = 0; b < lanes; ++b) out[j][b] = load<std::int32_t>(data + b * stride + 4 * j);
+  }
+}
+
+// Each byte of `indices`, below 16, picks from its own 16 bytes of `table`.
+KOGIA_INLINE Ints lookup(Ints table, Ints indices) {
+  Bytes picked{};
+  for (int i = 0; i < 16; ++i) picked[i] = cast<Bytes>(table)[cast<Bytes>(indices)[i]];
+  return cast<Ints>(picked);
+}
+
+// Adds the products of each lane's four bytes to a running sum. Codes are below 32, and the sum,
+// whose form is the set's own, must fit 16 bits for each pair of bytes in the end.
+KOGIA_INLINE Ints add_dots(Ints sum, Ints codes, Ints activations) {
+  for (int i = 0; i < 16; ++i) sum[i / 4] += cast<Bytes>(codes)[i] * cast<Bytes>(activations)[i];
+  return sum;
+}
+KOGIA_INLINE Ints multiply_dots(Ints sum, int factor) { return sum * factor; }
+KOGIA_INLINE Floats finish_dots(Ints sum) { return to_floats(sum); }
+
+#include "kernels/generic/all.h"
+
+}  // namespace
+
+constinit const Kernels kernels = table;
+
+}  // namespace kogia::plain

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <algorithm>
+#include <memory>
+#include <span>
+#include <type_traits>
+#include <vector>
+
+#include "base/platform.h"
+#include "tensor/tensor.h"
+
+namespace kogia {
+
+// A stack of scratch memory. It keeps what it has grown to, so a repeated step allocates nothing.
+class Arena {
+ public:
+  // Frees, at its end, all that was taken since its start.
+  class Scope {
+   public:
+    explicit Scope(Arena& arena) : arena_(arena), block_(arena.block_), used_(arena.used_) {}
+    Scope(const Scope&) = delete;
+    Scope& operator=(const Scope&) = delete;
+    ~Scope() { arena_.rewind(block_, used_); }
+
+   private:
+    Arena& arena_;
+    Size block_;
+    Size used_;
+  };
+
+  // Aligned to a cache line, and not cleared.
+  std::byte* bytes(Size count);
+
+  template <class T>
+  std::span<T> array(Size count) {
+    static_assert(std::is_trivially_destructible_v<T>);
+    T* const first = reinterpret_cast<T*>(bytes(count * Size{sizeof(T)}));
+    std::uninitialized_default_construct_n(first, count);
+    return {first, static_cast<std::size_t>(count)};
+  }
+
+  template <class T = float>
+  View<T> matrix(Size rows, Size cols) {
+    return {array<T>(rows * cols).data(), rows, cols, cols};
+  }
+
+  template <class T = float>
+  View<T> zeros(Size rows, Size cols) {
+    const View<T> result = matrix<T>(rows, cols);
+    std::fill_n(result.data, rows * cols, T{});
+    return result;
+  }
+
+ private:
+  void rewind(Size block, Size used);
+
+  std::vector<Memory> blocks_;
+  Size block_ = -1;
+  Size used_ = 0;
+};
+
+}  // namespace kogia

@@ -1,0 +1,1 @@
+kogia_test(kernels kernels_test.cc)

@@ -1,0 +1,235 @@
+// Every instruction set of this processor against the formulas in double precision.
+
+#include "kernels/kernels.h"
+
+#include <gtest/gtest.h>
+
+#include <cmath>
+#include <numeric>
+
+#include "random_matrix.h"
+
+namespace kogia::test {
+namespace {
+
+using Floats = std::vector<float>;
+
+Tensor view(Floats& values, Size cols) {
+  return {values.data(), std::ssize(values) / cols, cols, cols};
+}
+
+// What int8 packing keeps of a row.
+Floats rounded_to_int8(Floats values, Size cols) {
+  for (Size start = 0; start < std::ssize(values);
+       start += std::min<Size>(32, cols - start % cols)) {
+    const std::span block(values.data() + start, std::min<Size>(32, cols - start % cols));
+    float largest = 0;
+    for (const float value : block) largest = std::max(largest, std::abs(value));
+    const float scale = largest / 127;
+    for (float& value : block) value = std::nearbyint(value * (1 / scale)) * scale;
+  }
+  return values;
+}
+
+class Kernel : public testing::TestWithParam<const Kernels*> {
+ protected:
+  Floats multiply(const Weight& weight, Interval rows, Packing packing, const float* x,
+                  Size tokens) {
+    const Arena::Scope scope(arena);
+    Packed packed = kernels.plan_packing(packing, tokens, weight.cols);
+    packed.data = arena.bytes(packed.bytes);
+    for (Size t = 0; t < tokens; ++t) kernels.pack(x + t * weight.cols, t, packed);
+    Floats out(tokens * (rows.end - rows.begin));
+    kernels.multiply({&weight, rows.begin, &packed, view(out, rows.end - rows.begin)}, arena);
+    return out;
+  }
+
+  void check_product(Format format, Packing packing, Size rows, Size cols, Size tokens) {
+    SCOPED_TRACE(testing::Message() << format_name(format) << ' ' << rows << 'x' << cols);
+    const RandomMatrix matrix(random, format, rows, cols);
+    const Floats x = random_floats(random, tokens * cols);
+    const Floats seen = packing == Packing::int8 ? rounded_to_int8(x, cols) : x;
+    const Floats out = multiply(matrix.weight(), {0, rows}, packing, x.data(), tokens);
+    Floats row(cols);
+    for (Size r = 0; r < rows; ++r) {
+      matrix.weight().decode(r, 0, cols, row.data());
+      for (Size t = 0; t < tokens; ++t) {
+        double sum = 0;
+        double size = 0;
+        for (Size c = 0; c < cols; ++c) {
+          sum += double{row[c]} * seen[t * cols + c];
+          size += std::abs(row[c] * seen[t * cols + c]);
+        }
+        ASSERT_NEAR(out[t * rows + r], sum, 1e-6 * size) << "row " << r << ", token " << t;
+      }
+    }
+    // Any part of the product has the same bits as the whole.
+    for (Size count = 1; count <= std::min<Size>(tokens, 7); ++count) {
+      const Size first = static_cast<Size>(random()) % rows;
+      const Size token = tokens - count;
+      const Floats part =
+          multiply(matrix.weight(), {first, rows}, packing, x.data() + token * cols, count);
+      for (Size i = 0; i < std::ssize(part); ++i) {
+        ASSERT_EQ(part[i], out[(token + i / (rows - first)) * rows + first + i % (rows - first)]);
+      }
+    }
+  }
+
+  void check_products(Format format, Packing packing) {
+    check_product(format, packing, 1, 2, 1);
+    check_product(format, packing, 7, 38, 9);
+    check_product(format, packing, 133, 256, 101);
+    check_product(format, packing, 9, 1408, 13);
+    check_product(format, packing, 6, 4096, 8);
+    check_product(format, packing, 5, 4096 + 34, 7);
+  }
+
+  const Kernels& kernels = *GetParam();
+  Arena arena;
+  std::mt19937 random{1};
+};
+
+TEST_P(Kernel, MultipliesEveryFormatInFloats) {
+  for (const Format format : {Format::f32, Format::f16, Format::bf16, Format::fp8, Format::fp4}) {
+    check_products(format, Packing::floats);
+  }
+}
+
+TEST_P(Kernel, MultipliesFp4InInt8) { check_products(Format::fp4, Packing::int8); }
+
+TEST_P(Kernel, Int8SumsSurviveTheLargestCodes) {
+  const std::vector codes(512, std::byte{0x77});  // all 6
+  const std::vector scales(32, std::byte{127});
+  const Weight weight{Format::fp4, 1, 1024, codes.data(), {scales.data(), Format::e8m0, 1, 32}};
+  for (const float value : {127.0F, -127.0F}) {
+    EXPECT_EQ(multiply(weight, {0, 1}, Packing::int8, Floats(1024, value).data(), 1)[0],
+              value * 6 * 1024);
+  }
+}
+
+TEST_P(Kernel, Int8PackingKeepsANotANumber) {
+  const RandomMatrix matrix(random, Format::fp4, 1, 64);
+  Floats x(64, 1);
+  x[37] = NAN;
+  EXPECT_TRUE(std::isnan(multiply(matrix.weight(), {0, 1}, Packing::int8, x.data(), 1)[0]));
+}
+
+TEST_P(Kernel, DecodesAsThePlainDecoder) {
+  for (const Format format : {Format::f32, Format::f16, Format::bf16, Format::fp8, Format::fp4}) {
+    const RandomMatrix matrix(random, format, 130, 302);
+    for (const Size row : {0, 127, 129}) {
+      Floats expected(270);
+      Floats decoded(270);
+      matrix.weight().decode(row, 32, 270, expected.data());
+      kernels.decode(matrix.weight(), row, 32, 270, decoded.data());
+      EXPECT_EQ(decoded, expected) << format_name(format);
+    }
+  }
+}
+
+TEST_P(Kernel, EncodesFloat16AsThePlainEncoder) {
+  for (const float spread : {1e-6F, 1.0F, 4e4F}) {
+    const Floats values = random_floats(random, 1003, spread);
+    std::vector<std::uint16_t> bits(values.size());
+    kernels.encode_f16(values.data(), 1003, reinterpret_cast<std::byte*>(bits.data()));
+    for (int i = 0; i < 1003; ++i) ASSERT_EQ(bits[i], encode_f16(values[i])) << values[i];
+  }
+}
+
+TEST_P(Kernel, AttendsInTwoStepsAsInOne) {
+  constexpr Size queries = 11;
+  constexpr Size entries = 32;
+  constexpr Size width = 80;
+  Floats q = random_floats(random, queries * width, 0.5F);
+  Floats kv = random_floats(random, 2 * entries * width);
+  Floats peak(queries, -1e30F);
+  Floats sum(queries);
+  Floats values(queries * width);
+  std::vector<Interval> visible;
+  for (Size i = 0; i < queries; ++i) visible.push_back({i, 2 * i + 3});
+  for (const Size first : {Size{0}, entries}) {
+    Floats scores(queries * entries);
+    const Tensor rows = view(kv, width).row_range(first, entries);
+    kernels.dot_rows(view(q, width), rows, view(scores, entries));
+    kernels.softmax_step(view(scores, entries), visible.data(),
+                         {peak.data(), sum.data(), view(values, width)});
+    kernels.add_product(view(scores, entries), rows, view(values, width));
+  }
+  for (Size i = 0; i < queries; ++i) {
+    double total = 0;
+    std::vector<double> expected(width);
+    for (Size j = 0; j < 2 * entries; ++j) {
+      if (j % entries < visible[i].begin || j % entries >= visible[i].end) continue;
+      const double weight =
+          std::exp(std::inner_product(&q[i * width], &q[i * width] + width, &kv[j * width], 0.0));
+      total += weight;
+      for (Size c = 0; c < width; ++c) expected[c] += weight * kv[j * width + c];
+    }
+    for (Size c = 0; c < width; ++c) {
+      ASSERT_NEAR(values[i * width + c] / sum[i], expected[c] / total, 1e-5);
+    }
+  }
+}
+
+TEST_P(Kernel, RowOperationsFollowTheirFormulas) {
+  for (const Size count : {1, 15, 64, 77}) {
+    Floats a = random_floats(random, 3 * count, 5);
+    Floats b = random_floats(random, 3 * count, 5);
+    const std::array<const float*, 2> rows = {a.data(), b.data()};
+    const std::array<float, 2> factors = {0.5F, -2};
+    Floats scaled(count);
+    Floats combined(count);
+    Floats gated(count);
+    Floats pooled(count);
+    kernels.scale(a.data(), 3, b.data(), count, scaled.data());
+    kernels.combine(rows.data(), factors.data(), 2, count, combined.data());
+    kernels.swiglu(a.data(), b.data(), 4, count, gated.data());
+    kernels.pool(view(a, count), view(b, count), pooled.data());
+    double dot = 0;
+    double exponentials = 0;
+    for (Size i = 0; i < count; ++i) {
+      dot += double{a[i]} * b[i];
+      exponentials += std::exp(double{a[i]});
+      EXPECT_EQ(scaled[i], a[i] * 3 * b[i]);
+      EXPECT_EQ(combined[i], 0.5F * a[i] - 2 * b[i]);
+      const double gate = std::min(a[i], 4.0F);
+      EXPECT_NEAR(gated[i], gate / (1 + std::exp(-gate)) * std::clamp(b[i], -4.0F, 4.0F), 5e-6);
+      double weighted = 0;
+      double total = 0;
+      for (Size j = i; j < 3 * count; j += count) {
+        weighted += std::exp(double{b[j]}) * a[j];
+        total += std::exp(double{b[j]});
+      }
+      EXPECT_NEAR(pooled[i], weighted / total, 1e-5);
+    }
+    EXPECT_NEAR(kernels.dot(a.data(), b.data(), count), dot, 1e-3);
+    EXPECT_NEAR(kernels.log_sum_exp(a.data(), count), std::log(exponentials), 2e-6);
+  }
+}
+
+TEST_P(Kernel, SumsRectifiedHeads) {
+  Floats dots(3 * padding, -1);
+  dots[1] = 2;
+  dots[2 * padding + 1] = 4;
+  dots[padding + 15] = 8;
+  Floats expected(padding);
+  expected[1] = 2 - 12;
+  expected[15] = 4;
+  Floats out(padding);
+  kernels.relu_sum(view(dots, padding), Floats{1, 0.5F, -3}.data(), out.data());
+  EXPECT_EQ(out, expected);
+}
+
+TEST_P(Kernel, TheBandwidthProbeReadsEveryValue) {
+  Floats values(1024);
+  std::iota(values.begin(), values.end(), 1.0F);
+  for (const Size streams : {1, 8}) {
+    EXPECT_EQ(kernels.stream_sum(values.data(), 1024, streams), 1024 * 1025 / 2);
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Sets, Kernel, testing::ValuesIn(available_kernels()),
+                         [](const auto& set) { return std::string(set.param->name); });
+
+}  // namespace
+}  // namespace kogia::test

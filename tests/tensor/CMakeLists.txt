@@ -1,0 +1,1 @@
+kogia_test(tensor tensor_test.cc)

@@ -1,0 +1,149 @@
+#include "engine/engine.h"
+
+#include <cmath>
+
+#include "base/fail.h"
+#include "io/config_file.h"
+#include "io/random_weights.h"
+
+namespace kogia {
+namespace {
+
+constexpr int most_threads = 1024;
+constexpr Size longest_chunk = 1 << 20;
+
+const ModelOptions& checked(const ModelOptions& options) {
+  if (options.device != "cpu")
+    fail("there is no device '{}': this build has 'cpu'", options.device);
+  if (options.threads < 0 || options.threads > most_threads) {
+    fail("threads is {}, but must be from 1 to {}, or 0 for all cores", options.threads,
+         most_threads);
+  }
+  if (options.chunk < 1 || options.chunk > longest_chunk) {
+    fail("chunk is {}, but must be from 1 to {}", options.chunk, longest_chunk);
+  }
+  return options;
+}
+
+}  // namespace
+
+std::filesystem::path config_path(const std::filesystem::path& path) {
+  return std::filesystem::is_directory(path) ? path / "config.json" : path;
+}
+
+Engine::Engine(const std::filesystem::path& path, const ModelOptions& options,
+               const Kernels& kernels, const ProgressCallback& progress)
+    : chunk_(checked(options).chunk), device_(kernels, options.threads, options.precision) {
+  const ModelConfig config = read_config(config_path(path));
+  if (!std::filesystem::is_directory(path)) {
+    weights_ = std::make_unique<RandomWeights>(config, 1);
+    model_.emplace(config, *weights_, options.precision);
+    return;
+  }
+  auto checkpoint = std::make_unique<Checkpoint>(path, config);
+  const Checkpoint& files = *checkpoint;
+  weights_ = std::move(checkpoint);
+  model_.emplace(config, *weights_, options.precision);
+  files.check_all_used();
+  residency_.emplace(files, *model_, device_.pool, progress);
+}
+
+void Engine::finish_loading() {
+  if (residency_) residency_->wait();
+}
+
+void Engine::check_ids(std::span<const TokenId> ids, Size start) const {
+  if (ids.empty()) fail("the prompt is empty: give at least one token");
+  if (start + std::ssize(ids) > config().context) {
+    fail("{} tokens are more than the model's context of {}: shorten the input",
+         start + std::ssize(ids), config().context);
+  }
+  for (Size i = 0; i < std::ssize(ids); ++i) {
+    if (ids[i] < 0 || ids[i] >= config().vocabulary) {
+      fail("token id {} at position {} is out of range: the model's vocabulary is 0 to {}", ids[i],
+           start + i, config().vocabulary - 1);
+    }
+  }
+}
+
+void Engine::refuse_non_finite(std::string_view what, Size position) const {
+  fail("the {} at position {} are not finite: the weights hold NaN or infinity, or overflow{}",
+       what, position,
+       device_.precision == Precision::fast ? " (precision 'exact' has a wider cache)" : "");
+}
+
+void Engine::read(SequenceCache& cache, std::span<const TokenId> ids, Size layers,
+                  const ProgressCallback& progress, const ChunkCallback& chunk_done) {
+  check_ids(ids, cache.length());
+  for (Size first = 0; first < std::ssize(ids); first += chunk_) {
+    const Segment segment{&cache, std::min(chunk_, std::ssize(ids) - first)};
+    Pass pass(device_, {&segment, 1}, ids.subspan(first, segment.length));
+    Tensor streams = model_->embed(pass);
+    // A layer at a time, since one chunk of a large model can take minutes.
+    for (Size layer = 0; layer < layers; ++layer) {
+      progress({"reading", Progress::Unit::tokens, first + segment.length * layer / layers,
+                std::ssize(ids)});
+      streams = model_->forward(pass, streams, layer, layer + 1);
+    }
+    chunk_done(pass, streams, first);
+    cache.advance(segment.length);
+  }
+  progress({"reading", Progress::Unit::tokens, std::ssize(ids), std::ssize(ids)});
+}
+
+void Engine::predict(SequenceCache& cache, std::span<const TokenId> ids,
+                     const ProgressCallback& progress, std::span<float> logits) {
+  const auto last_logits = [&](Pass& pass, Tensor streams, Size first) {
+    if (first + streams.rows < std::ssize(ids)) return;
+    const Tensor row = model_->logits(pass, streams.row_range(streams.rows - 1, 1));
+    if (!all_finite(row.data, row.cols)) refuse_non_finite("logits", pass.tokens().back().index);
+    std::copy_n(row.data, row.cols, logits.begin());
+  };
+  read(cache, ids, std::ssize(config().layers), progress, std::cref(last_logits));
+}
+
+std::vector<float> Engine::score(std::span<const TokenId> ids, const ProgressCallback& progress) {
+  constexpr Size most_rows = 96;  // of logits at once
+  if (ids.size() == 1) fail("one token has no score: give at least two");
+  std::vector<float> logprobs;
+  SequenceCache cache = new_cache();
+  read(cache, ids, std::ssize(config().layers), progress,
+       [&](Pass& pass, Tensor streams, Size first) {
+         const Size rows = std::min(streams.rows, std::ssize(ids) - 1 - first);
+         for (Size row = 0; row < rows; row += most_rows) {
+           const auto scope = pass.scope();
+           const Tensor logits =
+               model_->logits(pass, streams.row_range(row, std::min(most_rows, rows - row)));
+           const Tensor values = log_probability(pass, logits, ids.subspan(first + row + 1));
+           for (const float value : std::span(values.data, values.rows)) {
+             if (!std::isfinite(value)) refuse_non_finite("logits", std::ssize(logprobs));
+             logprobs.push_back(value);
+           }
+         }
+       });
+  return logprobs;
+}
+
+std::vector<std::vector<float>> Engine::embed(std::span<const TokenId> ids, Size layer,
+                                              const ProgressCallback& progress) {
+  const Size layers = std::ssize(config().layers);
+  if (layer < 0 || layer > layers) {
+    fail("there is no layer {}: give 0 (the embeddings) to {} (the last)", layer, layers);
+  }
+  std::vector<std::vector<float>> vectors;
+  SequenceCache cache = new_cache();
+  read(cache, ids, layer, progress, [&](Pass& pass, Tensor streams, Size /*first*/) {
+    const Size count = streams.cols / config().width;
+    std::vector<float> shares(count, 1 / static_cast<float>(count));
+    const Tensor rows = layer == layers
+                            ? model_->final_state(pass, streams)
+                            : read_streams(pass, streams, {shares.data(), streams.rows, count, 0});
+    for (Size t = 0; t < rows.rows; ++t) {
+      if (!all_finite(rows.row(t), rows.cols)) refuse_non_finite("vectors", std::ssize(vectors));
+      vectors.emplace_back(rows.row(t), rows.row(t) + rows.cols);
+    }
+  });
+  return vectors;
+}
+
+}  // namespace kogia

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+
+#include "engine/residency.h"
+#include "kogia/model.h"
+#include "model/transformer.h"
+
+namespace kogia {
+
+// A model, its weights and the device that it runs on.
+class Engine {
+ public:
+  // `path` is a checkpoint folder, or a config file, which gets random weights.
+  Engine(const std::filesystem::path& path, const ModelOptions& options, const Kernels& kernels,
+         const ProgressCallback& progress);
+
+  [[nodiscard]] const Transformer& model() const { return *model_; }
+  [[nodiscard]] const ModelConfig& config() const { return model_->config(); }
+  [[nodiscard]] Device& device() { return device_; }
+  [[nodiscard]] SequenceCache new_cache() const {
+    return SequenceCache(model_->inventory().streams);
+  }
+  void finish_loading();
+
+  // Reads `ids`, and writes the logits that follow the last of them.
+  void predict(SequenceCache& cache, std::span<const TokenId> ids, const ProgressCallback& progress,
+               std::span<float> logits);
+  // As Model's.
+  std::vector<float> score(std::span<const TokenId> ids, const ProgressCallback& progress);
+  std::vector<std::vector<float>> embed(std::span<const TokenId> ids, Size layer,
+                                        const ProgressCallback& progress);
+
+ private:
+  // Gets each chunk's streams, and the place of its first token among the ids.
+  using ChunkCallback = std::function<void(Pass&, Tensor streams, Size first)>;
+
+  // Checks `ids` and runs them through the first `layers` layers, a chunk at a time.
+  void read(SequenceCache& cache, std::span<const TokenId> ids, Size layers,
+            const ProgressCallback& progress, const ChunkCallback& chunk_done);
+  void check_ids(std::span<const TokenId> ids, Size start) const;
+  [[noreturn]] void refuse_non_finite(std::string_view what, Size position) const;
+
+  Size chunk_;
+  Device device_;
+  std::unique_ptr<WeightSource> weights_;
+  std::optional<Transformer> model_;
+  std::optional<Residency> residency_;
+};
+
+// `path` itself, or the config.json in that folder.
+std::filesystem::path config_path(const std::filesystem::path& path);
+
+}  // namespace kogia

@@ -1,0 +1,49 @@
+#include "kogia/model.h"
+
+#include "base/fail.h"
+#include "engine/engine.h"
+
+namespace kogia {
+
+Model::Model(const std::filesystem::path& folder, const ModelOptions& options,
+             const ProgressCallback& progress) {
+  std::error_code ignored;
+  if (!std::filesystem::is_directory(folder, ignored)) {
+    fail("{} is not a folder: a model is a folder with config.json and safetensors files",
+         folder.string());
+  }
+  engine_ = std::make_shared<Engine>(folder, options, default_kernels(), progress);
+}
+
+std::int64_t Model::vocabulary() const { return engine_->config().vocabulary; }
+std::int64_t Model::context() const { return engine_->config().context; }
+std::int64_t Model::layers() const { return std::ssize(engine_->config().layers); }
+
+std::vector<float> Model::score(std::span<const std::int32_t> ids,
+                                const ProgressCallback& progress) {
+  return engine_->score(ids, progress);
+}
+
+std::vector<std::vector<float>> Model::embed(std::span<const std::int32_t> ids, std::int64_t layer,
+                                             const ProgressCallback& progress) {
+  return engine_->embed(ids, layer, progress);
+}
+
+Sequence::Sequence(const Model& model)
+    : engine_(model.engine_),
+      cache_(std::make_unique<SequenceCache>(engine_->new_cache())),
+      logits_(model.vocabulary()) {}
+
+Sequence::Sequence(Sequence&& other) noexcept = default;
+Sequence& Sequence::operator=(Sequence&& other) noexcept = default;
+Sequence::~Sequence() = default;
+
+std::int64_t Sequence::length() const { return cache_->length(); }
+
+std::span<const float> Sequence::append(std::span<const std::int32_t> ids,
+                                        const ProgressCallback& progress) {
+  engine_->predict(*cache_, ids, progress, logits_);
+  return logits_;
+}
+
+}  // namespace kogia

@@ -1,0 +1,121 @@
+#include "engine/residency.h"
+
+#include <algorithm>
+#include <map>
+
+#include "kogia/error.h"
+
+namespace kogia {
+namespace {
+
+constexpr Size page = MappedFile::huge_page;
+constexpr Size longest_move = 32 * page;  // each may stay a mapping, and a process has 65,530
+constexpr Size most_waited_for = Size{6} << 30;
+
+enum class Use : std::uint8_t { seldom, experts, always };
+
+struct Move {
+  const MappedFile* file;
+  Size offset;
+  Size size;
+
+  void operator()() const { file->make_resident(offset, size); }
+};
+
+// How often each huge page of each file is read.
+class PageUses {
+ public:
+  explicit PageUses(const Checkpoint& checkpoint) {
+    for (const auto& file : checkpoint.files()) {
+      files_[file->bytes().data()] = {
+          file.get(), std::vector(divide_up(std::ssize(file->bytes()), page), Use{})};
+    }
+  }
+
+  void mark(const std::byte* data, Size bytes, Use use) {
+    if (bytes == 0) return;
+    auto& [start, file] = *std::prev(files_.upper_bound(data));
+    for (Size i = (data - start) / page; i < divide_up(data - start + bytes, page); ++i) {
+      file.pages[i] = std::max(file.pages[i], use);
+    }
+  }
+
+  [[nodiscard]] std::vector<Move> moves(Use use) const {
+    std::vector<Move> result;
+    for (const auto& [start, file] : files_) {
+      for (Size i = 0; i < std::ssize(file.pages); ++i) {
+        if (file.pages[i] != use) continue;
+        if (i == 0 || file.pages[i - 1] != use || result.back().size == longest_move) {
+          result.push_back({file.mapped, i * page, 0});
+        }
+        result.back().size += page;
+      }
+    }
+    return result;
+  }
+
+ private:
+  struct File {
+    const MappedFile* mapped = nullptr;
+    std::vector<Use> pages;
+  };
+  std::map<const std::byte*, File> files_;
+};
+
+Size total_size(std::span<const Move> moves) {
+  Size total = 0;
+  for (const Move& move : moves) total += move.size;
+  return total;
+}
+
+}  // namespace
+
+Residency::Residency(const Checkpoint& checkpoint, const Transformer& model, ThreadPool& pool,
+                     const ProgressCallback& progress) {
+  PageUses uses(checkpoint);
+  for (const auto& [id, weight] : model.inventory().weights) {
+    if (model.looks_up(id)) continue;
+    const Use use = id.expert >= 0 ? Use::experts : Use::always;
+    uses.mark(weight.data, weight.rows * weight.row_bytes(), use);
+    uses.mark(weight.scales.data, weight.scale_bytes(), use);
+  }
+  // Unlike a file's pages, these cannot be evicted, so leave room for the cache and other programs.
+  const Size available = available_memory();
+  const Size room = available - std::max<Size>(available / 5, Size{1} << 30);
+  std::vector<Move> now = uses.moves(Use::always);
+  std::vector<Move> later = uses.moves(Use::experts);
+  if (total_size(now) + total_size(later) > room) later.clear();
+  if (total_size(now) > room) now.clear();
+  if (total_size(later) <= most_waited_for) {
+    now.insert(now.end(), later.begin(), later.end());
+    later.clear();
+  }
+
+  Progress loading{"loading", Progress::Unit::bytes, 0, total_size(now)};
+  for (std::span<const Move> left = now; !left.empty();) {
+    const auto batch = left.first(std::min<Size>(std::ssize(left), Size{4} * pool.threads()));
+    pool.for_each(std::ssize(batch), [&](Size i, int /*thread*/) { batch[i](); });
+    left = left.subspan(batch.size());
+    loading.done += total_size(batch);
+    progress(loading);
+  }
+  if (later.empty()) return;
+  background_ = std::thread([this, moves = std::move(later)] {
+    try {
+      for (auto move = moves.begin(); move != moves.end() && !stopping_; ++move) (*move)();
+    } catch (const Error&) {
+      return;  // the rest keep running from their files
+    }
+  });
+}
+
+void Residency::wait() {
+  if (background_.joinable()) background_.join();
+}
+
+Residency::~Residency() {
+  stopping_ = true;
+  wait();
+}
+
+}  // namespace kogia

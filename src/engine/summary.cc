@@ -1,0 +1,86 @@
+#include "kogia/summary.h"
+
+#include <fmt/core.h>
+
+#include <map>
+
+#include "engine/engine.h"
+#include "io/config_file.h"
+#include "io/config_weights.h"
+
+namespace kogia {
+namespace {
+
+std::string attention_name(const AttentionConfig& config, const LayerConfig& layer) {
+  if (layer.attention == AttentionKind::latent) return layer.indexed ? "DSA" : "MLA";
+  if (layer.attention == AttentionKind::compressed) {
+    if (layer.compress_ratio == 0) return "sliding";
+    return layer.indexed ? "CSA" : "HCA";
+  }
+  if (config.kv_heads == config.heads) return "MHA";
+  return config.kv_heads == 1 ? "MQA" : "GQA";
+}
+
+std::string describe_attention(const ModelConfig& model, const LayerConfig& layer) {
+  const AttentionConfig& config = model.attention;
+  std::string text = fmt::format("{}, {} heads", attention_name(config, layer), config.heads);
+  if (layer.attention == AttentionKind::grouped && config.kv_heads < config.heads) {
+    text += fmt::format(" on {}", config.kv_heads);
+  }
+  if (layer.attention == AttentionKind::latent)
+    text += fmt::format(", latent {}", config.latent_rank);
+  if (layer.compress_ratio > 0) text += fmt::format(", ratio {}", layer.compress_ratio);
+  if (layer.indexed) text += fmt::format(", top {}", model.indexer.top_k);
+  if (layer.window > 0) text += fmt::format(", window {}", layer.window);
+  return text;
+}
+
+std::string describe_feed_forward(const ModelConfig& model, const LayerConfig& layer) {
+  if (layer.feed_forward == FeedForwardKind::dense) return "dense";
+  return fmt::format("{} of {} experts{}{}", model.router.chosen, model.router.experts,
+                     layer.feed_forward == FeedForwardKind::hashed_experts ? " by token id" : "",
+                     model.feed_forward.shared_width > 0 ? ", and shared" : "");
+}
+
+void count_weights(const Transformer& model, ModelSummary& summary) {
+  std::map<Format, ModelSummary::Storage> formats;
+  for (const auto& [id, weight] : model.inventory().weights) {
+    if (id.role == Role::router_table) continue;  // fixed, not learned
+    const Size parameters = weight.rows * weight.cols;
+    summary.parameters += parameters;
+    summary.active_parameters += model.is_active(id) ? parameters : 0;
+    ModelSummary::Storage& storage = formats[weight.format];
+    storage.format = format_name(weight.format);
+    storage.parameters += parameters;
+    storage.bytes += weight.bytes();
+  }
+  for (const auto& [format, storage] : formats) summary.formats.push_back(storage);
+}
+
+}  // namespace
+
+ModelSummary summarize(const std::filesystem::path& path) {
+  const ModelConfig config = read_config(config_path(path));
+  ModelSummary summary;
+  summary.family = config.family;
+  summary.vocabulary = config.vocabulary;
+  summary.width = config.width;
+  summary.context = config.context;
+  summary.residual_streams = std::max<Size>(config.hyper.streams, 1);
+  for (const LayerConfig& layer : config.layers) {
+    summary.layers.push_back(
+        {describe_attention(config, layer), describe_feed_forward(config, layer)});
+  }
+  summary.from_config = !std::filesystem::is_directory(path) || !Checkpoint::has_weights(path);
+  if (summary.from_config) {
+    ConfigWeights shapes(config);
+    count_weights(Transformer(config, shapes, Precision::fast), summary);
+  } else {
+    Checkpoint checkpoint(path, config);
+    count_weights(Transformer(config, checkpoint, Precision::fast), summary);
+    checkpoint.check_all_used();
+  }
+  return summary;
+}
+
+}  // namespace kogia

@@ -1,0 +1,142 @@
+// V4's attention: a sliding window, and beside it all heavily compressed entries (HCA) or the
+// lightly compressed ones that an indexer chooses (CSA). One entry is key and value for all heads.
+
+#include <optional>
+
+#include "model/parts.h"
+#include "ops/attend.h"
+#include "ops/compress.h"
+#include "ops/rotate.h"
+#include "ops/select.h"
+
+namespace kogia {
+namespace {
+
+// Pools each block of tokens into one entry.
+class Compressor {
+ public:
+  struct Roles {
+    Role value, gate, position, norm;
+  };
+
+  Compressor(const Parts& parts, const Roles& roles, Size width) : layer_(parts.layer()) {
+    const Size blocks = layer_.indexed ? 2 : 1;  // CSA's entries overlap
+    value_ = parts.linear(roles.value, blocks * width, parts.config().width);
+    gate_ = parts.linear(roles.gate, blocks * width, parts.config().width);
+    position_bias_ = parts.table(roles.position, layer_.compress_ratio, blocks * width);
+    norm_ = parts.norm(roles.norm, width, parts.config().norm_epsilon);
+    values_ = parts.pending(blocks * width, blocks * layer_.compress_ratio);
+    gates_ = parts.pending(blocks * width, blocks * layer_.compress_ratio);
+    entries_ = parts.entries(width, layer_.compress_ratio);
+  }
+
+  Rows operator()(Pass& pass, Tensor x) const {
+    const auto [values, gates] = matmul(pass, x, value_, gate_);
+    const Tensor pooled = compress(pass, pass.extend(values_, values), pass.extend(gates_, gates),
+                                   position_bias_, layer_.indexed);
+    const Turns block_starts = turns(pass, layer_.rope, layer_.compress_ratio);
+    return pass.extend(entries_, rotate_last(pass, norm(pass, pooled, norm_), block_starts));
+  }
+
+ private:
+  const LayerConfig& layer_;
+  Linear value_, gate_;
+  Tensor position_bias_;
+  Norm norm_;
+  Stream values_, gates_, entries_;
+};
+
+// Chooses among the compressed entries, by narrow keys from a compressor of its own.
+class BlockIndexer {
+ public:
+  explicit BlockIndexer(const Parts& parts)
+      : config_(parts.config().indexer),
+        keys_(parts,
+              {Role::indexer_compressor_value, Role::indexer_compressor_gate,
+               Role::indexer_compressor_position, Role::indexer_compressor_norm},
+              config_.head_width),
+        query_(parts.linear(Role::indexer_query, config_.heads * config_.head_width,
+                            parts.config().attention.query_rank)),
+        head_weights_(
+            parts.linear(Role::indexer_head_weights, config_.heads, parts.config().width)) {}
+
+  Indices operator()(Pass& pass, Tensor x, Tensor latent, const Turns& positions) const {
+    const Tensor queries = matmul(pass, latent, query_).with_cols(config_.head_width);
+    return select(pass, rotate_last(pass, queries, positions), matmul(pass, x, head_weights_),
+                  keys_(pass, x), config_.top_k);
+  }
+
+ private:
+  const IndexerConfig& config_;
+  Compressor keys_;
+  Linear query_, head_weights_;
+};
+
+class CompressedAttention final : public Sublayer {
+ public:
+  explicit CompressedAttention(const Parts& parts) : layer_(parts.layer()) {
+    const AttentionConfig& config = parts.config().attention;
+    const Size width = parts.config().width;
+    const Size query_width = config.heads * config.head_width;
+    const Size grouped_width = config.output_groups * config.output_rank;
+    heads_ = {1, config.head_width, config.scale, parts.vector(Role::sinks, config.heads)};
+    query_down_ = parts.linear(Role::query_down, config.query_rank, width);
+    query_norm_ = parts.norm(Role::query_norm, config.query_rank, config.inner_norm_epsilon);
+    query_up_ = parts.linear(Role::query_up, query_width, config.query_rank);
+    entry_ = parts.linear(Role::key_value_down, config.head_width, width);
+    entry_norm_ = parts.norm(Role::key_value_norm, config.head_width, config.inner_norm_epsilon);
+    output_down_ = {
+        parts.matrix(Role::output_down, grouped_width, query_width / config.output_groups),
+        config.output_groups, 0, config.output_rank};
+    output_ = parts.linear(Role::output, width, grouped_width);
+    window_ = parts.entries(config.head_width, 1, layer_.window);
+    if (layer_.compress_ratio > 0) {
+      compressor_.emplace(parts,
+                          Compressor::Roles{Role::compressor_value, Role::compressor_gate,
+                                            Role::compressor_position, Role::compressor_norm},
+                          config.head_width);
+    }
+    if (layer_.indexed) indexer_.emplace(parts);
+  }
+
+  Tensor operator()(Pass& pass, Tensor x) const override {
+    const Turns positions = turns(pass, layer_.rope);
+    const auto [q, kv] = matmul(pass, x, query_down_, entry_);
+    const Tensor latent = norm(pass, q, query_norm_);
+    const Tensor queries = matmul(pass, latent, query_up_).with_cols(heads_.value_width);
+    rotate_last(pass, rms(pass, queries, query_norm_.epsilon), positions);
+    const Tensor entries = rotate_last(pass, norm(pass, kv, entry_norm_), positions);
+    const Entries recent{pass.extend(window_, entries), layer_.window};
+    if (!compressor_) return output(pass, attend(pass, queries, {recent}, heads_), positions);
+
+    Entries blocks{(*compressor_)(pass, x)};
+    if (indexer_) blocks.chosen = (*indexer_)(pass, x, latent, positions);
+    return output(pass, attend(pass, queries, {recent, blocks}, heads_), positions);
+  }
+
+ private:
+  // The values carry their keys' RoPE. Turning back by the query's position makes that relative.
+  Tensor output(Pass& pass, Tensor heads, const Turns& positions) const {
+    rotate_last(pass, heads, positions.backwards());
+    const Tensor groups =
+        matmul_heads(pass, heads.with_cols(output_down_.weight.cols), output_down_);
+    return matmul(pass, groups.with_cols(output_.weight.cols), output_);
+  }
+
+  const LayerConfig& layer_;
+  Heads heads_;
+  Linear query_down_, query_up_, entry_, output_;
+  Norm query_norm_, entry_norm_;
+  HeadBlocks output_down_;
+  Stream window_;
+  std::optional<Compressor> compressor_;
+  std::optional<BlockIndexer> indexer_;
+};
+
+}  // namespace
+
+std::unique_ptr<Sublayer> make_compressed_attention(const Parts& parts) {
+  return std::make_unique<CompressedAttention>(parts);
+}
+
+}  // namespace kogia

@@ -1,0 +1,77 @@
+// SwiGLU networks: one dense, or a few of many routed experts beside shared ones.
+
+#include <optional>
+
+#include "model/parts.h"
+#include "ops/experts.h"
+
+namespace kogia {
+namespace {
+
+class Dense final : public Sublayer {
+ public:
+  Dense(const Parts& parts, Role gate, Role up, Role down, Size hidden)
+      : config_(parts.config().feed_forward),
+        gate_(parts.linear(gate, hidden, parts.config().width, config_.bias)),
+        up_(parts.linear(up, hidden, parts.config().width, config_.bias)),
+        down_(parts.linear(down, parts.config().width, hidden, config_.bias)) {}
+
+  Tensor operator()(Pass& pass, Tensor x) const override {
+    const auto [gate, up] = matmul(pass, x, gate_, up_);
+    return matmul(pass, swiglu(pass, gate, up, config_.limit), down_);
+  }
+
+ private:
+  const FeedForwardConfig& config_;
+  Linear gate_, up_, down_;
+};
+
+class MixtureOfExperts final : public Sublayer {
+ public:
+  explicit MixtureOfExperts(const Parts& parts) : config_(parts.config()) {
+    const Size hidden = config_.feed_forward.expert_width;
+    router_ = parts.linear(Role::router, config_.router.experts, config_.width);
+    if (parts.layer().feed_forward == FeedForwardKind::hashed_experts) {
+      table_ = parts.matrix(Role::router_table, config_.vocabulary, config_.router.chosen);
+    } else if (config_.router.biased) {
+      bias_ = parts.vector(Role::router_bias, config_.router.experts);
+    }
+    for (Size e = 0; e < config_.router.experts; ++e) {
+      experts_.push_back({parts.matrix(Role::expert_gate, hidden, config_.width, e),
+                          parts.matrix(Role::expert_up, hidden, config_.width, e),
+                          parts.matrix(Role::expert_down, config_.width, hidden, e)});
+    }
+    if (config_.feed_forward.shared_width > 0) {
+      shared_.emplace(parts, Role::shared_gate, Role::shared_up, Role::shared_down,
+                      config_.feed_forward.shared_width);
+    }
+  }
+
+  Tensor operator()(Pass& pass, Tensor x) const override {
+    const Tensor logits = matmul(pass, x, router_);
+    const Routes routes = table_ ? route_by_id(pass, logits, config_.router, *table_)
+                                 : route(pass, logits, config_.router, bias_);
+    const Tensor routed = run_experts(pass, x, routes, experts_, config_.feed_forward.limit);
+    return shared_ ? add(pass, routed, (*shared_)(pass, x)) : routed;
+  }
+
+ private:
+  const ModelConfig& config_;
+  Linear router_;
+  Tensor bias_;
+  std::optional<Weight> table_;
+  std::vector<Expert> experts_;
+  std::optional<Dense> shared_;
+};
+
+}  // namespace
+
+std::unique_ptr<Sublayer> make_feed_forward(const Parts& parts) {
+  if (parts.layer().feed_forward != FeedForwardKind::dense) {
+    return std::make_unique<MixtureOfExperts>(parts);
+  }
+  return std::make_unique<Dense>(parts, Role::dense_gate, Role::dense_up, Role::dense_down,
+                                 parts.config().feed_forward.dense_width);
+}
+
+}  // namespace kogia

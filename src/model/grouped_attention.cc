@@ -1,0 +1,49 @@
+// MHA, GQA and MQA: each key/value head serves a group of query heads.
+
+#include "model/parts.h"
+#include "ops/attend.h"
+#include "ops/rotate.h"
+
+namespace kogia {
+namespace {
+
+class GroupedAttention final : public Sublayer {
+ public:
+  explicit GroupedAttention(const Parts& parts) : layer_(parts.layer()) {
+    const AttentionConfig& config = parts.config().attention;
+    const Size width = parts.config().width;
+    const Size query_width = config.heads * config.head_width;
+    const Size key_width = config.kv_heads * config.head_width;
+    heads_ = {config.kv_heads, config.head_width, config.scale};
+    query_ = parts.linear(Role::query, query_width, width, config.input_bias);
+    key_ = parts.linear(Role::key, key_width, width, config.input_bias);
+    value_ = parts.linear(Role::value, key_width, width, config.input_bias);
+    output_ = parts.linear(Role::output, width, query_width, config.output_bias);
+    keys_ = parts.entries(key_width, 1, layer_.window);
+    values_ = parts.entries(key_width, 1, layer_.window);
+  }
+
+  Tensor operator()(Pass& pass, Tensor x) const override {
+    const auto [q, k, v] = matmul(pass, x, query_, key_, value_);
+    const Turns positions = turns(pass, layer_.rope);
+    const Tensor queries = rotate_first(pass, q.with_cols(heads_.value_width), positions);
+    rotate_first(pass, k.with_cols(heads_.value_width), positions);
+    const Rows values = pass.extend(values_, v);
+    const Entries past{.keys = pass.extend(keys_, k), .window = layer_.window, .values = &values};
+    return matmul(pass, attend(pass, queries, {past}, heads_).with_cols(q.cols), output_);
+  }
+
+ private:
+  const LayerConfig& layer_;
+  Heads heads_;
+  Linear query_, key_, value_, output_;
+  Stream keys_, values_;
+};
+
+}  // namespace
+
+std::unique_ptr<Sublayer> make_grouped_attention(const Parts& parts) {
+  return std::make_unique<GroupedAttention>(parts);
+}
+
+}  // namespace kogia

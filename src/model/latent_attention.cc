@@ -1,0 +1,108 @@
+// Multi-head latent attention (V2, V3), and with an indexer DeepSeek sparse attention (V3.2).
+
+#include <optional>
+
+#include "model/parts.h"
+#include "ops/attend.h"
+#include "ops/rotate.h"
+#include "ops/select.h"
+
+namespace kogia {
+namespace {
+
+// Chooses the tokens that all heads attend to, by a much cheaper score than theirs.
+class TokenIndexer {
+ public:
+  explicit TokenIndexer(const Parts& parts) : config_(parts.config().indexer) {
+    const Size width = parts.config().width;
+    query_ = parts.linear(Role::indexer_query, config_.heads * config_.head_width,
+                          parts.config().attention.query_rank);
+    head_weights_ = parts.linear(Role::indexer_head_weights, config_.heads, width);
+    key_ = parts.linear(Role::indexer_key, config_.head_width, width);
+    key_norm_ = parts.norm(Role::indexer_key_norm, config_.head_width, 1e-6F);
+    key_norm_.bias = parts.bias(Role::indexer_key_norm, config_.head_width);
+    keys_ = parts.entries(config_.head_width);
+  }
+
+  Indices operator()(Pass& pass, Tensor x, Tensor query_latent, const Turns& positions) const {
+    const auto [k, weights] = matmul(pass, x, key_, head_weights_);
+    const Tensor queries = matmul(pass, query_latent, query_).with_cols(config_.head_width);
+    const Tensor keys = rotate_first(pass, norm(pass, k, key_norm_), positions.half_split());
+    return select(pass, rotate_first(pass, queries, positions.half_split()), weights,
+                  pass.extend(keys_, keys), config_.top_k);
+  }
+
+ private:
+  const IndexerConfig& config_;
+  Linear query_, head_weights_, key_;
+  Norm key_norm_;
+  Stream keys_;
+};
+
+// The cache holds only [latent; RoPE key]. Each head's up-projections are absorbed, the keys' into
+// its query and the values' into its result, so all heads read the same entries.
+class LatentAttention final : public Sublayer {
+ public:
+  explicit LatentAttention(const Parts& parts)
+      : config_(parts.config().attention), rope_(parts.layer().rope) {
+    const Size width = parts.config().width;
+    const Size query_width = config_.heads * config_.head_width;
+    if (config_.query_rank > 0) {
+      query_ = parts.linear(Role::query_down, config_.query_rank, width, config_.input_bias);
+      query_norm_ = parts.norm(Role::query_norm, config_.query_rank, config_.inner_norm_epsilon);
+      query_up_ = parts.linear(Role::query_up, query_width, config_.query_rank);
+    } else {
+      query_ = parts.linear(Role::query, query_width, width);
+    }
+    const Size entry_width = config_.latent_rank + rope_.width();
+    const Size content = config_.head_width - rope_.width();
+    down_ = parts.linear(Role::key_value_down, entry_width, width, config_.input_bias);
+    latent_norm_ =
+        parts.norm(Role::key_value_norm, config_.latent_rank, config_.inner_norm_epsilon);
+    const Weight up = parts.matrix(
+        Role::key_value_up, config_.heads * (content + config_.value_width), config_.latent_rank);
+    key_up_ = {up, config_.heads, 0, content};
+    value_up_ = {up, config_.heads, content, config_.value_width};
+    output_ =
+        parts.linear(Role::output, width, config_.heads * config_.value_width, config_.output_bias);
+    entries_ = parts.entries(entry_width);
+    if (parts.layer().indexed) indexer_.emplace(parts);
+  }
+
+  Tensor operator()(Pass& pass, Tensor x) const override {
+    const Turns positions = turns(pass, rope_);
+    const auto [q, kv] = matmul(pass, x, query_, down_);
+    const Tensor latent = norm(pass, kv.first_cols(config_.latent_rank), latent_norm_);
+    const Tensor rope_key = rotate_last(pass, kv.last_cols(rope_.width()), positions);
+    Entries past{pass.extend(entries_, concat(pass, latent, rope_key))};
+
+    Tensor queries = q;
+    if (config_.query_rank > 0) {
+      const Tensor query_latent = norm(pass, q, query_norm_);
+      if (indexer_) past.chosen = (*indexer_)(pass, x, query_latent, positions);
+      queries = matmul(pass, query_latent, query_up_);
+    }
+    queries = rotate_last(pass, queries.with_cols(config_.head_width), positions);
+    const Tensor latents = attend(pass, absorb(pass, queries, key_up_), {past},
+                                  {.value_width = config_.latent_rank, .scale = config_.scale});
+    return matmul(pass, matmul_heads(pass, latents, value_up_).with_cols(output_.weight.cols),
+                  output_);
+  }
+
+ private:
+  const AttentionConfig& config_;
+  const Rope& rope_;
+  Linear query_, query_up_, down_, output_;
+  Norm query_norm_, latent_norm_;
+  HeadBlocks key_up_, value_up_;
+  Stream entries_;
+  std::optional<TokenIndexer> indexer_;
+};
+
+}  // namespace
+
+std::unique_ptr<Sublayer> make_latent_attention(const Parts& parts) {
+  return std::make_unique<LatentAttention>(parts);
+}
+
+}  // namespace kogia

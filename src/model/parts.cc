@@ -1,0 +1,44 @@
+#include "model/parts.h"
+
+namespace kogia {
+
+Weight Parts::find(const WeightId& id, Size rows, Size cols) const {
+  return inventory_.weights.emplace_back(Inventory::Item{id, source_.find(id, rows, cols)}).weight;
+}
+
+Tensor Parts::decode(const Weight& weight) const {
+  if (weight.data == nullptr) return {};
+  std::vector<float>& values = inventory_.decoded.emplace_back(weight.rows * weight.cols);
+  const Tensor result{values.data(), weight.rows, weight.cols, weight.cols};
+  for (Size row = 0; row < weight.rows; ++row) weight.decode(row, 0, weight.cols, result.row(row));
+  return result;
+}
+
+Weight Parts::matrix(Role role, Size rows, Size cols, Size expert) const {
+  return find({role, layer_, expert}, rows, cols);
+}
+
+Linear Parts::linear(Role role, Size rows, Size cols, bool bias) const {
+  return {matrix(role, rows, cols), bias ? this->bias(role, rows) : Tensor{}};
+}
+
+Tensor Parts::table(Role role, Size rows, Size cols) const {
+  return decode(matrix(role, rows, cols));
+}
+
+Tensor Parts::bias(Role role, Size size) const {
+  return decode(find({role, layer_, -1, true}, 0, size));
+}
+
+Stream Parts::declare(Stream stream) const {
+  stream.id = std::ssize(inventory_.streams);
+  return inventory_.streams.emplace_back(stream);
+}
+
+Stream Parts::entries(Size width, Size stride, Size keep) const {
+  return declare({width, stride, keep, precision_ == Precision::fast ? Format::f16 : Format::f32});
+}
+
+Stream Parts::pending(Size width, Size keep) const { return declare({width, 1, keep}); }
+
+}  // namespace kogia

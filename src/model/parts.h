@@ -1,0 +1,82 @@
+#pragma once
+
+#include <deque>
+#include <vector>
+
+#include "io/model_config.h"
+#include "io/weight_source.h"
+#include "ops/elementwise.h"
+#include "ops/matmul.h"
+
+namespace kogia {
+
+// All that a model's layers have asked for.
+struct Inventory {
+  struct Item {
+    WeightId id;
+    Weight weight;
+  };
+
+  std::vector<Item> weights;
+  std::vector<Stream> streams;
+  std::deque<std::vector<float>> decoded;  // the vectors and small tables
+};
+
+// Hands one layer its weights and cache streams, and lists them in the inventory.
+class Parts {
+ public:
+  Parts(const ModelConfig& config, WeightSource& source, Precision precision, Inventory& inventory)
+      : config_(config), source_(source), precision_(precision), inventory_(inventory) {}
+
+  [[nodiscard]] Parts of_layer(Size layer) const {
+    Parts parts = *this;
+    parts.layer_ = layer;
+    return parts;
+  }
+
+  [[nodiscard]] const ModelConfig& config() const { return config_; }
+  [[nodiscard]] const LayerConfig& layer() const { return config_.layers[layer_]; }
+
+  [[nodiscard]] Weight matrix(Role role, Size rows, Size cols, Size expert = -1) const;
+  [[nodiscard]] Linear linear(Role role, Size rows, Size cols, bool bias = false) const;
+  [[nodiscard]] Tensor table(Role role, Size rows, Size cols) const;
+  [[nodiscard]] Tensor vector(Role role, Size size) const { return table(role, 0, size); }
+  [[nodiscard]] Tensor bias(Role role, Size size) const;
+  [[nodiscard]] Norm norm(Role role, Size width, float epsilon) const {
+    return {vector(role, width), epsilon};
+  }
+
+  // Entries for attention, rounded as the precision allows.
+  [[nodiscard]] Stream entries(Size width, Size stride = 1, Size keep = 0) const;
+  // The last `keep` tokens' rows, never rounded.
+  [[nodiscard]] Stream pending(Size width, Size keep) const;
+
+ private:
+  [[nodiscard]] Weight find(const WeightId& id, Size rows, Size cols) const;
+  [[nodiscard]] Tensor decode(const Weight& weight) const;
+  [[nodiscard]] Stream declare(Stream stream) const;
+
+  const ModelConfig& config_;
+  WeightSource& source_;
+  Precision precision_;
+  Inventory& inventory_;
+  Size layer_ = -1;
+};
+
+// Attention or a feed-forward network: [tokens, width] → [tokens, width].
+class Sublayer {
+ public:
+  Sublayer() = default;
+  Sublayer(const Sublayer&) = delete;
+  Sublayer& operator=(const Sublayer&) = delete;
+  virtual ~Sublayer() = default;
+
+  virtual Tensor operator()(Pass& pass, Tensor x) const = 0;
+};
+
+std::unique_ptr<Sublayer> make_grouped_attention(const Parts& parts);
+std::unique_ptr<Sublayer> make_latent_attention(const Parts& parts);
+std::unique_ptr<Sublayer> make_compressed_attention(const Parts& parts);
+std::unique_ptr<Sublayer> make_feed_forward(const Parts& parts);
+
+}  // namespace kogia

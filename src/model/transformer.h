@@ -1,0 +1,61 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "model/parts.h"
+#include "ops/hyper.h"
+
+namespace kogia {
+
+// The one model definition. Between layers a token is its residual streams, side by side.
+class Transformer {
+ public:
+  Transformer(ModelConfig config, WeightSource& source, Precision precision);
+  Transformer(const Transformer&) = delete;
+  Transformer& operator=(const Transformer&) = delete;
+  ~Transformer() = default;
+
+  [[nodiscard]] const ModelConfig& config() const { return config_; }
+  [[nodiscard]] const Inventory& inventory() const { return inventory_; }
+  // Whether a token reads only its own row of this weight.
+  [[nodiscard]] bool looks_up(const WeightId& id) const {
+    return id.role == Role::router_table || (id.role == Role::embedding && !config_.tied_head);
+  }
+  // Whether this stands for one token's share of the weights: all but the experts past its number.
+  [[nodiscard]] bool is_active(const WeightId& id) const {
+    return id.expert < config_.router.chosen;
+  }
+
+  Tensor embed(Pass& pass) const;
+  // Layers [first, end). The streams are overwritten.
+  Tensor forward(Pass& pass, Tensor streams, Size first, Size end) const;
+  // Both take any rows: only those whose logits are wanted need come here.
+  Tensor final_state(Pass& pass, Tensor streams) const;
+  Tensor logits(Pass& pass, Tensor streams) const;
+
+ private:
+  // A sublayer with its norm and its connection to the streams.
+  struct Residual {
+    std::unique_ptr<Sublayer> sublayer;
+    Norm input_norm;
+    std::optional<Mixer> mixer;
+
+    Tensor operator()(Pass& pass, Tensor streams) const;
+  };
+
+  struct Layer {
+    Residual attention;
+    Residual feed_forward;
+  };
+
+  ModelConfig config_;
+  Inventory inventory_;
+  Weight embedding_;
+  std::vector<Layer> layers_;
+  std::optional<Mixer> head_mixer_;
+  Norm final_norm_;
+  Linear head_;
+};
+
+}  // namespace kogia

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "ops/pass.h"
+
+namespace kogia {
+
+// One entry for each block of position_bias.rows tokens that the batch completes: Σ softmax(gate +
+// position bias) · value, with a softmax over the tokens for each channel.
+//
+// If `overlapped`, rows are twice as wide as an entry, which pools the first halves of the block
+// before with the second halves of its own.
+Tensor compress(Pass& pass, const Rows& values, const Rows& gates, Tensor position_bias,
+                bool overlapped);
+
+}  // namespace kogia

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "ops/route.h"
+
+namespace kogia {
+
+struct Expert {
+  Weight gate;
+  Weight up;
+  Weight down;
+};
+
+// Σ weight · down(swiglu(gate x, up x)) over each token's routes, added in the order of their ids.
+Tensor run_experts(Pass& pass, Tensor x, const Routes& routes, std::span<const Expert> experts,
+                   float limit);
+
+}  // namespace kogia

@@ -1,0 +1,139 @@
+#include "ops/matmul.h"
+
+#include <algorithm>
+
+#include "ops/elementwise.h"
+
+namespace kogia {
+namespace {
+
+struct Plan {
+  Packed input;
+  Size packs_end = 0;   // rows to pack, counted from the first product
+  Size pieces_end = 0;  // pieces to multiply, likewise
+  Size piece_rows = 0;
+};
+
+// Calls work(product, begin, end) for each product's share of a run that counts through them all.
+template <class Work>
+void for_shares(std::span<const Plan> plans, Size Plan::*ends, Size begin, Size end,
+                const Work& work) {
+  for (Size i = std::ranges::upper_bound(plans, begin, {}, ends) - plans.begin(); begin < end;
+       ++i) {
+    const Size start = i == 0 ? 0 : plans[i - 1].*ends;
+    const Size stop = std::min(end, plans[i].*ends);
+    work(i, begin - start, stop - start);
+    begin = stop;
+  }
+}
+
+}  // namespace
+
+void multiply(Pass& pass, std::span<const Product> products) {
+  const auto scope = pass.scope();
+  const Kernels& kernels = pass.kernels();
+  const auto plans = pass.arena().array<Plan>(std::ssize(products));
+  Plan last;
+  Size packed_values = 0;
+  Size cost = 0;
+  for (Size i = 0; i < std::ssize(products); ++i) {
+    const Product& product = products[i];
+    const Weight& weight = *product.weight;
+    const bool in_int8 = pass.precision() == Precision::fast && weight.format == Format::fp4;
+    const Packing packing = in_int8 ? Packing::int8 : Packing::floats;
+    if (i == 0 || packing != last.input.packing || product.picks != products[i - 1].picks ||
+        product.input.data != products[i - 1].input.data) {
+      last.input = kernels.plan_packing(packing, product.out.rows, weight.cols);
+      last.input.data = pass.arena().bytes(last.input.bytes);
+      last.packs_end += product.out.rows;
+      packed_values += product.out.rows * weight.cols;
+    }
+    // A cache line of each output row, unless that leaves a matrix too few pieces to share.
+    last.piece_rows = product.out.cols >= 256 ? 16 : 4;
+    last.pieces_end += divide_up(product.out.cols, last.piece_rows);
+    cost += product.out.rows * product.out.cols * weight.cols;
+    plans[i] = last;
+  }
+  pass.for_runs(last.packs_end, packed_values, [&](Size begin, Size end, Arena& /*scratch*/) {
+    for_shares(plans, &Plan::packs_end, begin, end, [&](Size i, Size first, Size stop) {
+      const Product& product = products[i];
+      for (Size row = first; row < stop; ++row) {
+        kernels.pack(product.input.row(product.picks != nullptr ? product.picks[row] : row), row,
+                     plans[i].input);
+      }
+    });
+  });
+  pass.for_runs(last.pieces_end, cost, [&](Size begin, Size end, Arena& scratch) {
+    for_shares(plans, &Plan::pieces_end, begin, end, [&](Size i, Size first, Size stop) {
+      const Product& product = products[i];
+      const Size row = first * plans[i].piece_rows;
+      const Size row_end = std::min(product.out.cols, stop * plans[i].piece_rows);
+      kernels.multiply({product.weight, product.first_row + row, &plans[i].input,
+                        product.out.first_cols(row_end).last_cols(row_end - row)},
+                       scratch);
+    });
+  });
+}
+
+void matmul(Pass& pass, Tensor x, std::span<const Linear* const> layers, std::span<Tensor> outs) {
+  const auto products = pass.arena().array<Product>(std::ssize(layers));
+  for (std::size_t i = 0; i < layers.size(); ++i) {
+    outs[i] = pass.tensor(x.rows, layers[i]->weight.rows);
+    products[i] = {&layers[i]->weight, 0, x, outs[i]};
+  }
+  multiply(pass, products);
+  for (std::size_t i = 0; i < layers.size(); ++i) {
+    const Tensor& bias = layers[i]->bias;
+    if (!bias.empty()) add(pass, outs[i], {bias.data, x.rows, bias.cols, 0});
+  }
+}
+
+Tensor matmul_heads(Pass& pass, Tensor x, const HeadBlocks& blocks) {
+  const Tensor out = pass.tensor(x.rows, blocks.rows);
+  const auto products = pass.arena().array<Product>(blocks.heads);
+  for (Size head = 0; head < blocks.heads; ++head) {
+    products[head] = {&blocks.weight, blocks.first_row(head), x.every(blocks.heads, head),
+                      out.every(blocks.heads, head)};
+  }
+  multiply(pass, products);
+  return out;
+}
+
+Tensor absorb(Pass& pass, Tensor queries, const HeadBlocks& key_up) {
+  constexpr Size slab_rows = 8;  // of decoded weights, for a few tokens: stays in the first cache
+  constexpr Size most_tokens = 96;
+  const Size latent = key_up.weight.cols;
+  const Size rope = queries.cols - key_up.rows;
+  const Size tokens = queries.rows / key_up.heads;
+  const Size token_blocks = divide_up(tokens, most_tokens);
+  const Tensor out = pass.tensor(queries.rows, latent + rope);
+  const Size cost = queries.rows * key_up.rows * latent;
+  pass.for_runs(key_up.heads * token_blocks, cost, [&](Size begin, Size end, Arena& scratch) {
+    const Size padded = round_up(latent, padding);
+    const Tensor slab = scratch.zeros(tokens > 4 ? key_up.rows : slab_rows, padded + padding);
+    const Tensor sums = scratch.matrix(std::min(tokens, most_tokens), padded + padding);
+    for (Size piece = begin; piece < end; ++piece) {
+      const Size head = piece / token_blocks;
+      const Size first = piece % token_blocks * most_tokens;
+      const Size count = std::min(most_tokens, tokens - first);
+      const Tensor from = queries.every(key_up.heads, head).row_range(first, count);
+      std::fill_n(sums.data, count * sums.stride, 0.0F);
+      for (Size row = 0; row < key_up.rows; row += slab.rows) {
+        const Size rows = std::min(slab.rows, key_up.rows - row);
+        for (Size r = 0; r < rows; ++r) {
+          pass.kernels().decode(key_up.weight, key_up.first_row(head) + row + r, 0, latent,
+                                slab.row(r));
+        }
+        pass.kernels().add_product(from.first_cols(row + rows).last_cols(rows),
+                                   slab.row_range(0, rows).first_cols(padded), sums);
+      }
+      for (Size t = 0; t < count; ++t) {
+        float* const to = out.every(key_up.heads, head).row(first + t);
+        std::copy_n(from.row(t) + key_up.rows, rope, std::copy_n(sums.row(t), latent, to));
+      }
+    }
+  });
+  return out;
+}
+
+}  // namespace kogia

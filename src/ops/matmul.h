@@ -1,0 +1,56 @@
+#pragma once
+
+#include <array>
+
+#include "ops/pass.h"
+
+namespace kogia {
+
+struct Linear {
+  Weight weight;
+  Tensor bias{};  // [1, out] or empty
+};
+
+// out = input · (rows [first_row, first_row + out.cols) of weight)ᵀ.
+struct Product {
+  const Weight* weight = nullptr;
+  Size first_row = 0;
+  Tensor input;
+  Tensor out;
+  const std::int32_t* picks = nullptr;  // if set, out's row i comes from input's row picks[i]
+};
+
+// Runs all the products as one job. Neighbours with the same input pack it once.
+void multiply(Pass& pass, std::span<const Product> products);
+
+void matmul(Pass& pass, Tensor x, std::span<const Linear* const> layers, std::span<Tensor> outs);
+
+// x · Wᵀ + bias, [tokens, in] → [tokens, out]. Several layers give several results.
+template <class... Others>
+auto matmul(Pass& pass, Tensor x, const Linear& layer, const Others&... others) {
+  std::array<Tensor, 1 + sizeof...(others)> outs;
+  matmul(pass, x, std::array{&layer, &others...}, outs);
+  if constexpr (sizeof...(others) == 0) {
+    return outs[0];
+  } else {
+    return outs;
+  }
+}
+
+// A matrix with a block of rows for each head or group of heads.
+struct HeadBlocks {
+  Weight weight;
+  Size heads = 0;
+  Size first = 0;  // the rows in use, within each head's block
+  Size rows = 0;
+
+  [[nodiscard]] Size first_row(Size head) const { return head * (weight.rows / heads) + first; }
+};
+
+// Each head times its own block: [tokens × heads, in] → [tokens × heads, blocks.rows].
+Tensor matmul_heads(Pass& pass, Tensor x, const HeadBlocks& blocks);
+
+// MLA's absorbed queries: each head's [qn; qr] becomes [Uᵀ·qn; qr], U being its block.
+Tensor absorb(Pass& pass, Tensor queries, const HeadBlocks& key_up);
+
+}  // namespace kogia

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "io/model_config.h"
+#include "ops/pass.h"
+
+namespace kogia {
+
+// RoPE's turn for each row of a batch.
+struct Turns {
+  Tensor cos;  // [rows, pairs]
+  Tensor sin;
+  bool interleaved = false;
+  float direction = 1;
+
+  [[nodiscard]] Size width() const { return 2 * cos.cols; }
+  [[nodiscard]] Turns backwards() const { return {cos, sin, interleaved, -direction}; }
+  [[nodiscard]] Turns half_split() const { return {cos, sin, false, direction}; }
+};
+
+// For the batch's tokens, or for the first token of each block of `stride` that it completes.
+Turns turns(Pass& pass, const Rope& rope, Size stride = 1);
+
+// Turn the first or last dimensions of x [rows × heads, width], in place.
+Tensor rotate_first(Pass& pass, Tensor x, const Turns& turns);
+Tensor rotate_last(Pass& pass, Tensor x, const Turns& turns);
+
+}  // namespace kogia

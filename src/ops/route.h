@@ -1,0 +1,19 @@
+#pragma once
+
+#include "io/model_config.h"
+#include "ops/pass.h"
+
+namespace kogia {
+
+struct Routes {
+  Indices experts;  // [tokens, chosen], in rising order
+  Tensor weights;   // [tokens, chosen]
+};
+
+// Each token's best experts by score + bias. Ties go to the lower id. `bias` may be empty.
+Routes route(Pass& pass, Tensor logits, const RouterConfig& config, Tensor bias);
+
+// The experts in `table`'s row for each token id, still weighted by their scores.
+Routes route_by_id(Pass& pass, Tensor logits, const RouterConfig& config, const Weight& table);
+
+}  // namespace kogia

@@ -1,0 +1,3 @@
+add_executable(write_random_checkpoint EXCLUDE_FROM_ALL write_random_checkpoint.cc)
+kogia_settings(write_random_checkpoint)
+target_link_libraries(write_random_checkpoint PRIVATE kogia_model)

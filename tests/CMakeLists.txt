@@ -19,8 +19,9 @@ function(kogia_test layer)
                        PROPERTIES ENVIRONMENT RC_PARAMS=seed=1 LABELS ${layer})
 endfunction()
 
-foreach(layer base tensor kernels cache io hub text ops model engine cli)
-  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${layer}/CMakeLists.txt)
-    add_subdirectory(${layer})
-  endif()
+# Found, not listed, so that no folder of tests can be forgotten.
+file(GLOB lists CONFIGURE_DEPENDS */CMakeLists.txt)
+foreach(list IN LISTS lists)
+  cmake_path(GET list PARENT_PATH folder)
+  add_subdirectory(${folder})
 endforeach()

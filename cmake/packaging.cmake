@@ -1,0 +1,27 @@
+include(GNUInstallDirs)
+include(CMakePackageConfigHelpers)
+
+install(TARGETS kogia_cli)
+install(TARGETS kogia_library EXPORT kogia INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(DIRECTORY include/kogia TYPE INCLUDE)
+install(FILES LICENSE TYPE DOC)
+
+set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/kogia)
+install(EXPORT kogia NAMESPACE kogia:: FILE kogiaConfig.cmake DESTINATION ${package_folder})
+write_basic_package_version_file(kogiaConfigVersion.cmake COMPATIBILITY SameMinorVersion)
+install(FILES ${PROJECT_BINARY_DIR}/kogiaConfigVersion.cmake DESTINATION ${package_folder})
+
+set(CPACK_GENERATOR TGZ)
+if(EXISTS /etc/debian_version)
+  list(APPEND CPACK_GENERATOR DEB)
+endif()
+set(CPACK_SYSTEM_NAME ${CMAKE_SYSTEM_NAME}-${CMAKE_SYSTEM_PROCESSOR})
+set(CPACK_STRIP_FILES ON)
+set(CPACK_PACKAGE_CONTACT "The kogia contributors")
+set(CPACK_PACKAGE_DESCRIPTION "The kogia command, and the C++ library with its headers.")
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SECTION science)
+set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_PACKAGE_DEPENDS ca-certificates) # for the hub; no library's symbols reveal it
+include(CPack)

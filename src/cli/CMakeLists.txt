@@ -1,0 +1,20 @@
+# Streams, signals and progress, apart from the commands so that tests can link them.
+set(headers ${PROJECT_BINARY_DIR}/layers/cli)
+file(MAKE_DIRECTORY ${headers})
+file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${headers}/cli SYMBOLIC)
+add_library(kogia_console STATIC progress_line.cc signals.cc table.cc terminal.cc text.cc)
+kogia_settings(kogia_console)
+target_include_directories(kogia_console PUBLIC ${headers})
+# The engine's code without its headers: commands see only include/kogia and base.
+target_link_libraries(kogia_console PUBLIC kogia_base fmt::fmt
+                      PRIVATE PkgConfig::utf8proc INTERFACE $<LINK_ONLY:kogia_engine>)
+
+add_executable(kogia_cli arguments.cc bench.cc embed.cc generate.cc input.cc inspect.cc job.cc
+                         json_text.cc main.cc pull.cc score.cc tokenize.cc)
+kogia_settings(kogia_cli)
+set_target_properties(kogia_cli PROPERTIES OUTPUT_NAME kogia
+                      RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+target_compile_definitions(kogia_cli PRIVATE KOGIA_VERSION="${PROJECT_VERSION}")
+target_link_libraries(kogia_cli PRIVATE kogia_console CLI11::CLI11 nlohmann_json::nlohmann_json)
+# It runs once, and optimising CLI11 would take longer than compiling all the rest.
+set_source_files_properties(arguments.cc PROPERTIES COMPILE_OPTIONS -O0)

@@ -1,0 +1,234 @@
+// Every command and flag. CLI11 is slow to compile, so no other file includes it.
+
+#include "cli/arguments.h"
+
+#include <fmt/core.h>
+
+#include <CLI/CLI.hpp>
+#include <charconv>
+#include <cstdlib>
+#include <limits>
+#include <memory>
+
+#include "cli/commands.h"
+#include "cli/terminal.h"
+#include "cli/text.h"
+
+namespace kogia::cli {
+namespace {
+
+// The numbers that a flag accepts.
+template <class Number>
+struct Range {
+  Number least;
+  Number most;
+};
+
+constexpr Size most_tokens = 1'000'000'000;
+
+// CLI11's own conversions take "010" for 8, wrap "-1" into an unsigned, and let NaN into a range.
+template <class Number>
+Number parse_number(std::string_view flag, const std::string& text, Range<Number> range) {
+  const char* const end = text.data() + text.size();
+  Number value{};
+  bool is_number = false;
+  if constexpr (std::is_integral_v<Number>) {
+    const auto [stop, error] = std::from_chars(text.data(), end, value);
+    is_number = stop == end && error == std::errc();
+  } else {
+    char* stop = nullptr;
+    value = std::strtod(text.c_str(), &stop);
+    is_number = stop == end && !text.empty();
+  }
+  if (is_number && value >= range.least && value <= range.most) return value;
+  throw UsageError(fmt::format("{} takes a {}number from {} to {}, not {}", flag,
+                               std::is_integral_v<Number> ? "whole " : "", range.least, range.most,
+                               quote(text)));
+}
+
+// A flag with a value. `take` gets the value as it was typed.
+CLI::Option* add_value(CLI::App& command, const std::string& names, const std::string& value_name,
+                       const std::string& help,
+                       const std::function<void(const std::string&)>& take) {
+  const CLI::callback_t take_each = [take](const CLI::results_t& values) {
+    for (const std::string& value : values) take(value);
+    return true;
+  };
+  return command.add_option(names, take_each, help)->type_name(value_name);
+}
+
+template <class Number, class Target>
+void add_number(CLI::App& command, const std::string& names, Target& target, Range<Number> range,
+                const std::string& help) {
+  const std::string flag = names.substr(0, names.find(','));
+  CLI::Option* option = add_value(command, names, std::is_integral_v<Number> ? "N" : "X", help,
+                                  [&target, flag, range](const std::string& text) {
+                                    target = parse_number(flag, text, range);
+                                  });
+  if constexpr (std::is_arithmetic_v<Target>) option->default_str(std::to_string(target));
+}
+
+void add_model(CLI::App& command, ModelArguments& arguments,
+               const std::string& help = "A checkpoint folder or a hub name, owner/name[@revision]",
+               const std::string& name = "MODEL") {
+  add_value(command, name, "", help, [&](const std::string& text) {
+    arguments.model = text;
+  })->required();
+  command.add_flag("--json", arguments.json, "Print one JSON object");
+}
+
+void add_input(CLI::App& command, InputArguments& input) {
+  const auto add = [&](const char* names, const char* value_name, const char* help,
+                       std::optional<std::string>& target) {
+    return add_value(command, names, value_name, help,
+                     [&target](const std::string& text) { target = text; })
+        ->group("Input (standard input if none is given)");
+  };
+  CLI::Option* prompt = add("-p,--prompt", "TEXT", "The text itself", input.prompt);
+  CLI::Option* file = add("-f,--file", "FILE", "A UTF-8 text file", input.text_file);
+  CLI::Option* ids = add("--tokens", "IDS.json", "A JSON array of token ids", input.ids_file);
+  prompt->excludes(file)->excludes(ids);
+  file->excludes(ids);
+}
+
+void add_engine(CLI::App& command, ModelOptions& engine) {
+  add_number<int>(command, "--threads", engine.threads, {0, 1024}, "0 uses every physical core");
+  add_value(command, "--precision", "fast|exact",
+            "fast by default; exact computes in float32, for checking",
+            [&](const std::string& text) {
+              if (text != "fast" && text != "exact") {
+                throw UsageError("--precision takes fast or exact, not " + quote(text));
+              }
+              engine.precision = text == "fast" ? Precision::fast : Precision::exact;
+            });
+  add_number<Size>(command, "--chunk", engine.chunk, {1, most_tokens}, "Tokens per forward call");
+  add_value(command, "--device", "cpu", "Where the model runs", [&](const std::string& text) {
+    if (text != "cpu") throw UsageError("--device takes cpu, not " + quote(text));
+    engine.device = text;
+  });
+}
+
+void declare_run(CLI::App& command, RunArguments& arguments) {
+  add_model(command, arguments);
+  add_input(command, arguments.input);
+  add_engine(command, arguments.engine);
+}
+
+void declare_generate(CLI::App& command, GenerateArguments& arguments) {
+  add_number<Size>(command, "-n,--max-tokens", arguments.max_tokens, {0, most_tokens},
+                   "Most new tokens (256 unless the checkpoint says)");
+  add_number<double>(command, "--temperature", arguments.temperature, {0, 1e6},
+                     "0 takes the likeliest token");
+  add_number<Size>(command, "--top-k", arguments.top_k, {0, most_tokens},
+                   "Draw from the N likeliest tokens; 0 for all");
+  add_number<double>(command, "--top-p", arguments.top_p, {0, 1},
+                     "Draw from the fewest tokens that hold this much probability");
+  add_number<double>(command, "--min-p", arguments.min_p, {0, 1},
+                     "Drop tokens less likely than this share of the likeliest");
+  add_number<double>(command, "--repetition-penalty", arguments.repetition_penalty, {0.001, 1000},
+                     "Above 1, lowers the tokens seen so far");
+  add_number<std::uint64_t>(command, "--seed", arguments.seed,
+                            {0, std::numeric_limits<std::uint64_t>::max()},
+                            "Makes sampling repeatable");
+  add_value(command, "--stop", "TEXT", "End before this text; may be repeated",
+            [&](const std::string& text) {
+              if (text.empty() || first_invalid_byte(text)) {
+                throw UsageError("--stop takes some UTF-8 text, not " + quote(text));
+              }
+              arguments.stop_strings.push_back(text);
+            })
+      ->take_all();
+  command.add_flag("--ignore-eos", arguments.ignore_eos, "Go on past end-of-text tokens");
+  declare_run(command, arguments);
+  command.footer("Sampling flags that are not given come from generation_config.json.");
+}
+
+void declare_tokenize(CLI::App& command, TokenizeArguments& arguments) {
+  add_model(command, arguments, "A checkpoint folder, a hub name or a tokenizer.json");
+  add_input(command, arguments.input);
+}
+
+void declare_embed(CLI::App& command, EmbedArguments& arguments) {
+  add_number<Size>(command, "--layer", arguments.layer, {0, 1'000'000},
+                   "Vectors after this many layers; 0 is the embedding table");
+  declare_run(command, arguments);
+}
+
+void declare_inspect(CLI::App& command, ModelArguments& arguments) {
+  add_model(command, arguments, "A checkpoint folder, a hub name or a config.json");
+}
+
+void declare_bench(CLI::App& command, BenchArguments& arguments) {
+  BenchmarkOptions& work = arguments.work;
+  add_number<Size>(command, "--depth", work.depth, {0, most_tokens}, "Tokens already in the cache");
+  add_number<Size>(command, "--prefill", work.prefill, {0, most_tokens}, "Tokens read at once");
+  add_number<Size>(command, "--decode", work.decode, {0, most_tokens}, "Tokens read one by one");
+  add_number<int>(command, "--repeats", work.repeats, {1, 1000}, "Runs to take the median of");
+  add_model(command, arguments,
+            "A checkpoint folder, a hub name, or a config.json for random weights");
+  add_engine(command, arguments.engine);
+}
+
+void declare_pull(CLI::App& command, ModelArguments& arguments) {
+  add_model(command, arguments, "A hub name, owner/name[@revision]", "NAME");
+}
+
+class CommandLine {
+ public:
+  CommandLine() : app_("Runs DeepSeek's architectures, from MHA to V4.", "kogia") {
+    app_.set_version_flag("--version", "kogia " KOGIA_VERSION);
+    app_.require_subcommand(0, 1);
+  }
+
+  template <class Arguments>
+  void add(const std::string& name, const std::string& help, void (*declare)(CLI::App&, Arguments&),
+           void (*run)(const Arguments&)) {
+    const auto arguments = std::make_shared<Arguments>();
+    CLI::App* command = app_.add_subcommand(name, help)->group("Commands");
+    declare(*command, *arguments);
+    command->callback([this, run, arguments] { work_ = [run, arguments] { run(*arguments); }; });
+  }
+
+  std::function<void()> parse(int argc, const char* const* argv) {
+    try {
+      app_.parse(argc, argv);
+    } catch (const CLI::CallForHelp&) {
+      return [help = app_.help()] { print(help); };
+    } catch (const CLI::CallForVersion& version) {
+      return [line = std::string(version.what()) + '\n'] { print(line); };
+    } catch (const CLI::ExtrasError&) {
+      // CLI11's own message lists every later word too, and backwards.
+      throw UsageError(fmt::format("{} was not expected; see `{} --help`",
+                                   quote(app_.remaining(true).at(0)), chosen_command()));
+    } catch (const CLI::ParseError& error) {
+      throw UsageError(fmt::format("{}; see `{} --help`", error.what(), chosen_command()));
+    }
+    if (!work_) throw UsageError("no command was given; see `kogia --help`");
+    return work_;
+  }
+
+ private:
+  [[nodiscard]] std::string chosen_command() const {
+    const std::vector<CLI::App*> chosen = app_.get_subcommands();
+    return chosen.empty() ? "kogia" : "kogia " + chosen.front()->get_name();
+  }
+
+  CLI::App app_;
+  std::function<void()> work_;
+};
+
+}  // namespace
+
+std::function<void()> parse_arguments(int argc, const char* const* argv) {
+  CommandLine line;
+  line.add("generate", "Continue a text", declare_generate, run_generate);
+  line.add("score", "Measure how likely a text is", declare_run, run_score);
+  line.add("tokenize", "Split a text into tokens", declare_tokenize, run_tokenize);
+  line.add("embed", "Compare the vectors of a text's tokens", declare_embed, run_embed);
+  line.add("inspect", "Describe a model's layers and size", declare_inspect, run_inspect);
+  line.add("bench", "Measure speed against memory bandwidth", declare_bench, run_bench);
+  line.add("pull", "Download a model from the Hugging Face hub", declare_pull, run_pull);
+  return line.parse(argc, argv);
+}
+
+}  // namespace kogia::cli

@@ -1,0 +1,67 @@
+#pragma once
+
+// What each command is given, and its entry point. A command prints its result or throws.
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/integers.h"
+#include "kogia/benchmark.h"
+#include "kogia/model.h"
+
+namespace kogia::cli {
+
+// At most one is set. None stands for standard input.
+struct InputArguments {
+  std::optional<std::string> prompt;
+  std::optional<std::string> text_file;
+  std::optional<std::string> ids_file;
+};
+
+struct ModelArguments {
+  std::string model;  // a path or a hub name
+  bool json = false;
+};
+
+// For the commands that run a model on an input.
+struct RunArguments : ModelArguments {
+  InputArguments input;
+  ModelOptions engine;
+};
+
+// What is not set comes from the checkpoint.
+struct GenerateArguments : RunArguments {
+  std::optional<Size> max_tokens;
+  std::optional<double> temperature;
+  std::optional<Size> top_k;
+  std::optional<double> top_p;
+  std::optional<double> min_p;
+  std::optional<double> repetition_penalty;
+  std::optional<std::uint64_t> seed;
+  std::vector<std::string> stop_strings;
+  bool ignore_eos = false;
+};
+
+struct TokenizeArguments : ModelArguments {
+  InputArguments input;
+};
+
+struct EmbedArguments : RunArguments {
+  Size layer = 0;
+};
+
+struct BenchArguments : ModelArguments {
+  ModelOptions engine;
+  BenchmarkOptions work;
+};
+
+void run_generate(const GenerateArguments& arguments);
+void run_score(const RunArguments& arguments);
+void run_tokenize(const TokenizeArguments& arguments);
+void run_embed(const EmbedArguments& arguments);
+void run_inspect(const ModelArguments& arguments);
+void run_bench(const BenchArguments& arguments);
+void run_pull(const ModelArguments& arguments);
+
+}  // namespace kogia::cli

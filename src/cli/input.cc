@@ -1,0 +1,74 @@
+#include "cli/input.h"
+
+#include <algorithm>
+
+#include "base/fail.h"
+#include "base/files.h"
+#include "cli/json_text.h"
+#include "cli/terminal.h"
+#include "cli/text.h"
+
+namespace kogia::cli {
+namespace {
+
+constexpr Size largest_input = 100'000'000;  // some 15 million ids, or 25 million tokens of English
+
+Size line_at(std::string_view bytes, Size offset) {
+  return 1 + std::ranges::count(bytes.substr(0, offset), '\n');
+}
+
+void check_utf8(std::string_view bytes, std::string_view origin) {
+  if (bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff")) {
+    fail("{} is UTF-16 or UTF-32, not UTF-8: save it as UTF-8", origin);
+  }
+  if (const auto offset = first_invalid_byte(bytes)) {
+    fail("{} is not valid UTF-8 (line {}, byte {} is {}): convert it to UTF-8", origin,
+         line_at(bytes, *offset), *offset, printable(bytes.substr(*offset, 1)));
+  }
+}
+
+std::string read_text_file(const std::string& path) {
+  const std::string file = read_file(path, largest_input);
+  check_utf8(file, path);
+  // UTF-16 with no mark is often valid UTF-8, with a NUL beside every letter.
+  if (file.find('\0') != std::string::npos) {
+    fail("{} holds NUL bytes, so it is UTF-16 or not text: save it as UTF-8", path);
+  }
+
+  constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
+  std::string_view bytes = file;
+  if (bytes.starts_with(byte_order_mark)) bytes.remove_prefix(byte_order_mark.size());
+  std::string text;
+  text.reserve(bytes.size());
+  char previous = 0;
+  for (const char byte : bytes) {
+    if (byte != '\n' || previous != '\r') text += byte == '\r' ? '\n' : byte;
+    previous = byte;
+  }
+  return text;
+}
+
+}  // namespace
+
+Input read_input(const InputArguments& arguments) {
+  if (const auto& path = arguments.ids_file) {
+    return {*path, std::nullopt, parse_ids(read_text_file(*path), *path)};
+  }
+  if (const auto& path = arguments.text_file) return {*path, read_text_file(*path), {}};
+
+  const char* const origin = arguments.prompt ? "the prompt" : "standard input";
+  std::string text = arguments.prompt ? *arguments.prompt : read_standard_input(largest_input);
+  check_utf8(text, origin);
+  return {origin, std::move(text), {}};
+}
+
+void check_ids(const Input& input, Size vocabulary) {
+  const auto outside =
+      std::ranges::find_if(input.ids, [&](TokenId id) { return id >= vocabulary; });
+  if (outside == input.ids.end()) return;
+  fail("{} has the token id {} at position {}, out of range for a vocabulary of {} (0 to {}){}",
+       input.origin, *outside, outside - input.ids.begin(), vocabulary, vocabulary - 1,
+       input.text ? ": the tokenizer does not belong to this model" : "");
+}
+
+}  // namespace kogia::cli

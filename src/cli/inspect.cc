@@ -1,0 +1,123 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/files.h"
+#include "cli/commands.h"
+#include "cli/job.h"
+#include "cli/json_text.h"
+#include "cli/table.h"
+#include "cli/terminal.h"
+#include "cli/text.h"
+
+namespace kogia::cli {
+namespace {
+
+std::string readable_count(Size count) {
+  const auto value = static_cast<double>(count);
+  if (count >= 999'950'000) return fmt::format("{:.1f} billion", value / 1e9);
+  if (count >= 1'000'000) return fmt::format("{:.1f} million", value / 1e6);
+  return grouped(count);
+}
+
+// "0-2, 5", or for layers that take turns "3, 5, ..., 41". `numbers` rise.
+std::string readable_list(std::span<const Size> numbers) {
+  std::string text;
+  while (!numbers.empty()) {
+    const Size step = numbers.size() > 1 ? numbers[1] - numbers[0] : 0;
+    std::size_t run = 1;
+    while (run < numbers.size() && numbers[run] - numbers[run - 1] == step) ++run;
+    if (!text.empty()) text += ", ";
+    if (step == 1) {
+      text += fmt::format("{}-{}", numbers[0], numbers[run - 1]);
+    } else if (run >= 4) {
+      text += fmt::format("{}, {}, ..., {}", numbers[0], numbers[1], numbers[run - 1]);
+    } else {
+      text += std::to_string(numbers[0]);
+      run = 1;
+    }
+    numbers = numbers.subspan(run);
+  }
+  return text;
+}
+
+std::string overview(const ModelSummary& summary) {
+  Table rows = {{"family", summary.family},
+                {"parameters", readable_count(summary.parameters)},
+                {"active per token", readable_count(summary.active_parameters)},
+                {"layers", grouped(std::ssize(summary.layers))},
+                {"width", grouped(summary.width)},
+                {"vocabulary", grouped(summary.vocabulary)},
+                {"context", grouped(summary.context) + " tokens"}};
+  if (summary.residual_streams > 1) {
+    rows.push_back({"residual streams", grouped(summary.residual_streams)});
+  }
+  return lay_out(rows, "<<");
+}
+
+std::string layer_kinds(const std::vector<ModelSummary::Layer>& layers) {
+  std::vector<std::vector<Size>> groups;
+  for (Size i = 0; i < std::ssize(layers); ++i) {
+    const auto alike = std::ranges::find_if(groups, [&](const std::vector<Size>& group) {
+      const ModelSummary::Layer& first = layers[group[0]];
+      return first.attention == layers[i].attention && first.feed_forward == layers[i].feed_forward;
+    });
+    (alike != groups.end() ? *alike : groups.emplace_back()).push_back(i);
+  }
+  Table rows = {{"layers", "attention", "feed-forward"}};
+  for (const std::vector<Size>& group : groups) {
+    const ModelSummary::Layer& first = layers[group[0]];
+    rows.push_back({readable_list(group), first.attention, first.feed_forward});
+  }
+  return lay_out(rows, "<<<");
+}
+
+std::string storage(const ModelSummary& summary) {
+  Table rows = {{"format", "parameters", "size"}};
+  Size bytes = 0;
+  for (const ModelSummary::Storage& part : summary.formats) {
+    rows.push_back({part.format, readable_count(part.parameters), readable_bytes(part.bytes)});
+    bytes += part.bytes;
+  }
+  if (summary.formats.size() > 1) {
+    rows.push_back({"all", readable_count(summary.parameters), readable_bytes(bytes)});
+  }
+  return lay_out(rows, "<>>") +
+         (summary.from_config ? "Formats are those that the config names.\n" : "");
+}
+
+JsonObject as_json(const ModelSummary& summary) {
+  std::vector<JsonObject> layers;
+  for (const ModelSummary::Layer& layer : summary.layers) {
+    layers.emplace_back().add("attention", layer.attention).add("feed_forward", layer.feed_forward);
+  }
+  std::vector<JsonObject> formats;
+  for (const ModelSummary::Storage& part : summary.formats) {
+    formats.emplace_back()
+        .add("format", part.format)
+        .add("parameters", part.parameters)
+        .add("bytes", part.bytes);
+  }
+  return JsonObject()
+      .add("family", summary.family)
+      .add("parameters", summary.parameters)
+      .add("active_parameters", summary.active_parameters)
+      .add("width", summary.width)
+      .add("vocabulary", summary.vocabulary)
+      .add("context", summary.context)
+      .add("residual_streams", summary.residual_streams)
+      .add("layers", layers)
+      .add("formats", formats)
+      .add("from_config", summary.from_config);
+}
+
+}  // namespace
+
+void run_inspect(const ModelArguments& arguments) {
+  const ModelSummary summary = summarize(fetch(arguments.model, Files::config));
+  if (arguments.json) return print_json(as_json(summary));
+  print(
+      fmt::format("{}\n{}\n{}", overview(summary), layer_kinds(summary.layers), storage(summary)));
+}
+
+}  // namespace kogia::cli

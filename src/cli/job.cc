@@ -1,0 +1,74 @@
+#include "cli/job.h"
+
+#include "base/fail.h"
+#include "cli/progress_line.h"
+#include "cli/terminal.h"
+
+namespace kogia::cli {
+
+namespace fs = std::filesystem;
+
+namespace {
+
+std::optional<Tokenizer> find_tokenizer(std::string_view model) {
+  const fs::path folder = fetch(model, Files::tokenizer);
+  if (!fs::exists(folder / "tokenizer.json")) return std::nullopt;
+  return Tokenizer(folder);
+}
+
+}  // namespace
+
+fs::path fetch(std::string_view model, Files needed) {
+  return with_progress([&](const auto& progress) { return locate(model, needed, progress); });
+}
+
+ModelSummary summarize_config(const fs::path& path) {
+  const fs::path config = path / "config.json";
+  return summarize(fs::exists(config) ? config : path);
+}
+
+Job prepare_job(const RunArguments& arguments) {
+  Job job;
+  job.folder = fetch(arguments.model, Files::config);
+  if (!fs::is_directory(job.folder)) {
+    fail("{} is a file: give the folder that holds config.json and the safetensors weights",
+         arguments.model);
+  }
+  job.summary = summarize_config(job.folder);
+
+  Input& input = job.input;
+  input = read_input(arguments.input);
+  if (input.text ? input.text->empty() : input.ids.empty()) fail("{} is empty", input.origin);
+  if (input.text) {
+    job.tokenizer = find_tokenizer(arguments.model);
+    if (!job.tokenizer) {
+      fail("{} has no tokenizer.json, so it cannot read text: give token ids with --tokens",
+           arguments.model);
+    }
+    input.ids = job.tokenizer->encode_prompt(*input.text);
+  }
+  check_ids(input, job.summary.vocabulary);
+  if (std::ssize(input.ids) > job.summary.context) {
+    fail("{} has {} tokens, more than the model's context of {}: shorten it", input.origin,
+         input.ids.size(), job.summary.context);
+  }
+  return job;
+}
+
+std::optional<Tokenizer> tokenizer_for_output(const Job& job, std::string_view model) {
+  if (job.tokenizer) return job.tokenizer;
+  try {
+    return find_tokenizer(model);
+  } catch (const Error& error) {
+    say(fmt::format("going on with ids alone: {}", error.what()));
+    return std::nullopt;
+  }
+}
+
+Model load_model(const RunArguments& arguments) {
+  const fs::path folder = fetch(arguments.model, Files::all);
+  return with_progress(
+      [&](const auto& progress) { return Model(folder, arguments.engine, progress); });
+}
+
+}  // namespace kogia::cli

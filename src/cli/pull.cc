@@ -1,0 +1,16 @@
+#include "cli/commands.h"
+#include "cli/json_text.h"
+#include "cli/progress_line.h"
+#include "cli/terminal.h"
+#include "kogia/hub.h"
+
+namespace kogia::cli {
+
+void run_pull(const ModelArguments& arguments) {
+  const std::string folder =
+      with_progress([&](const auto& progress) { return pull(arguments.model, progress); }).string();
+  if (arguments.json) return print_json(JsonObject().add("path", folder));
+  print(folder + '\n');
+}
+
+}  // namespace kogia::cli

@@ -1,0 +1,60 @@
+#include "cli/signals.h"
+
+#include <unistd.h>
+
+#include <atomic>
+#include <chrono>
+#include <csignal>
+#include <string_view>
+
+namespace kogia::cli {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+// `timeout` and some supervisors signal a process and then its group: one request, not two.
+constexpr std::chrono::milliseconds same_request(50);
+
+constexpr Clock::time_point never = Clock::time_point::max();
+std::atomic<Clock::time_point> interrupted_at = never;
+std::atomic<int> deferrals = 0;
+static_assert(decltype(interrupted_at)::is_always_lock_free, "a signal handler cannot take a lock");
+
+void on_interrupt(int /*signal*/) {
+  const Clock::time_point now = Clock::now();
+  Clock::time_point first = never;
+  const bool is_first = interrupted_at.compare_exchange_strong(first, now);
+  if (is_first ? deferrals == 0 : now - first > same_request) exit_interrupted();
+}
+
+void set_action(int signal, void (*handler)(int)) {
+  struct sigaction action {};
+  action.sa_handler = handler;
+  action.sa_flags = SA_RESTART;
+  sigaction(signal, &action, nullptr);
+}
+
+}  // namespace
+
+void handle_signals() {
+  set_action(SIGINT, on_interrupt);
+  set_action(SIGTERM, on_interrupt);
+  set_action(SIGPIPE, SIG_IGN);
+  set_action(SIGXFSZ, SIG_IGN);
+}
+
+void exit_interrupted() {
+  std::string_view message = "\nkogia: interrupted\n";  // a terminal has just echoed "^C"
+  if (isatty(STDERR_FILENO) == 0) message.remove_prefix(1);
+  [[maybe_unused]] const auto written = write(STDERR_FILENO, message.data(), message.size());
+  _exit(130);
+}
+
+DeferInterrupt::DeferInterrupt() { ++deferrals; }
+DeferInterrupt::~DeferInterrupt() { --deferrals; }
+
+void throw_if_interrupted() {
+  if (interrupted_at.load() != never) throw Interrupted();
+}
+
+}  // namespace kogia::cli

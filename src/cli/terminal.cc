@@ -1,0 +1,59 @@
+#include "cli/terminal.h"
+
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <system_error>
+
+#include "base/fail.h"
+#include "base/files.h"
+#include "cli/text.h"
+
+namespace kogia::cli {
+namespace {
+
+std::string last_failure() { return std::generic_category().message(errno); }
+
+void write_output(std::string_view bytes) {
+  if (std::fwrite(bytes.data(), 1, bytes.size(), stdout) != bytes.size() ||
+      std::fflush(stdout) != 0) {
+    fail("cannot write to standard output: {}", last_failure());
+  }
+}
+
+}  // namespace
+
+bool is_terminal(std::FILE* stream) { return isatty(fileno(stream)) != 0; }
+
+int terminal_columns() {
+  winsize size{};
+  return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
+}
+
+std::string read_standard_input(Size limit) {
+  if (is_terminal(stdin)) say("type the text and end it with Ctrl-D, or use -p TEXT or -f FILE");
+  std::string bytes;
+  std::array<char, 1 << 16> block{};
+  // Not stdio, which would want a terminal's Ctrl-D twice.
+  while (const ssize_t count = read(STDIN_FILENO, block.data(), block.size())) {
+    if (count < 0) fail("cannot read standard input: {}", last_failure());
+    bytes.append(block.data(), count);
+    if (std::ssize(bytes) > limit) {
+      fail("standard input is larger than the limit of {}", readable_bytes(limit));
+    }
+  }
+  return bytes;
+}
+
+void print(std::string_view text) {
+  static const bool to_terminal = is_terminal(stdout);
+  write_output(to_terminal ? printable(text, "\n\t") : text);
+}
+
+void say(std::string_view message) {
+  std::fputs(("kogia: " + printable(message) + '\n').c_str(), stderr);
+}
+
+}  // namespace kogia::cli

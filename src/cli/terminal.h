@@ -1,0 +1,27 @@
+#pragma once
+
+// The three standard streams.
+
+#include <cstdio>
+#include <string>
+#include <string_view>
+
+#include "base/integers.h"
+
+namespace kogia::cli {
+
+bool is_terminal(std::FILE* stream);
+// Of the terminal on standard error.
+int terminal_columns();
+
+// More than `limit` bytes is an Error.
+std::string read_standard_input(Size limit);
+
+// Writes a result to standard output at once; failing to is an Error. A terminal gets control
+// characters spelled out, since a model's text could otherwise drive it.
+void print(std::string_view text);
+
+// Writes "kogia: message" to standard error, as one line.
+void say(std::string_view message);
+
+}  // namespace kogia::cli

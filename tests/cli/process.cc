@@ -1,0 +1,135 @@
+#include "process.h"
+
+#include <fcntl.h>
+#include <gtest/gtest.h>
+#include <poll.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+#include <cstdlib>
+#include <stdexcept>
+#include <utility>
+
+namespace kogia::test {
+namespace {
+
+constexpr int patience_milliseconds = 120'000;
+
+int private_to_us(int descriptor) {
+  if (fcntl(descriptor, F_SETFD, FD_CLOEXEC) != 0)
+    throw std::runtime_error("cannot open a channel");
+  return descriptor;
+}
+
+void close_once(int& descriptor) {
+  if (descriptor >= 0) close(std::exchange(descriptor, -1));
+}
+
+void read_into(int& descriptor, std::string& text) {
+  std::array<char, 1 << 16> block{};
+  const ssize_t count = read(descriptor, block.data(), block.size());
+  if (count <= 0) return close_once(descriptor);
+  text.append(block.data(), count);
+}
+
+}  // namespace
+
+Channel Channel::from_child() {
+  std::array<int, 2> ends{};
+  if (pipe(ends.data()) != 0) throw std::runtime_error("cannot make a pipe");
+  return {private_to_us(ends[0]), private_to_us(ends[1])};
+}
+
+Channel Channel::to_child() {
+  const Channel reversed = from_child();
+  return {reversed.theirs, reversed.ours};
+}
+
+Channel Channel::terminal() {
+  const int ours = private_to_us(posix_openpt(O_RDWR | O_NOCTTY));
+  grantpt(ours);
+  unlockpt(ours);
+  return {ours, file(ptsname(ours)).theirs};
+}
+
+Channel Channel::file(const std::string& path) {
+  return {-1, private_to_us(open(path.c_str(), O_RDWR | O_NOCTTY))};
+}
+
+Process::Process(const Arguments& arguments, Channel input, Channel output, Channel errors)
+    : input_(input.ours), output_(output.ours), errors_(errors.ours) {
+  std::vector<const char*> words = {KOGIA_PROGRAM};
+  for (const std::string& argument : arguments) words.push_back(argument.c_str());
+  words.push_back(nullptr);
+  id_ = fork();
+  if (id_ == 0) {
+    dup2(input.theirs, STDIN_FILENO);
+    dup2(output.theirs, STDOUT_FILENO);
+    dup2(errors.theirs, STDERR_FILENO);
+    std::signal(SIGPIPE, SIG_DFL);
+    execv(words[0], const_cast<char* const*>(words.data()));
+    _exit(127);
+  }
+  for (const Channel& channel : {input, output, errors}) close(channel.theirs);
+  if (id_ < 0) throw std::runtime_error("cannot start kogia");
+  std::signal(SIGPIPE, SIG_IGN);  // the child may fail before it has read its input
+}
+
+Process::~Process() {
+  if (id_ > 0) {
+    signal(SIGKILL);
+    waitpid(id_, nullptr, 0);
+  }
+  for (int* descriptor : {&input_, &output_, &errors_}) close_once(*descriptor);
+}
+
+void Process::type(std::string_view bytes) const {
+  [[maybe_unused]] const auto written = write(input_, bytes.data(), bytes.size());
+}
+
+void Process::end_input() { close_once(input_); }
+void Process::close_output() { close_once(output_); }
+
+void Process::signal(int number) const {
+  if (id_ > 0) kill(id_, number);
+}
+
+void Process::await_output(std::string_view text) {
+  while (outcome_.output.find(text) == std::string::npos) ASSERT_TRUE(read_some()) << text;
+}
+
+void Process::await_errors(std::string_view text) {
+  while (outcome_.errors.find(text) == std::string::npos) ASSERT_TRUE(read_some()) << text;
+}
+
+Outcome Process::finish() {
+  while (read_some()) {
+  }
+  int status = 0;
+  waitpid(std::exchange(id_, -1), &status, 0);
+  outcome_.status = WIFEXITED(status) ? WEXITSTATUS(status) : -WTERMSIG(status);
+  return outcome_;
+}
+
+// False once both streams have ended.
+bool Process::read_some() {
+  if (output_ < 0 && errors_ < 0) return false;
+  std::array<pollfd, 2> streams = {{{output_, POLLIN, 0}, {errors_, POLLIN, 0}}};
+  if (poll(streams.data(), streams.size(), patience_milliseconds) == 0) {
+    throw std::runtime_error("kogia hangs, after: " + outcome_.errors);
+  }
+  if (streams[0].revents != 0) read_into(output_, outcome_.output);
+  if (streams[1].revents != 0) read_into(errors_, outcome_.errors);
+  return true;
+}
+
+Outcome run(const Arguments& arguments, std::string_view input) {
+  Process process(arguments);
+  process.type(input);
+  process.end_input();
+  return process.finish();
+}
+
+}  // namespace kogia::test

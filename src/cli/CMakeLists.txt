@@ -16,5 +16,5 @@ set_target_properties(kogia_cli PROPERTIES OUTPUT_NAME kogia
                       RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 target_compile_definitions(kogia_cli PRIVATE KOGIA_VERSION="${PROJECT_VERSION}")
 target_link_libraries(kogia_cli PRIVATE kogia_console CLI11::CLI11 nlohmann_json::nlohmann_json)
-# It runs once, and optimising CLI11 would take longer than compiling all the rest.
+# It runs once, and CLI11 is slow to optimise.
 set_source_files_properties(arguments.cc PROPERTIES COMPILE_OPTIONS -O0)

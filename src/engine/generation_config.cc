@@ -1,5 +1,7 @@
 // Reads a checkpoint's generation_config.json, whose keys are those of transformers.
 
+#include <cmath>
+#include <limits>
 #include <nlohmann/json.hpp>
 
 #include "base/fail.h"
@@ -44,8 +46,10 @@ Value convert(const Json& value, std::string_view key) {
   } else if constexpr (std::is_same_v<Value, double>) {
     if (!value.is_number()) fail("{} must be a number, not {}", key, shown(value));
   } else {
-    if (!value.is_number_integer()) fail("{} must be a whole number, not {}", key, shown(value));
-    if (value.get<double>() != static_cast<double>(value.get<Value>())) {
+    if (!value.is_number() || value.get<double>() != std::floor(value.get<double>())) {
+      fail("{} must be a whole number, not {}", key, shown(value));
+    }
+    if (std::abs(value.get<double>()) >= std::ldexp(1.0, std::numeric_limits<Value>::digits)) {
       fail("{} is out of range: {}", key, shown(value));
     }
   }

@@ -156,7 +156,7 @@ GenerateOptions defaults_of(std::string_view settings, bool sample = false) {
 
 TEST(GenerationDefaults, ReadsEveryImplementedKey) {
   const GenerateOptions options = defaults_of(R"({
-    "do_sample": true, "temperature": 0.6, "top_k": 20, "top_p": 0.95, "min_p": 0.1,
+    "do_sample": true, "temperature": 0.6, "top_k": 20.0, "top_p": 0.95, "min_p": 0.1,
     "repetition_penalty": 1.05, "max_new_tokens": 9, "max_length": 5, "stop_strings": "\n\n",
     "eos_token_id": [7, 3]})");
   EXPECT_EQ(options.sampling.temperature, 0.6);

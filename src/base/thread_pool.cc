@@ -14,9 +14,10 @@ namespace {
 constexpr std::uint64_t low_half = 0xFFFF'FFFF;
 constexpr auto spin_time = std::chrono::milliseconds(1);  // covers sampling between two tokens
 
-// Yields now and then, so that more threads than cores still take turns.
-void relax(int turn) {
-  if (turn % 64 == 63) std::this_thread::yield();
+// Yielding lets more threads than cores take turns, but can lose a whole time slice to another
+// program, so threads that have a core each are patient first.
+void relax(int turn, int patience) {
+  if (turn >= patience && turn % 64 == 63) std::this_thread::yield();
 #if defined(__x86_64__)
   __builtin_ia32_pause();
 #elif defined(__aarch64__)
@@ -29,6 +30,7 @@ void relax(int turn) {
 ThreadPool::ThreadPool(int threads) : threads_(threads > 0 ? threads : default_threads()) {
   // A pool that leaves cores free is not pinned: other processes would choose the same ones.
   const bool pinned = threads_ == allowed_cores();
+  patience_ = threads_ <= allowed_cores() ? 4096 : 0;
   try {
     for (int thread = 1; thread < threads_; ++thread) {
       workers_.emplace_back([this, thread, pinned] {
@@ -65,7 +67,7 @@ void ThreadPool::run(Size pieces, const void* context, Call call) {
     wake_.notify_all();
   }
   claim_and_work(0);
-  for (int turn = 0; unfinished_.load(std::memory_order_acquire) > 0; ++turn) relax(turn);
+  for (int turn = 0; unfinished_.load(std::memory_order_acquire) > 0; ++turn) relax(turn, patience_);
   if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
 }
 
@@ -99,7 +101,7 @@ void ThreadPool::serve(int thread) {
     claim_and_work(thread);
     const auto deadline = std::chrono::steady_clock::now() + spin_time;
     for (int turn = 0; !has_work() && !stopping_; ++turn) {
-      relax(turn);
+      relax(turn, patience_);
       if (turn % 64 != 63 || std::chrono::steady_clock::now() < deadline) continue;
       std::unique_lock lock(mutex_);
       ++sleepers_;

@@ -59,6 +59,7 @@ class ThreadPool {
   alignas(64) std::atomic<int> sleepers_{0};
   std::atomic<bool> stopping_{false};
   int threads_;
+  int patience_ = 0;
   std::mutex mutex_;
   std::condition_variable wake_;
   std::exception_ptr failure_;

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include "kogia/error.h"
+#include "base/fail.h"
 
 namespace kogia {
 namespace {
@@ -68,6 +68,23 @@ Size total_size(std::span<const Move> moves) {
   return total;
 }
 
+// The kernels read FP8's NaN as a number, so it is looked for here, where the bytes are at hand.
+void refuse_fp8_nan(const Transformer& model, bool with_experts, ThreadPool& pool) {
+  const std::vector<Inventory::Item>& items = model.inventory().weights;
+  pool.for_each(std::ssize(items), [&](Size i, int /*thread*/) {
+    const auto& [id, weight] = items[i];
+    if (weight.format != Format::fp8 || (id.expert >= 0 && !with_experts)) return;
+    std::uint8_t largest = 0;
+    for (const std::byte code : std::span(weight.data, weight.rows * weight.cols)) {
+      largest = std::max<std::uint8_t>(largest, static_cast<std::uint8_t>(code) & 0x7F);
+    }
+    if (largest == 0x7F) {
+      fail("{} is not finite: it holds NaN, so the checkpoint is damaged",
+           tensor_name(released_layout(model.config()), id));
+    }
+  });
+}
+
 }  // namespace
 
 Residency::Residency(const Checkpoint& checkpoint, const Transformer& model, ThreadPool& pool,
@@ -86,7 +103,8 @@ Residency::Residency(const Checkpoint& checkpoint, const Transformer& model, Thr
   std::vector<Move> later = uses.moves(Use::experts);
   if (total_size(now) + total_size(later) > room) later.clear();
   if (total_size(now) > room) now.clear();
-  if (total_size(later) <= most_waited_for) {
+  const bool experts_now = !later.empty() && total_size(later) <= most_waited_for;
+  if (experts_now) {
     now.insert(now.end(), later.begin(), later.end());
     later.clear();
   }
@@ -99,6 +117,8 @@ Residency::Residency(const Checkpoint& checkpoint, const Transformer& model, Thr
     loading.done += total_size(batch);
     progress(loading);
   }
+  if (!now.empty())
+    refuse_fp8_nan(model, experts_now || total_size(uses.moves(Use::experts)) == 0, pool);
   if (later.empty()) return;
   background_ = std::thread([this, moves = std::move(later)] {
     try {

@@ -44,13 +44,6 @@ KOGIA_INLINE Ints load_bytes(const std::byte* data) {
   return cast<Ints>(_mm256_cvtepu8_epi32(_mm_cvtsi64_si128(load<std::int64_t>(data))));
 }
 
-KOGIA_INLINE Pair load_fp8(const std::byte* data) {
-  const __m256i halves = _mm256_slli_epi16(_mm256_cvtepi8_epi16(load<__m128i>(data)), 7) &
-                         _mm256_set1_epi16(~0x4000);  // the sign's copy
-  return {_mm256_cvtph_ps(_mm256_castsi256_si128(halves)),
-          _mm256_cvtph_ps(_mm256_extracti128_si256(halves, 1))};
-}
-
 KOGIA_INLINE void load_blocks(const std::byte* data, Size stride, Ints* out) {
   __m256i v[4];
   KOGIA_UNROLL

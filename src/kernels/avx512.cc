@@ -50,13 +50,6 @@ KOGIA_INLINE Ints load_bytes(const std::byte* data) {
   return cast<Ints>(_mm512_cvtepu8_epi32(load<__m128i>(data)));
 }
 
-KOGIA_INLINE Pair load_fp8(const std::byte* data) {
-  const __m512i halves = _mm512_slli_epi16(_mm512_cvtepi8_epi16(load<__m256i>(data)), 7) &
-                         _mm512_set1_epi16(~0x4000);  // the sign's copy
-  return {_mm512_cvtph_ps(_mm512_castsi512_si256(halves)),
-          _mm512_cvtph_ps(_mm512_extracti64x4_epi64(halves, 1))};
-}
-
 KOGIA_INLINE void load_blocks(const std::byte* data, Size stride, Ints* out) {
   __m512i v[4];
   KOGIA_UNROLL

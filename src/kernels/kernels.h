@@ -14,8 +14,9 @@
 namespace kogia {
 
 enum class Packing : std::uint8_t {
-  floats,
-  int8,  // a scale per 32 values, in the order of FP4's nibbles
+  floats,          // for any weights
+  floats_by_four,  // in the order of FP8's unpacker
+  int8,            // a scale per 32 values, in the order of FP4's nibbles
 };
 
 // Rows of activations as `multiply` reads them: [span of columns][row], padded with zeros.
@@ -34,7 +35,26 @@ struct Multiplication {
   Size first_row = 0;
   const Packed* input = nullptr;
   Tensor out;
+  bool may_flush = false;  // FP8's subnormals, under 1/28,000 of a block's range, may count as 0
 };
+
+// A matrix that is read one value at a time, so it may as well be a transposed one.
+struct Strided {
+  Strided(Tensor x)  // NOLINT(google-explicit-constructor)
+      : data(x.data), rows(x.rows), cols(x.cols), row_step(x.stride) {}
+
+  const float* data;
+  Size rows;
+  Size cols;
+  Size row_step;
+  Size col_step = 1;
+};
+
+inline Strided transposed(Strided x) {
+  std::swap(x.rows, x.cols);
+  std::swap(x.row_step, x.col_step);
+  return x;
+}
 
 // The streaming softmax of some queries: what they have seen so far.
 struct Softmax {
@@ -62,10 +82,10 @@ struct Kernels {
   void (*decode)(const Weight& weight, Size row, Size first, Size count, float* out);
   void (*encode_f16)(const float* values, Size count, std::byte* out);
 
-  // out[i, j] = a[i] · b[j], on padded rows. b.rows is a multiple of 4.
-  void (*dot_rows)(Tensor a, Tensor b, Tensor out);
-  // out += a · b, summed in the order of b's rows. b and out have padded rows.
-  void (*add_product)(Tensor a, Tensor b, Tensor out);
+  // out = xᵀ. x.rows is a multiple of `padding`, and x.cols of 4.
+  void (*transpose)(Tensor x, Tensor out);
+  // out = a · b, or out += a · b, summed in the order of b's rows. b and out have padded rows.
+  void (*product)(const Strided& a, Tensor b, Tensor out, bool add);
   // Turns each row of scores (padded) into weights, zero outside its interval, and rescales
   // `state` to the new peaks. The caller then adds the weighted values.
   void (*softmax_step)(Tensor scores, const Interval* visible, const Softmax& state);

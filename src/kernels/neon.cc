@@ -37,12 +37,6 @@ KOGIA_INLINE Ints load_bytes(const std::byte* data) {
   return cast<Ints>(vmovl_u16(vget_low_u16(vmovl_u8(vcreate_u8(load<std::uint32_t>(data))))));
 }
 
-KOGIA_INLINE Pair load_fp8(const std::byte* data) {
-  const auto halves = cast<float16x8_t>(
-      vbicq_s16(vshll_n_s8(load<int8x8_t>(data), 7), vdupq_n_s16(0x4000)));  // the sign's copy
-  return {vcvt_f32_f16(vget_low_f16(halves)), vcvt_high_f32_f16(halves)};
-}
-
 KOGIA_INLINE void load_blocks(const std::byte* data, Size stride, Ints* out) {
   int32x4_t v[4];
   KOGIA_UNROLL

@@ -9,7 +9,7 @@ constexpr std::string_view name = "plain";
 constexpr int lanes = 4;
 constexpr int float_tile = 2;    // tokens beside four rows of weights, in registers
 constexpr int int8_tile = 2;     // likewise
-constexpr int product_rows = 4;  // add_product's tile
+constexpr int product_rows = 4;  // the tile of `product`
 constexpr int product_vectors = 2;
 
 #include "kernels/generic/vector.h"
@@ -40,17 +40,6 @@ KOGIA_INLINE Floats load_bf16(const std::byte* data) {
 KOGIA_INLINE Ints load_bytes(const std::byte* data) {
   const auto bytes = load<std::array<std::uint8_t, lanes>>(data);
   return Ints{bytes[0], bytes[1], bytes[2], bytes[3]};
-}
-
-// E4M3 values over 256, which is what moving their bits into a float16 gives. NaN reads as ±480.
-KOGIA_INLINE Pair load_fp8(const std::byte* data) {
-  const auto convert = [](Ints bits) {
-    const Ints size = bits & 0x7F;
-    const Floats magnitude =
-        size < 8 ? to_floats(size) * 0x1p-17F : cast<Floats>((size << 20) + (112 << 23));
-    return bits > 0x7F ? -magnitude : magnitude;
-  };
-  return {convert(load_bytes(data)), convert(load_bytes(data + lanes))};
 }
 
 // Lane b of out[j] is word j of the 16 bytes at data + b · stride.

@@ -84,6 +84,7 @@ class Attention {
   struct Scratch {
     Tensor queries;
     Tensor keys;
+    Tensor key_columns;
     Tensor values;
     Tensor scores;
   };
@@ -186,6 +187,7 @@ class Attention {
   Scratch prepare(const Block& block, Arena& arena) const {
     Scratch scratch{padded_zeros(arena, block.queries(), queries_.cols),
                     padded_zeros(arena, span_entries, queries_.cols),
+                    arena.matrix(round_up(queries_.cols, padding), span_entries),
                     {},
                     arena.zeros(block.queries(), span_entries)};
     scratch.values = entries_[0].values != nullptr
@@ -255,13 +257,14 @@ class Attention {
       }
       const Size low = begin - start;
       const Size high = end - start;
-      const Size group = low / 4 * 4;  // dot_rows takes keys in fours
-      kernels_.dot_rows(scratch.queries, scratch.keys.row_range(group, round_up(high, 4) - group),
-                        scratch.scores.last_cols(span_entries - group));
-      kernels_.softmax_step(scratch.scores.first_cols(round_up(high, padding)), seen.data(),
-                            part.result);
-      kernels_.add_product(scratch.scores.first_cols(high).last_cols(high - low),
-                           scratch.values.row_range(low, high - low), part.result.values);
+      const Size first = low / padding * padding;
+      const Size count = round_up(high, padding) - first;
+      const Tensor columns = scratch.key_columns.first_cols(count);
+      kernels_.transpose(scratch.keys.row_range(first, count), columns);
+      kernels_.product(scratch.queries, columns, scratch.scores.col_range(first, count), false);
+      kernels_.softmax_step(scratch.scores.first_cols(first + count), seen.data(), part.result);
+      kernels_.product(scratch.scores.col_range(low, high - low),
+                       scratch.values.row_range(low, high - low), part.result.values, true);
     }
   }
 

@@ -14,6 +14,11 @@ struct Plan {
   Size piece_rows = 0;
 };
 
+Packing packing_for(Format format, Precision precision) {
+  if (format == Format::fp4 && precision == Precision::fast) return Packing::int8;
+  return format == Format::fp8 ? Packing::floats_by_four : Packing::floats;
+}
+
 // Calls work(product, begin, end) for each product's share of a run that counts through them all.
 template <class Work>
 void for_shares(std::span<const Plan> plans, Size Plan::*ends, Size begin, Size end,
@@ -39,8 +44,7 @@ void multiply(Pass& pass, std::span<const Product> products) {
   for (Size i = 0; i < std::ssize(products); ++i) {
     const Product& product = products[i];
     const Weight& weight = *product.weight;
-    const bool in_int8 = pass.precision() == Precision::fast && weight.format == Format::fp4;
-    const Packing packing = in_int8 ? Packing::int8 : Packing::floats;
+    const Packing packing = packing_for(weight.format, pass.precision());
     if (i == 0 || packing != last.input.packing || product.picks != products[i - 1].picks ||
         product.input.data != products[i - 1].input.data) {
       last.input = kernels.plan_packing(packing, product.out.rows, weight.cols);
@@ -68,9 +72,10 @@ void multiply(Pass& pass, std::span<const Product> products) {
       const Product& product = products[i];
       const Size row = first * plans[i].piece_rows;
       const Size row_end = std::min(product.out.cols, stop * plans[i].piece_rows);
-      kernels.multiply({product.weight, product.first_row + row, &plans[i].input,
-                        product.out.first_cols(row_end).last_cols(row_end - row)},
-                       scratch);
+      kernels.multiply(
+          {product.weight, product.first_row + row, &plans[i].input,
+           product.out.col_range(row, row_end - row), pass.precision() == Precision::fast},
+          scratch);
     });
   });
 }
@@ -117,15 +122,15 @@ Tensor absorb(Pass& pass, Tensor queries, const HeadBlocks& key_up) {
       const Size first = piece % token_blocks * most_tokens;
       const Size count = std::min(most_tokens, tokens - first);
       const Tensor from = queries.every(key_up.heads, head).row_range(first, count);
-      std::fill_n(sums.data, count * sums.stride, 0.0F);
+
       for (Size row = 0; row < key_up.rows; row += slab.rows) {
         const Size rows = std::min(slab.rows, key_up.rows - row);
         for (Size r = 0; r < rows; ++r) {
           pass.kernels().decode(key_up.weight, key_up.first_row(head) + row + r, 0, latent,
                                 slab.row(r));
         }
-        pass.kernels().add_product(from.first_cols(row + rows).last_cols(rows),
-                                   slab.row_range(0, rows).first_cols(padded), sums);
+        pass.kernels().product(from.col_range(row, rows),
+                               slab.row_range(0, rows).first_cols(padded), sums, row > 0);
       }
       for (Size t = 0; t < count; ++t) {
         float* const to = out.every(key_up.heads, head).row(first + t);

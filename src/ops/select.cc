@@ -61,9 +61,8 @@ std::span<Rank> best_in_range(const Kernels& kernels, Tensor queries, const floa
                               const Rows& keys, Size segment, Interval range, Size top_k,
                               Arena& arena) {
   const Size width = round_up(queries.cols, padding);
-  const Tensor padded = arena.zeros(queries.rows, width);
-  for (Size h = 0; h < queries.rows; ++h) std::copy_n(queries.row(h), queries.cols, padded.row(h));
-  const Tensor tile = arena.zeros(tile_keys, width);
+  const Tensor tile = arena.zeros(tile_keys, width + padding).first_cols(width);
+  const Tensor columns = arena.matrix(width, tile_keys);
   const Tensor dots = arena.matrix(queries.rows, tile_keys);
   const std::span<float> scores = arena.array<float>(tile_keys);
   Best best(top_k, arena);
@@ -72,7 +71,8 @@ std::span<Rank> best_in_range(const Kernels& kernels, Tensor queries, const floa
     for (Size i = 0; i < count; ++i) {
       read_row(kernels, keys, {segment, first + i}, 0, queries.cols, tile.row(i));
     }
-    kernels.dot_rows(padded, tile, dots);
+    kernels.transpose(tile, columns);
+    kernels.product(queries, columns.row_range(0, queries.cols), dots, false);
     kernels.relu_sum(dots, weights, scores.data());
     for (Size i = 0; i < count; ++i) best.offer(rank_of(scores[i], first + i));
   }

@@ -25,6 +25,9 @@ struct View {
   [[nodiscard]] View last_cols(Size count) const {
     return {data + cols - count, rows, count, stride};
   }
+  [[nodiscard]] View col_range(Size first, Size count) const {
+    return {data + first, rows, count, stride};
+  }
   // Rows first, first + step, ...: one head of every token.
   [[nodiscard]] View every(Size step, Size first) const {
     return {row(first), rows / step, cols, stride * step};

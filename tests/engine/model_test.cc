@@ -111,6 +111,20 @@ TEST(Model, ANotANumberInAnyWeightIsAnError) {
   }
 }
 
+TEST(Model, ANotANumberAmongFp8CodesIsAnError) {
+  TemporaryFolder folder;
+  std::filesystem::copy(data_path("models/v32-released"), folder.path());
+  const std::string shard = "model-00001-of-00002.safetensors";
+  std::string text = read_file(folder.path() / shard, 1 << 24);
+  const auto bytes = std::as_bytes(std::span(text));
+  const auto tensors = parse_safetensors(bytes, shard);
+  const StoredTensor& tensor = *std::ranges::find(tensors, "F8_E4M3", &StoredTensor::dtype);
+  text[tensor.bytes.data() - bytes.data() + 5] = '\xFF';
+  folder.write(shard, text);
+  EXPECT_THAT(error_of([&] { const Model model(folder.path()); }),
+              HasSubstr(tensor.name + " is not finite"));
+}
+
 TEST(Cache, StreamsThatForgetStayTheSameSize) {
   Engine engine(data_path("models/v4-long"), {}, default_kernels(), ignore_progress);
   std::vector<float> logits(engine.config().vocabulary);

@@ -95,6 +95,8 @@ TEST_P(Kernel, MultipliesEveryFormatInFloats) {
   }
 }
 
+TEST_P(Kernel, MultipliesFp8ByShifts) { check_products(Format::fp8, Packing::floats_by_four); }
+
 TEST_P(Kernel, MultipliesFp4InInt8) { check_products(Format::fp4, Packing::int8); }
 
 TEST_P(Kernel, Int8SumsSurviveTheLargestCodes) {
@@ -150,10 +152,12 @@ TEST_P(Kernel, AttendsInTwoStepsAsInOne) {
   for (const Size first : {Size{0}, entries}) {
     Floats scores(queries * entries);
     const Tensor rows = view(kv, width).row_range(first, entries);
-    kernels.dot_rows(view(q, width), rows, view(scores, entries));
+    Floats columns(width * entries);
+    kernels.transpose(rows, view(columns, entries));
+    kernels.product(view(q, width), view(columns, entries), view(scores, entries), false);
     kernels.softmax_step(view(scores, entries), visible.data(),
                          {peak.data(), sum.data(), view(values, width)});
-    kernels.add_product(view(scores, entries), rows, view(values, width));
+    kernels.product(view(scores, entries), rows, view(values, width), true);
   }
   for (Size i = 0; i < queries; ++i) {
     double total = 0;

@@ -4,6 +4,7 @@
 #include "kernels/generic/float_tiles.h"
 #include "kernels/generic/int8_tiles.h"
 #include "kernels/generic/multiply.h"
+#include "kernels/generic/product.h"
 #include "kernels/generic/attention.h"
 // clang-format on
 
@@ -14,8 +15,8 @@ constexpr Kernels table = {
     .multiply = multiply,
     .decode = decode,
     .encode_f16 = encode_f16_row,
-    .dot_rows = dot_rows,
-    .add_product = add_product,
+    .transpose = transpose,
+    .product = product,
     .softmax_step = softmax_step,
     .relu_sum = relu_sum,
     .dot = dot,

@@ -64,21 +64,8 @@ struct Int8Tiles : Int8Packing {
   static constexpr int direct_tokens = int8_tile;
   static constexpr Size panel_bytes = 4 * span_steps * sizeof(Blocks);  // [step][row]
 
-  KOGIA_INLINE static Blocks unpack(const Stretch& stretch, int row, Size index) {
-    return Type::unpack(stretch.values[row] + index * Type::bytes,
-                        stretch.scales[row] + index * Type::scale_count * Type::scale_size);
-  }
-
   KOGIA_INLINE static const Step& input(const std::byte* x, Size pitch, int token) {
     return *reinterpret_cast<const Step*>(x + token * pitch);
-  }
-
-  template <int tokens>
-  KOGIA_INLINE static void add_up(const Floats (&lane_sums)[tokens][4], Four* sums) {
-    KOGIA_UNROLL
-    for (int t = 0; t < tokens; ++t) {
-      sums[t] += sum_lanes(lane_sums[t][0], lane_sums[t][1], lane_sums[t][2], lane_sums[t][3]);
-    }
   }
 
   // One step of `rows` rows by `tokens` tokens, into lane_sums[t][first_row + r].
@@ -117,7 +104,7 @@ struct Int8Tiles : Int8Packing {
     for (const Stretch& stretch : span) {
       for (Size index = 0; index < stretch.steps; ++index) {
         for (int r = 0; r < 4; ++r, ++out) {
-          const Blocks blocks = unpack(stretch, r, index);
+          const Blocks blocks = unpack_step<Type>(stretch, r, index);
           KOGIA_UNROLL
           for (int j = 0; j < 8; ++j) out->codes[j] = blocks.codes[j];
           out->scales = blocks.scales;
@@ -127,8 +114,8 @@ struct Int8Tiles : Int8Packing {
   }
 
   template <int tokens>
-  static void from_panel(const std::byte* panel, Size steps, const std::byte* x, Size pitch,
-                         Four* sums) {
+  [[gnu::noinline]] static void from_panel(const std::byte* panel, Size steps, const std::byte* x,
+                                           Size pitch, Four* sums) {
     Floats lane_sums[tokens][4] = {};
     for (Size index = 0; index < steps; ++index) {
       add_step<4>(reinterpret_cast<const Blocks*>(panel) + 4 * index, x + index * step_bytes, pitch,
@@ -145,7 +132,7 @@ struct Int8Tiles : Int8Packing {
         KOGIA_UNROLL
         for (int r = 0; r < 4; ++r) {
           prefetch_step<Type>(stretch, r, index);
-          const Blocks blocks = unpack(stretch, r, index);
+          const Blocks blocks = unpack_step<Type>(stretch, r, index);
           add_step<1>(&blocks, x, pitch, r, lane_sums);
         }
       }

@@ -16,8 +16,8 @@ Packed plan_as(Packing packing, Size rows, Size cols) {
 }
 
 inline Packed plan_packing(Packing packing, Size rows, Size cols) {
-  return packing == Packing::floats ? plan_as<FloatPacking>(packing, rows, cols)
-                                    : plan_as<Int8Packing>(packing, rows, cols);
+  return packing == Packing::int8 ? plan_as<Int8Packing>(packing, rows, cols)
+                                  : plan_as<FloatPanel>(packing, rows, cols);
 }
 
 template <class Layout>
@@ -30,7 +30,9 @@ void pack_as(const float* values, Size row, const Packed& packed) {
 }
 
 inline void pack(const float* values, Size row, const Packed& packed) {
-  if (packed.packing == Packing::floats) return pack_as<FloatPacking>(values, row, packed);
+  if (packed.packing == Packing::floats) return pack_as<FloatPacking<false>>(values, row, packed);
+  if (packed.packing == Packing::floats_by_four)
+    return pack_as<FloatPacking<true>>(values, row, packed);
   pack_as<Int8Packing>(values, row, packed);
 }
 
@@ -49,7 +51,7 @@ class SpanReader {
         tails_(scratch.zeros<std::byte>(4, Type::bytes + scale_bytes)),
         ahead_(4 * row_bytes_ * divide_up(1024, row_bytes_)) {
     if constexpr (std::is_same_v<Type, Fp8>) {
-      factors_ = scratch.array<float>(whole_steps_ + 1).data();
+      factors_ = scratch.array<float>(divide_up(weight.cols, 4)).data();
       scales_ = reinterpret_cast<const std::byte*>(factors_);
     } else if constexpr (scale_bytes > 0) {
       scales_ = weight.scales.data;
@@ -60,10 +62,10 @@ class SpanReader {
   // Readies the rows from `row` on, and returns the end of those that share its scales.
   Size start_block(Size row) {
     if constexpr (std::is_same_v<Type, Fp8>) {
-      const Size steps = weight_.scales.block_cols / Tiles::step;
+      const Size each = weight_.scales.block_cols / 4;  // a lane has four values
       for (Size block = 0; block < weight_.scale_cols(); ++block) {
-        std::fill(factors_ + block * steps,
-                  factors_ + std::min(whole_steps_ + 1, (block + 1) * steps),
+        std::fill(factors_ + block * each,
+                  factors_ + std::min(divide_up(weight_.cols, 4), (block + 1) * each),
                   block_scale(weight_, row, block) * Fp8::factor);
       }
       return round_up(row + 1, weight_.scales.block_rows);
@@ -227,8 +229,28 @@ void multiply_with(const Multiplication& job, Arena& scratch) {
   }
 }
 
+// Intel processors take a hundred times as long over a subnormal input.
+class SubnormalsAsZero {
+ public:
+#ifdef __x86_64__
+  explicit SubnormalsAsZero(bool wanted) { __builtin_ia32_ldmxcsr(before_ | (wanted ? 0x40 : 0)); }
+  SubnormalsAsZero(const SubnormalsAsZero&) = delete;
+  SubnormalsAsZero& operator=(const SubnormalsAsZero&) = delete;
+  ~SubnormalsAsZero() { __builtin_ia32_ldmxcsr(before_); }
+
+ private:
+  unsigned before_ = __builtin_ia32_stmxcsr();
+#else
+  explicit SubnormalsAsZero(bool /*wanted*/) {}
+#endif
+};
+
 inline void multiply(const Multiplication& job, Arena& scratch) {
   if (job.input->packing == Packing::int8) return multiply_with<Int8Tiles<Fp4>>(job, scratch);
+  if (job.input->packing == Packing::floats_by_four) {
+    const SubnormalsAsZero flushing(job.may_flush);
+    return multiply_with<FloatTiles<Fp8>>(job, scratch);
+  }
   switch (job.weight->format) {
     case Format::f32:
       return multiply_with<FloatTiles<F32>>(job, scratch);
@@ -236,8 +258,6 @@ inline void multiply(const Multiplication& job, Arena& scratch) {
       return multiply_with<FloatTiles<F16>>(job, scratch);
     case Format::bf16:
       return multiply_with<FloatTiles<Bf16>>(job, scratch);
-    case Format::fp8:
-      return multiply_with<FloatTiles<Fp8>>(job, scratch);
     default:
       return multiply_with<DecodedTiles>(job, scratch);
   }

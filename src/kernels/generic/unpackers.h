@@ -1,51 +1,63 @@
 // One small unpacker per stored format. Each turns one step of a row, `bytes` long, into vectors.
 // A step has `scale_count` scales of `scale_size` bytes beside it.
 
-// ---- To floats, two vectors a step.
+// ---- To floats, four vectors a step.
 
-constexpr Size float_step = Size{2} * lanes;
+constexpr Size float_step = Size{4} * lanes;
 
+struct Quad {
+  Floats vectors[4];
+};
+
+template <Size value_bytes, Floats (*load_vector)(const std::byte*)>
 struct Unscaled {
+  static constexpr Size bytes = value_bytes * float_step;
   static constexpr Size scale_count = 0;
   static constexpr Size scale_size = 0;
-};
 
-struct F32 : Unscaled {
-  static constexpr Size bytes = 4 * float_step;
-  KOGIA_INLINE static Pair unpack(const std::byte* at) { return {load(at), load(at + bytes / 2)}; }
-};
-
-struct F16 : Unscaled {
-  static constexpr Size bytes = 2 * float_step;
-  KOGIA_INLINE static Pair unpack(const std::byte* at) {
-    return {load_f16(at), load_f16(at + bytes / 2)};
+  KOGIA_INLINE static Floats in_order(const std::byte* row, Size column) {
+    return load_vector(row + column * value_bytes);
+  }
+  KOGIA_INLINE static Quad unpack(const std::byte* at, const std::byte* /*scales*/) {
+    return {{in_order(at, 0), in_order(at, lanes), in_order(at, Size{2} * lanes),
+             in_order(at, Size{3} * lanes)}};
   }
 };
 
-struct Bf16 : Unscaled {
-  static constexpr Size bytes = 2 * float_step;
-  KOGIA_INLINE static Pair unpack(const std::byte* at) {
-    return {load_bf16(at), load_bf16(at + bytes / 2)};
-  }
-};
+KOGIA_INLINE Floats load_f32(const std::byte* data) { return load(data); }
 
+using F32 = Unscaled<4, load_f32>;
+using F16 = Unscaled<2, load_f16>;
+using Bf16 = Unscaled<2, load_bf16>;
+
+// Shifting E4M3's bits into place gives its value times 2⁻¹²⁰, subnormals included, twice as
+// fast as a conversion through float16. The NaN code reads as 480.
 struct Fp8 {
   static constexpr Size bytes = float_step;
-  static constexpr Size scale_count = 1;  // decoded beforehand, as a block's rows share it
+  static constexpr Size scale_count = lanes;  // decoded beforehand, as a block's rows share them
   static constexpr Size scale_size = sizeof(float);
-  static constexpr float factor = 256;  // goes into the block's scale
-  KOGIA_INLINE static Pair unpack(const std::byte* at) { return load_fp8(at); }
+  static constexpr float factor = 0x1p120F;  // goes into the scales
+
+  KOGIA_INLINE static Floats from_top(Ints shifted) {
+    return cast<Floats>(shifted & static_cast<std::int32_t>(0x87F00000));
+  }
+  KOGIA_INLINE static Floats in_order(const std::byte* row, Size column) {
+    return from_top(load_bytes(row + column) << 24 >> 4);
+  }
+  // Vector j has every fourth value from j on: Packing::floats_by_four.
+  KOGIA_INLINE static Quad unpack(const std::byte* at, const std::byte* scales) {
+    const auto odd = cast<Ints>(load<Shorts>(at) >> 4);
+    const auto even = cast<Ints>(load<Shorts>(at) << 8 >> 4);
+    const Floats scale = load(scales);
+    return {{from_top(even << 16) * scale, from_top(odd << 16) * scale, from_top(even) * scale,
+             from_top(odd) * scale}};
+  }
 };
 
 template <class Type>
-KOGIA_INLINE void decode_steps(const std::byte* row, Size first, Size steps, float factor,
-                               float* out) {
-  const std::byte* const start = row + first * Type::bytes / float_step;
-  for (Size step = 0; step < steps; ++step) {
-    const Pair pair = Type::unpack(start + step * Type::bytes);
-    store(out + step * float_step, pair.low * factor);
-    store(out + step * float_step + lanes, pair.high * factor);
-  }
+KOGIA_INLINE void decode_vectors(const std::byte* row, Size first, Size count, float factor,
+                                 float* out) {
+  for (Size i = 0; i < count; i += lanes) store(out + i, Type::in_order(row, first + i) * factor);
 }
 
 inline float block_scale(const Weight& weight, Size row, Size block) {
@@ -55,27 +67,25 @@ inline float block_scale(const Weight& weight, Size row, Size block) {
 }
 
 inline void decode(const Weight& weight, Size row, Size first, Size count, float* out) {
-  Size steps = count / float_step;
+  Size whole = count / lanes * lanes;
   if (weight.format == Format::f16) {
-    decode_steps<F16>(weight.data + row * weight.cols * 2, first, steps, 1, out);
+    decode_vectors<F16>(weight.data + row * weight.cols * 2, first, whole, 1, out);
   } else if (weight.format == Format::f32) {
-    decode_steps<F32>(weight.data + row * weight.cols * 4, first, steps, 1, out);
+    decode_vectors<F32>(weight.data + row * weight.cols * 4, first, whole, 1, out);
   } else if (weight.format == Format::bf16) {
-    decode_steps<Bf16>(weight.data + row * weight.cols * 2, first, steps, 1, out);
+    decode_vectors<Bf16>(weight.data + row * weight.cols * 2, first, whole, 1, out);
   } else if (weight.format == Format::fp8) {
     const Size width = weight.scales.block_cols;
-    for (Size done = 0; done < steps * float_step;) {
+    for (Size done = 0, end = 0; done < whole; done = end) {
       const Size block = (first + done) / width;
-      const Size end = std::min(steps * float_step, (block + 1) * width - first);
-      decode_steps<Fp8>(weight.data + row * weight.cols, first + done, (end - done) / float_step,
-                        block_scale(weight, row, block) * Fp8::factor, out + done);
-      done = end;
+      end = std::min(whole, (block + 1) * width - first);
+      decode_vectors<Fp8>(weight.data + row * weight.cols, first + done, end - done,
+                          block_scale(weight, row, block) * Fp8::factor, out + done);
     }
   } else {
-    steps = 0;
+    whole = 0;
   }
-  const Size done = steps * float_step;
-  if (done < count) weight.decode(row, first + done, count - done, out + done);
+  if (whole < count) weight.decode(row, first + whole, count - whole, out + whole);
 }
 
 // ---- To small integers. A step is one block of 32 values for each lane, so a block's scale is
@@ -135,8 +145,13 @@ struct Stretch {
 using Span = std::array<Stretch, 2>;
 
 template <class Type>
+KOGIA_INLINE auto unpack_step(const Stretch& stretch, int row, Size step) {
+  return Type::unpack(stretch.values[row] + step * Type::bytes,
+                      stretch.scales[row] + step * Type::scale_count * Type::scale_size);
+}
+
+template <class Type>
 KOGIA_INLINE void prefetch_step(const Stretch& stretch, int row, Size step) {
-  if (step * Type::bytes % cache_line != 0 && Type::bytes < cache_line) return;
   KOGIA_UNROLL
   for (Size line = 0; line < Type::bytes; line += cache_line) {
     __builtin_prefetch(stretch.values[row] + step * Type::bytes + line + stretch.ahead);

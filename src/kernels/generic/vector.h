@@ -3,12 +3,8 @@
 
 using Floats = float __attribute__((vector_size(4 * lanes)));
 using Ints = std::int32_t __attribute__((vector_size(4 * lanes)));
+using Shorts = std::int16_t __attribute__((vector_size(4 * lanes)));
 using Bytes = std::int8_t __attribute__((vector_size(4 * lanes)));
-
-struct Pair {
-  Floats low;
-  Floats high;
-};
 
 template <class T = Floats>
 KOGIA_INLINE T load(const void* data) {

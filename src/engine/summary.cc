@@ -17,15 +17,15 @@ std::string attention_name(const AttentionConfig& config, const LayerConfig& lay
     if (layer.compress_ratio == 0) return "sliding";
     return layer.indexed ? "CSA" : "HCA";
   }
-  if (config.kv_heads == config.heads) return "MHA";
-  return config.kv_heads == 1 ? "MQA" : "GQA";
+  if (layer.kv_heads == config.heads) return "MHA";
+  return layer.kv_heads == 1 ? "MQA" : "GQA";
 }
 
 std::string describe_attention(const ModelConfig& model, const LayerConfig& layer) {
   const AttentionConfig& config = model.attention;
   std::string text = fmt::format("{}, {} heads", attention_name(config, layer), config.heads);
-  if (layer.attention == AttentionKind::grouped && config.kv_heads < config.heads) {
-    text += fmt::format(" on {}", config.kv_heads);
+  if (layer.attention == AttentionKind::grouped && layer.kv_heads < config.heads) {
+    text += fmt::format(" on {}", layer.kv_heads);
   }
   if (layer.attention == AttentionKind::latent)
     text += fmt::format(", latent {}", config.latent_rank);

@@ -81,8 +81,8 @@ void read_llama_or_qwen2(const ConfigKeys& keys, ModelConfig& config) {
   const bool qwen2 = config.family == "qwen2";
   read_common(keys, qwen2 ? 32768 : 2048, config);
   AttentionConfig& attention = config.attention;
-  attention.kv_heads = keys.integer("num_key_value_heads", {1, most_heads}, attention.heads);
-  if (attention.heads % attention.kv_heads != 0) {
+  const Size kv_heads = keys.integer("num_key_value_heads", {1, most_heads}, attention.heads);
+  if (attention.heads % kv_heads != 0) {
     keys.refuse("num_key_value_heads",
                 fmt::format("it must divide num_attention_heads, {}", attention.heads));
   }
@@ -98,7 +98,10 @@ void read_llama_or_qwen2(const ConfigKeys& keys, ModelConfig& config) {
       keys.integer("intermediate_size", {1, most_hidden}, qwen2 ? 22016 : 11008);
   refuse_other_pairing(keys, false);
   const Rope rope = read_rope(keys, attention.head_width, config.context).rope;
-  for (LayerConfig& layer : config.layers) layer.rope = rope;
+  for (LayerConfig& layer : config.layers) {
+    layer.rope = rope;
+    layer.kv_heads = kv_heads;
+  }
 
   if (qwen2) {
     attention.input_bias = true;

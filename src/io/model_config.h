@@ -32,6 +32,7 @@ struct LayerConfig {
   AttentionKind attention = AttentionKind::grouped;
   FeedForwardKind feed_forward = FeedForwardKind::dense;
   Rope rope;
+  Size kv_heads = 1;        // more only in grouped attention
   Size window = 0;          // tokens seen, the query's own included; 0 for all
   Size compress_ratio = 0;  // tokens per compressed entry; 0 for none
   bool indexed = false;     // an indexer chooses the entries; compressed blocks then overlap (CSA)
@@ -39,7 +40,7 @@ struct LayerConfig {
 
 struct AttentionConfig {
   Size heads = 0;
-  Size kv_heads = 0;             // grouped only
+
   Size head_width = 0;           // of a query head, RoPE part included: d, or n + r in MLA
   Size value_width = 0;          // MLA's v
   Size query_rank = 0;           // 0 for a single projection
@@ -85,6 +86,15 @@ struct HyperConfig {
   Size streams = 0;
   Size sinkhorn_rounds = 0;
   float epsilon = 0;
+  bool constrained = true;  // otherwise plain hyper-connections: scale · tanh(u) + base throughout
+};
+
+// What is added to a token's embedding for its position p, in dimension i.
+enum class AddedPositions : std::uint8_t {
+  none,
+  integer,     // p
+  binary,      // bit i of p
+  sinusoidal,  // sin (even i) or cos of p / 10000^(2⌊i/2⌋ / width)
 };
 
 constexpr Size fp4_block = 32;  // columns per scale
@@ -106,13 +116,22 @@ struct ModelConfig {
   Size context = 0;  // most positions
   float norm_epsilon = 0;
   bool tied_head = false;
+  bool post_norm = false;  // x ← norm(x + f(x)); never with streams
+  AddedPositions positions = AddedPositions::none;
   std::vector<LayerConfig> layers;
+  // Multi-token prediction, one per depth. Their weights' layer numbers go on after the layers'.
+  // A checkpoint need not hold them, and only a model that is asked to loads them.
+  std::vector<LayerConfig> drafters;
   AttentionConfig attention;
   IndexerConfig indexer;
   RouterConfig router;
   FeedForwardConfig feed_forward;
   HyperConfig hyper;
   StorageConfig storage;
+
+  [[nodiscard]] const LayerConfig& layer(Size index) const {
+    return index < std::ssize(layers) ? layers[index] : drafters[index - std::ssize(layers)];
+  }
 };
 
 }  // namespace kogia

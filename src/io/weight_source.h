@@ -64,13 +64,20 @@ enum class Role : std::uint8_t {
   shared_gate,
   shared_up,
   shared_down,
+  // A drafter is a layer with these, and with a final_norm and (with streams) head_mix of its own.
+  drafter_embedding_norm,
+  drafter_state_norm,
+  drafter_joint,      // eh_proj, without streams
+  drafter_embedding,  // e_proj and h_proj, with streams
+  drafter_state,
 };
 
 constexpr bool is_norm(Role role) {
   using enum Role;
   return role == final_norm || role == attention_norm || role == feed_forward_norm ||
          role == query_norm || role == key_value_norm || role == compressor_norm ||
-         role == indexer_key_norm || role == indexer_compressor_norm;
+         role == indexer_key_norm || role == indexer_compressor_norm ||
+         role == drafter_embedding_norm || role == drafter_state_norm;
 }
 
 struct WeightId {

@@ -40,13 +40,14 @@ struct Multiplication {
 
 // A matrix that is read one value at a time, so it may as well be a transposed one.
 struct Strided {
+  Strided() = default;
   Strided(Tensor x)  // NOLINT(google-explicit-constructor)
       : data(x.data), rows(x.rows), cols(x.cols), row_step(x.stride) {}
 
-  const float* data;
-  Size rows;
-  Size cols;
-  Size row_step;
+  const float* data = nullptr;
+  Size rows = 0;
+  Size cols = 0;
+  Size row_step = 0;
   Size col_step = 1;
 };
 
@@ -55,6 +56,14 @@ inline Strided transposed(Strided x) {
   std::swap(x.row_step, x.col_step);
   return x;
 }
+
+// out = a · b, or out += a · b, for any shapes. Each output is summed in order.
+struct Gemm {
+  Strided a;
+  Strided b;
+  Tensor out;
+  bool add = false;
+};
 
 // The streaming softmax of some queries: what they have seen so far.
 struct Softmax {
@@ -86,6 +95,7 @@ struct Kernels {
   void (*transpose)(Tensor x, Tensor out);
   // out = a · b, or out += a · b, summed in the order of b's rows. b and out have padded rows.
   void (*product)(const Strided& a, Tensor b, Tensor out, bool add);
+  void (*gemm)(const Gemm& job, Arena& scratch);
   // Turns each row of scores (padded) into weights, zero outside its interval, and rescales
   // `state` to the new peaks. The caller then adds the weighted values.
   void (*softmax_step)(Tensor scores, const Interval* visible, const Softmax& state);

@@ -13,8 +13,8 @@ class GroupedAttention final : public Sublayer {
     const AttentionConfig& config = parts.config().attention;
     const Size width = parts.config().width;
     const Size query_width = config.heads * config.head_width;
-    const Size key_width = config.kv_heads * config.head_width;
-    heads_ = {config.kv_heads, config.head_width, config.scale};
+    const Size key_width = layer_.kv_heads * config.head_width;
+    heads_ = {layer_.kv_heads, config.head_width, config.scale};
     query_ = parts.linear(Role::query, query_width, width, config.input_bias);
     key_ = parts.linear(Role::key, key_width, width, config.input_bias);
     value_ = parts.linear(Role::value, key_width, width, config.input_bias);

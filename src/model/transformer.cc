@@ -29,8 +29,10 @@ std::optional<Mixer> make_mixer(const Parts& parts, Role project, Role base, Rol
 
 }  // namespace
 
-Transformer::Transformer(ModelConfig config, WeightSource& source, Precision precision)
+Transformer::Transformer(ModelConfig config, WeightSource& source, Precision precision,
+                         bool with_drafters)
     : config_(std::move(config)) {
+  if (!with_drafters) config_.drafters.clear();
   const Parts top(config_, source, precision, inventory_);
   embedding_ = top.matrix(Role::embedding, config_.vocabulary, config_.width);
   for (Size index = 0; index < std::ssize(config_.layers); ++index) {

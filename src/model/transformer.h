@@ -11,7 +11,8 @@ namespace kogia {
 // The one model definition. Between layers a token is its residual streams, side by side.
 class Transformer {
  public:
-  Transformer(ModelConfig config, WeightSource& source, Precision precision);
+  Transformer(ModelConfig config, WeightSource& source, Precision precision,
+              bool with_drafters = false);
   Transformer(const Transformer&) = delete;
   Transformer& operator=(const Transformer&) = delete;
   ~Transformer() = default;

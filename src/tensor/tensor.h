@@ -13,29 +13,39 @@ struct View {
   T* data = nullptr;
   Size rows = 0;
   Size cols = 0;
-  Size stride = 0;  // values from one row to the next
+  Size stride = 0;    // values from one row to the next
+  T* grad = nullptr;  // laid out like `data`; only in training
 
   [[nodiscard]] T* row(Size index) const { return data + index * stride; }
   [[nodiscard]] bool empty() const { return data == nullptr; }
 
+  [[nodiscard]] T* grad_row(Size index) const { return grad + index * stride; }
+  [[nodiscard]] View gradient() const { return {grad, rows, cols, stride}; }
+  // No gradient flows back through the result.
+  [[nodiscard]] View detached() const { return {data, rows, cols, stride}; }
+
   [[nodiscard]] View row_range(Size first, Size count) const {
-    return {row(first), count, cols, stride};
-  }
-  [[nodiscard]] View first_cols(Size count) const { return {data, rows, count, stride}; }
-  [[nodiscard]] View last_cols(Size count) const {
-    return {data + cols - count, rows, count, stride};
+    return part(first * stride, count, cols, stride);
   }
   [[nodiscard]] View col_range(Size first, Size count) const {
-    return {data + first, rows, count, stride};
+    return part(first, rows, count, stride);
   }
+  [[nodiscard]] View first_cols(Size count) const { return col_range(0, count); }
+  [[nodiscard]] View last_cols(Size count) const { return col_range(cols - count, count); }
   // Rows first, first + step, ...: one head of every token.
   [[nodiscard]] View every(Size step, Size first) const {
-    return {row(first), rows / step, cols, stride * step};
+    return part(first * stride, rows / step, cols, stride * step);
   }
   // The same values in rows of another width.
   [[nodiscard]] View with_cols(Size width) const {
     assert(stride == cols && rows * cols % width == 0);
-    return {data, rows * cols / width, width, width};
+    return part(0, rows * cols / width, width, width);
+  }
+
+ private:
+  [[nodiscard]] View part(Size offset, Size new_rows, Size new_cols, Size new_stride) const {
+    return {data + offset, new_rows, new_cols, new_stride,
+            grad != nullptr ? grad + offset : nullptr};
   }
 };
 

@@ -38,6 +38,7 @@ struct Weight {
   Size cols = 0;
   const std::byte* data = nullptr;
   Scales scales{};
+  float* grad = nullptr;  // for training, which has aligned f32 data
 
   [[nodiscard]] Size row_bytes() const { return bytes_of(format, cols); }
   [[nodiscard]] bool scaled() const { return format == Format::fp8 || format == Format::fp4; }

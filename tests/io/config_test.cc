@@ -32,7 +32,7 @@ ModelConfig real_config(const std::string& name) {
 
 TEST(Config, LlamaTakesTransformersDefaults) {
   const ModelConfig config = small_config("llama", R"("rope_scaling": null, "head_dim": null)");
-  EXPECT_EQ(config.attention.kv_heads, 4);
+  EXPECT_EQ(config.layers[0].kv_heads, 4);
   EXPECT_EQ(config.attention.head_width, 16);
   EXPECT_EQ(config.attention.scale, 0.25F);
   EXPECT_EQ(config.context, 2048);

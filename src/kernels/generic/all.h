@@ -17,6 +17,7 @@ constexpr Kernels table = {
     .encode_f16 = encode_f16_row,
     .transpose = transpose,
     .product = product,
+    .gemm = gemm,
     .softmax_step = softmax_step,
     .relu_sum = relu_sum,
     .dot = dot,

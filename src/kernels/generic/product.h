@@ -53,3 +53,84 @@ inline void product(const Strided& a, Tensor b, Tensor out, bool add) {
     });
   }
 }
+
+// ---- Any size: blocks of b are packed into slabs as wide as a tile, in the second-level cache.
+
+constexpr Size slab_cols = Size{product_vectors} * lanes;
+constexpr Size gemm_depth = 256;
+constexpr Size gemm_cols = 256;
+
+// Rows [first, first + slab.rows) of b's `count` columns from `column`, padded with zeros.
+inline void pack_slab(const Strided& b, Size first, Size column, Size count, Tensor slab) {
+  const float* const start = b.data + first * b.row_step + column * b.col_step;
+  if (b.col_step == 1) {
+    for (Size k = 0; k < slab.rows; ++k) {
+      for (Size j = 0; j < count; j += lanes) {
+        store(slab.row(k) + j, load_some(start + k * b.row_step + j, count - j));
+      }
+    }
+    return;
+  }
+  const Size whole_cols = count / lanes * lanes;
+  const Size whole_rows = slab.rows / 4 * 4;
+  transpose({const_cast<float*>(start), whole_cols, whole_rows, b.col_step}, slab);
+  for (Size k = whole_cols == count ? whole_rows : 0; k < slab.rows; ++k) {
+    for (Size j = k < whole_rows ? whole_cols : 0; j < round_up(count, lanes); ++j) {
+      slab.row(k)[j] = j < count ? start[k + j * b.col_step] : 0;
+    }
+  }
+}
+
+// A few rows of the output, from as many rows of a and all the slabs.
+template <int rows>
+[[gnu::noinline]] void gemm_rows(const float* a, Size row_step, Size col_step, const float* slabs,
+                                 Size depth, Tensor out, bool add) {
+  for (Size j = 0; j < out.cols; j += slab_cols, slabs += depth * slab_cols) {
+    const Size count = std::min(slab_cols, out.cols - j);
+    float edge[rows][slab_cols];
+    const bool ragged = count % lanes != 0;
+    for (Size r = 0; r < rows && ragged && add; ++r) {
+      std::fill(std::copy_n(out.row(r) + j, count, edge[r]), edge[r] + slab_cols, 0.0F);
+    }
+    with_constant<product_vectors>(divide_up(count, lanes), [&]<int vectors>() {
+      product_tile<rows, vectors>(a, row_step, col_step, slabs, slab_cols, depth,
+                                  ragged ? edge[0] : out.data + j, ragged ? slab_cols : out.stride,
+                                  add);
+    });
+    for (Size r = 0; r < rows && ragged; ++r) std::copy_n(edge[r], count, out.row(r) + j);
+  }
+}
+
+inline void gemm(const Gemm& job, Arena& scratch) {
+  constexpr Size panel_rows = Size{8} * product_rows;  // whole cache lines of a transposed a
+  const Arena::Scope scope(scratch);
+  float* const slabs = scratch.array<float>(gemm_depth * gemm_cols).data();
+  const Tensor panel = scratch.matrix(gemm_depth, round_up(panel_rows, padding));
+  const Strided& a = job.a;
+  for (Size column = 0; column < job.out.cols; column += gemm_cols) {
+    const Tensor out = job.out.col_range(column, std::min(gemm_cols, job.out.cols - column));
+    for (Size k = 0; k < a.cols; k += gemm_depth) {
+      const Size depth = std::min(gemm_depth, a.cols - k);
+      for (Size j = 0; j < out.cols; j += slab_cols) {
+        pack_slab(job.b, k, column + j, std::min(slab_cols, out.cols - j),
+                  {slabs + j * depth, depth, slab_cols, slab_cols});
+      }
+      for (Size i = 0; i < out.rows; i += product_rows) {
+        const float* from = a.data + i * a.row_step + k * a.col_step;
+        Size col_step = a.col_step;
+        if (col_step != 1) {  // or each step of a tile would touch a new page and cache set
+          if (i % panel_rows == 0) {
+            pack_slab(transposed(a), k, i, std::min(panel_rows, out.rows - i),
+                      panel.row_range(0, depth));
+          }
+          from = panel.data + i % panel_rows;
+          col_step = panel.stride;
+        }
+        with_constant<product_rows>(out.rows - i, [&]<int rows>() {
+          gemm_rows<rows>(from, a.row_step, col_step, slabs, depth, out.row_range(i, rows),
+                          job.add || k > 0);
+        });
+      }
+    }
+  }
+}

@@ -5,6 +5,7 @@
 #include "base/fail.h"
 #include "io/config_file.h"
 #include "io/random_weights.h"
+#include "ops/loss.h"
 
 namespace kogia {
 namespace {

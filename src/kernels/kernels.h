@@ -77,6 +77,17 @@ struct Interval {
   Size end = 0;
 };
 
+// One row of y = x · factor · weight, where factor = 1 / rms(x).
+struct NormGradient {
+  const float* x = nullptr;
+  const float* weight = nullptr;
+  const float* dy = nullptr;
+  float factor = 0;
+  Size count = 0;
+  float* dx = nullptr;       // added to; replaced if it is dy; may be null
+  float* dweight = nullptr;  // added to
+};
+
 // Kernels that take padded rows want widths that are multiples of this, with zeros at the end.
 constexpr Size padding = 16;
 
@@ -115,6 +126,21 @@ struct Kernels {
   float (*log_sum_exp)(const float* x, Size count);
   // Reads `count` values as fast as memory allows, in that many streams.
   float (*stream_sum)(const float* x, Size count, Size streams);
+
+  // For training. out = exp(x − shift) · factor.
+  void (*exp_shifted)(const float* x, float shift, float factor, Size count, float* out);
+  void (*norm_backward)(const NormGradient& row);
+  // `dgate` comes in as the result's gradient, and `dup` is added to.
+  void (*swiglu_backward)(const float* gate, const float* up, float limit, Size count, float* dgate,
+                          float* dup);
+  // Replaces values and gates with their gradients.
+  void (*pool_backward)(Tensor values, Tensor gates, const float* out, const float* dout);
+  // Turns scores (padded) into their final weights, given each row's log of the softmax's sum.
+  void (*softmax_weights)(Tensor scores, const Interval* visible, const float* log_sums);
+  // Turns the weights' gradients into the scores'. means[q] is Σ weight · dweight over all spans.
+  void (*softmax_backward)(Tensor weights, const float* means, Tensor dweights);
+  // Replaces dots with their gradients.
+  void (*relu_sum_backward)(Tensor dots, const float* weights, const float* dout, float* dweights);
 };
 
 // The sets that this processor runs, fastest first.

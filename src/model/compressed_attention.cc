@@ -60,10 +60,11 @@ class BlockIndexer {
         head_weights_(
             parts.linear(Role::indexer_head_weights, config_.heads, parts.config().width)) {}
 
-  Indices operator()(Pass& pass, Tensor x, Tensor latent, const Turns& positions) const {
+  Selection operator()(Pass& pass, Tensor x, Tensor latent, const Turns& positions) const {
     const Tensor queries = matmul(pass, latent, query_).with_cols(config_.head_width);
-    return select(pass, rotate_last(pass, queries, positions), matmul(pass, x, head_weights_),
-                  keys_(pass, x), config_.top_k);
+    const Tensor weights = matmul(pass, x, head_weights_);
+    const Rows keys = keys_(pass, x);
+    return select(pass, rotate_last(pass, queries, positions), weights, keys, config_.top_k);
   }
 
  private:
@@ -110,7 +111,7 @@ class CompressedAttention final : public Sublayer {
     if (!compressor_) return output(pass, attend(pass, queries, {recent}, heads_), positions);
 
     Entries blocks{(*compressor_)(pass, x)};
-    if (indexer_) blocks.chosen = (*indexer_)(pass, x, latent, positions);
+    if (indexer_) blocks.selection = (*indexer_)(pass, x.detached(), latent.detached(), positions);
     return output(pass, attend(pass, queries, {recent, blocks}, heads_), positions);
   }
 

@@ -28,7 +28,8 @@ class Dense final : public Sublayer {
 
 class MixtureOfExperts final : public Sublayer {
  public:
-  explicit MixtureOfExperts(const Parts& parts) : config_(parts.config()) {
+  explicit MixtureOfExperts(const Parts& parts)
+      : config_(parts.config()), layer_(parts.layer_index()) {
     const Size hidden = config_.feed_forward.expert_width;
     router_ = parts.linear(Role::router, config_.router.experts, config_.width);
     if (parts.layer().feed_forward == FeedForwardKind::hashed_experts) {
@@ -49,14 +50,15 @@ class MixtureOfExperts final : public Sublayer {
 
   Tensor operator()(Pass& pass, Tensor x) const override {
     const Tensor logits = matmul(pass, x, router_);
-    const Routes routes = table_ ? route_by_id(pass, logits, config_.router, *table_)
-                                 : route(pass, logits, config_.router, bias_);
+    const Routes routes = table_ ? route_by_id(pass, logits, config_.router, *table_, layer_)
+                                 : route(pass, logits, config_.router, bias_, layer_);
     const Tensor routed = run_experts(pass, x, routes, experts_, config_.feed_forward.limit);
     return shared_ ? add(pass, routed, (*shared_)(pass, x)) : routed;
   }
 
  private:
   const ModelConfig& config_;
+  Size layer_;
   Linear router_;
   Tensor bias_;
   std::optional<Weight> table_;

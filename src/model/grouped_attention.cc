@@ -28,8 +28,8 @@ class GroupedAttention final : public Sublayer {
     const Turns positions = turns(pass, layer_.rope);
     const Tensor queries = rotate_first(pass, q.with_cols(heads_.value_width), positions);
     rotate_first(pass, k.with_cols(heads_.value_width), positions);
-    const Rows values = pass.extend(values_, v);
-    const Entries past{.keys = pass.extend(keys_, k), .window = layer_.window, .values = &values};
+    const Entries past{
+        .keys = pass.extend(keys_, k), .window = layer_.window, .values = pass.extend(values_, v)};
     return matmul(pass, attend(pass, queries, {past}, heads_).with_cols(q.cols), output_);
   }
 

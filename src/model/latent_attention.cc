@@ -24,7 +24,7 @@ class TokenIndexer {
     keys_ = parts.entries(config_.head_width);
   }
 
-  Indices operator()(Pass& pass, Tensor x, Tensor query_latent, const Turns& positions) const {
+  Selection operator()(Pass& pass, Tensor x, Tensor query_latent, const Turns& positions) const {
     const auto [k, weights] = matmul(pass, x, key_, head_weights_);
     const Tensor queries = matmul(pass, query_latent, query_).with_cols(config_.head_width);
     const Tensor keys = rotate_first(pass, norm(pass, k, key_norm_), positions.half_split());
@@ -79,7 +79,8 @@ class LatentAttention final : public Sublayer {
     Tensor queries = q;
     if (config_.query_rank > 0) {
       const Tensor query_latent = norm(pass, q, query_norm_);
-      if (indexer_) past.chosen = (*indexer_)(pass, x, query_latent, positions);
+      if (indexer_)
+        past.selection = (*indexer_)(pass, x.detached(), query_latent.detached(), positions);
       queries = matmul(pass, query_latent, query_up_);
     }
     queries = rotate_last(pass, queries.with_cols(config_.head_width), positions);

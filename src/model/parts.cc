@@ -8,6 +8,11 @@ Weight Parts::find(const WeightId& id, Size rows, Size cols) const {
 
 Tensor Parts::decode(const Weight& weight) const {
   if (weight.data == nullptr) return {};
+  // Not copied where that is possible, since training changes them.
+  if (weight.format == Format::f32 &&
+      reinterpret_cast<std::uintptr_t>(weight.data) % alignof(float) == 0) {
+    return weight.floats();
+  }
   std::vector<float>& values = inventory_.decoded.emplace_back(weight.rows * weight.cols);
   const Tensor result{values.data(), weight.rows, weight.cols, weight.cols};
   for (Size row = 0; row < weight.rows; ++row) weight.decode(row, 0, weight.cols, result.row(row));

@@ -7,6 +7,7 @@
 #include "io/weight_source.h"
 #include "ops/elementwise.h"
 #include "ops/matmul.h"
+#include "ops/norm.h"
 
 namespace kogia {
 
@@ -35,7 +36,8 @@ class Parts {
   }
 
   [[nodiscard]] const ModelConfig& config() const { return config_; }
-  [[nodiscard]] const LayerConfig& layer() const { return config_.layers[layer_]; }
+  [[nodiscard]] const LayerConfig& layer() const { return config_.layer(layer_); }
+  [[nodiscard]] Size layer_index() const { return layer_; }
 
   [[nodiscard]] Weight matrix(Role role, Size rows, Size cols, Size expert = -1) const;
   [[nodiscard]] Linear linear(Role role, Size rows, Size cols, bool bias = false) const;

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "ops/embed.h"
+
 namespace kogia {
 namespace {
 
@@ -35,26 +37,44 @@ Transformer::Transformer(ModelConfig config, WeightSource& source, Precision pre
   if (!with_drafters) config_.drafters.clear();
   const Parts top(config_, source, precision, inventory_);
   embedding_ = top.matrix(Role::embedding, config_.vocabulary, config_.width);
-  for (Size index = 0; index < std::ssize(config_.layers); ++index) {
+  for (Size index = 0; index < std::ssize(config_.layers) + std::ssize(config_.drafters); ++index) {
     const Parts parts = top.of_layer(index);
     Layer& layer = layers_.emplace_back();
-    layer.attention = {make_attention(parts),
-                       parts.norm(Role::attention_norm, config_.width, config_.norm_epsilon),
-                       make_mixer(parts, Role::attention_mix, Role::attention_mix_base,
-                                  Role::attention_mix_scale)};
+    layer.attention = {
+        make_attention(parts),
+        parts.norm(Role::attention_norm, config_.width, config_.norm_epsilon),
+        make_mixer(parts, Role::attention_mix, Role::attention_mix_base, Role::attention_mix_scale),
+        config_.post_norm};
     layer.feed_forward = {make_feed_forward(parts),
                           parts.norm(Role::feed_forward_norm, config_.width, config_.norm_epsilon),
                           make_mixer(parts, Role::feed_forward_mix, Role::feed_forward_mix_base,
-                                     Role::feed_forward_mix_scale)};
+                                     Role::feed_forward_mix_scale),
+                          config_.post_norm};
   }
-  head_mixer_ = make_mixer(top, Role::head_mix, Role::head_mix_base, Role::head_mix_scale);
-  final_norm_ = top.norm(Role::final_norm, config_.width, config_.norm_epsilon);
+  const Size width = config_.width;
+  for (Size depth = 0; depth <= std::ssize(config_.drafters); ++depth) {
+    const Parts parts = depth == 0 ? top : top.of_layer(std::ssize(config_.layers) + depth - 1);
+    exits_.push_back({make_mixer(parts, Role::head_mix, Role::head_mix_base, Role::head_mix_scale),
+                      parts.norm(Role::final_norm, width, config_.norm_epsilon)});
+    if (depth == 0) continue;
+    DrafterEntry& entry = drafter_entries_.emplace_back();
+    entry.embedding_norm = parts.norm(Role::drafter_embedding_norm, width, config_.norm_epsilon);
+    entry.state_norm = parts.norm(Role::drafter_state_norm, width, config_.norm_epsilon);
+    if (config_.hyper.streams == 0) {
+      entry.joint = parts.linear(Role::drafter_joint, width, 2 * width);
+    } else {
+      entry.embedding = parts.linear(Role::drafter_embedding, width, width);
+      entry.state = parts.linear(Role::drafter_state, width, width);
+    }
+  }
   head_ = config_.tied_head ? Linear{embedding_}
                             : top.linear(Role::head, config_.vocabulary, config_.width);
 }
 
 Tensor Transformer::Residual::operator()(Pass& pass, Tensor streams) const {
   const auto scope = pass.scope();
+  if (post_norm)
+    return norm_in_place(pass, add(pass, streams, (*sublayer)(pass, streams)), input_norm);
   if (!mixer) return add(pass, streams, (*sublayer)(pass, norm(pass, streams, input_norm)));
   const Mixing mix = mixing(pass, streams, *mixer);
   const Tensor x = norm(pass, read_streams(pass, streams, mix.pre), input_norm);
@@ -62,7 +82,8 @@ Tensor Transformer::Residual::operator()(Pass& pass, Tensor streams) const {
 }
 
 Tensor Transformer::embed(Pass& pass) const {
-  return kogia::embed(pass, embedding_, std::max<Size>(config_.hyper.streams, 1));
+  return kogia::embed(pass, embedding_, pass.ids(), std::max<Size>(config_.hyper.streams, 1),
+                      config_.positions);
 }
 
 Tensor Transformer::forward(Pass& pass, Tensor streams, Size first, Size end) const {
@@ -72,9 +93,23 @@ Tensor Transformer::forward(Pass& pass, Tensor streams, Size first, Size end) co
   return streams;
 }
 
-Tensor Transformer::final_state(Pass& pass, Tensor streams) const {
-  if (head_mixer_) streams = read_streams(pass, streams, mixing(pass, streams, *head_mixer_).pre);
-  return norm(pass, streams, final_norm_);
+Tensor Transformer::drafter_input(Pass& pass, Tensor streams, std::span<const TokenId> successors,
+                                  Size depth) const {
+  const DrafterEntry& entry = drafter_entries_[depth - 1];
+  const Size n = config_.hyper.streams;
+  const Tensor embedded = kogia::embed(pass, embedding_, successors, std::max<Size>(n, 1));
+  const Tensor tokens = norm(pass, embedded.with_cols(config_.width), entry.embedding_norm);
+  const Tensor before = n == 0 ? final_state(pass, streams, depth - 1) : streams;
+  const Tensor states = norm(pass, before.with_cols(config_.width), entry.state_norm);
+  if (n == 0) return matmul(pass, concat(pass, tokens, states), entry.joint);
+  const Tensor from_tokens = matmul(pass, tokens, entry.embedding);
+  return add(pass, from_tokens, matmul(pass, states, entry.state)).with_cols(streams.cols);
+}
+
+Tensor Transformer::final_state(Pass& pass, Tensor streams, Size depth) const {
+  const Exit& exit = exits_[depth];
+  if (exit.mixer) streams = read_streams(pass, streams, mixing(pass, streams, *exit.mixer).pre);
+  return norm(pass, streams, exit.final_norm);
 }
 
 Tensor Transformer::logits(Pass& pass, Tensor streams) const {

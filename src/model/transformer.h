@@ -31,8 +31,13 @@ class Transformer {
   Tensor embed(Pass& pass) const;
   // Layers [first, end). The streams are overwritten.
   Tensor forward(Pass& pass, Tensor streams, Size first, Size end) const;
-  // Both take any rows: only those whose logits are wanted need come here.
-  Tensor final_state(Pass& pass, Tensor streams) const;
+  // The streams that enter drafter `depth` (from 1), which is layer L + depth − 1: those that left
+  // the depth before, joined with each token's successor at that distance.
+  Tensor drafter_input(Pass& pass, Tensor streams, std::span<const TokenId> successors,
+                       Size depth) const;
+  // These take any rows: only those whose logits are wanted need come here.
+  Tensor final_state(Pass& pass, Tensor streams, Size depth = 0) const;
+  [[nodiscard]] const Linear& head() const { return head_; }
   Tensor logits(Pass& pass, Tensor streams) const;
 
  private:
@@ -41,6 +46,7 @@ class Transformer {
     std::unique_ptr<Sublayer> sublayer;
     Norm input_norm;
     std::optional<Mixer> mixer;
+    bool post_norm = false;
 
     Tensor operator()(Pass& pass, Tensor streams) const;
   };
@@ -50,12 +56,24 @@ class Transformer {
     Residual feed_forward;
   };
 
+  // From the streams to what the head reads.
+  struct Exit {
+    std::optional<Mixer> mixer;
+    Norm final_norm;
+  };
+
+  struct DrafterEntry {
+    Norm embedding_norm, state_norm;
+    Linear joint;  // without streams
+    Linear embedding, state;
+  };
+
   ModelConfig config_;
   Inventory inventory_;
   Weight embedding_;
   std::vector<Layer> layers_;
-  std::optional<Mixer> head_mixer_;
-  Norm final_norm_;
+  std::vector<Exit> exits_;  // the model's, then each drafter's
+  std::vector<DrafterEntry> drafter_entries_;
   Linear head_;
 };
 

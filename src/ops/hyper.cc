@@ -3,59 +3,126 @@
 #include <algorithm>
 #include <cmath>
 
-#include "ops/elementwise.h"
+#include "ops/norm.h"
+#include "ops/sinkhorn.h"
 
 namespace kogia {
 namespace {
 
 float sigmoid(float x) { return 1 / (1 + std::exp(-x)); }
 
-// Divides each row (steps n, 1) or column (steps 1, n) by its sum.
-void normalize_lines(float* matrix, Size n, Size line_step, Size value_step, float epsilon) {
-  for (Size line = 0; line < n; ++line) {
-    float* const values = matrix + line * line_step;
-    float sum = 0;
-    for (Size i = 0; i < n; ++i) sum += values[i * value_step];
-    for (Size i = 0; i < n; ++i) values[i * value_step] /= sum + epsilon;
-  }
-}
+// From the projection of the raw streams to [pre; post; matrix]. The streams' norm has no weight,
+// so it can follow the projection as a factor, which saves a copy of them.
+struct Coefficients {
+  const Mixer& mixer;
+  Tensor streams;
+  Tensor projected;
+  Tensor out;
+  std::span<float> factors;
 
-// This need not converge, so the number and order of the steps are part of the model.
-void sinkhorn(float* matrix, const HyperConfig& config) {
-  const Size n = config.streams;
-  for (float* row = matrix; row < matrix + n * n; row += n) {
-    const float peak = *std::max_element(row, row + n);
-    for (Size j = 0; j < n; ++j) row[j] = std::exp(row[j] - peak);
+  [[nodiscard]] Size n() const { return mixer.config.streams; }
+  [[nodiscard]] Size scale_of(Size i) const { return std::min<Size>(i / n(), 2); }
+  [[nodiscard]] bool has_sinkhorn() const { return mixer.config.constrained && out.cols > n(); }
+
+  [[nodiscard]] float feature(Size t, Size i) const {
+    const float u = projected.row(t)[i] * factors[t];
+    return mixer.config.constrained ? u : std::tanh(u);
   }
-  normalize_lines(matrix, n, n, 1, 0);
-  for (Size i = 0; i < n * n; ++i) matrix[i] += config.epsilon;
-  normalize_lines(matrix, n, 1, n, config.epsilon);
-  for (Size round = 1; round < config.sinkhorn_rounds; ++round) {
-    normalize_lines(matrix, n, n, 1, config.epsilon);
-    normalize_lines(matrix, n, 1, n, config.epsilon);
+  void write_logits(Size t, float* logits) const {
+    for (Size group = 0, i = 0; i < out.cols; ++group) {
+      for (const Size end = group < 2 ? i + n() : out.cols; i < end; ++i) {
+        logits[i] = feature(t, i) * mixer.scale.data[group] + mixer.base.data[i];
+      }
+    }
   }
+
+  void forward(const Kernels& kernels, Size begin, Size end, Arena& scratch) const {
+    for (Size t = begin; t < end; ++t) {
+      factors[t] = inverse_rms(kernels, streams.row(t), streams.cols, mixer.norm_epsilon);
+      float* const row = out.row(t);
+      write_logits(t, row);
+      for (Size i = 0; i < std::min(out.cols, 2 * n()) && mixer.config.constrained; ++i) {
+        row[i] = i < n() ? sigmoid(row[i]) + mixer.config.epsilon : 2 * sigmoid(row[i]);
+      }
+    }
+    if (!has_sinkhorn()) return;
+    sinkhorn(out.row_range(begin, end - begin).last_cols(n() * n()), mixer.config, scratch);
+  }
+
+  // `sums` is [base; scale]'s gradient.
+  void backward(const Pass& pass, Size begin, Size end, float* sums, Arena& scratch) const {
+    if (has_sinkhorn()) {
+      Tensor logits = scratch.matrix(end - begin, out.cols);
+      logits.grad = out.grad_row(begin);
+      for (Size t = begin; t < end; ++t) write_logits(t, logits.row(t - begin));
+      sinkhorn_backward(logits.last_cols(n() * n()), mixer.config, scratch);
+    }
+    for (Size t = begin; t < end; ++t) {
+      float* const gradient = out.grad_row(t);  // becomes the projection's
+      float dfactor = 0;
+      for (Size i = 0; i < out.cols; ++i) {
+        float d = gradient[i];
+        if (mixer.config.constrained && i < 2 * n()) {
+          const float gate = i < n() ? out.row(t)[i] - mixer.config.epsilon : out.row(t)[i] / 2;
+          d *= gate * (1 - gate) * (i < n() ? 1.0F : 2.0F);
+        }
+        const Size group = scale_of(i);
+        const float u = feature(t, i);
+        sums[i] += d;
+        sums[out.cols + group] += d * u;
+        d *= mixer.scale.data[group] * (mixer.config.constrained ? 1 : 1 - u * u);
+        dfactor += d * projected.row(t)[i];
+        gradient[i] = d * factors[t];
+      }
+      const float slope = factors[t] * factors[t] * factors[t] / static_cast<float>(streams.cols);
+      pass.add_scaled(streams.row(t), -dfactor * slope, streams.cols, streams.grad_row(t));
+    }
+  }
+};
+
+void write_streams_backward(Pass& pass, Tensor streams, Tensor y, const Mixing& mixing) {
+  const Size n = mixing.post.cols;
+  const Kernels& kernels = pass.kernels();
+  pass.for_runs(y.rows, streams.rows * streams.cols * n, [&](Size begin, Size end, Arena& scratch) {
+    const Tensor dnew = scratch.matrix(n, y.cols);
+    const auto terms = scratch.array<const float*>(n);
+    for (Size j = 0; j < n; ++j) terms[j] = dnew.row(j);
+    for (Size t = begin; t < end; ++t) {
+      std::copy_n(streams.grad_row(t), streams.cols, dnew.data);
+      for (Size i = 0; i < n; ++i) {
+        mixing.post.grad_row(t)[i] += kernels.dot(dnew.row(i), y.row(t), y.cols);
+        pass.add_scaled(dnew.row(i), mixing.post.row(t)[i], y.cols, y.grad_row(t));
+        for (Size j = 0; j < n; ++j) {
+          mixing.matrix.grad_row(t)[i * n + j] +=
+              kernels.dot(dnew.row(j), streams.row(t) + i * y.cols, y.cols);
+        }
+        kernels.combine(terms.data(), mixing.matrix.row(t) + i * n, n, y.cols,
+                        streams.grad_row(t) + i * y.cols);
+      }
+    }
+  });
 }
 
 }  // namespace
 
 Mixing mixing(Pass& pass, Tensor streams, const Mixer& mixer) {
   const Size n = mixer.config.streams;
-  const Tensor all = matmul(pass, streams, mixer.project);
-  pass.for_rows(all.rows, streams.cols + 200 * all.cols, [&](Size t) {
-    // The streams' norm has no weight, so it can follow the product and save a copy of them.
-    const float factor =
-        inverse_rms(pass.kernels(), streams.row(t), streams.cols, mixer.norm_epsilon);
-    float* const u = all.row(t);
-    for (Size i = 0; i < all.cols; ++i) {
-      u[i] = u[i] * factor * mixer.scale.data[std::min<Size>(i / n, 2)] + mixer.base.data[i];
-    }
-    for (Size i = 0; i < n; ++i) u[i] = sigmoid(u[i]) + mixer.config.epsilon;
-    if (all.cols == n) return;
-    for (Size i = n; i < 2 * n; ++i) u[i] = 2 * sigmoid(u[i]);
-    sinkhorn(u + 2 * n, mixer.config);
+  const Tensor projected = matmul(pass, streams, mixer.project);
+  const Tensor all = pass.overwrite(projected);
+  const Coefficients job{mixer, streams, projected, all, pass.arena().array<float>(all.rows)};
+  const Size row_cost = streams.cols + 200 * all.cols;
+  pass.for_runs(all.rows, all.rows * row_cost, [&](Size begin, Size end, Arena& scratch) {
+    job.forward(pass.kernels(), begin, end, scratch);
+  });
+  pass.record([&pass, job, row_cost] {
+    const Mixer& own = job.mixer;
+    const auto sums = pass.sum_over_rows(job.out.rows, row_cost, job.out.cols + own.scale.cols,
+                                         [&](auto&&... block) { job.backward(pass, block...); });
+    pass.add_scaled(sums.data(), 1, own.base.cols, own.base.grad);
+    pass.add_scaled(&sums[own.base.cols], 1, own.scale.cols, own.scale.grad);
   });
   if (all.cols == n) return {all, {}, {}};
-  return {all.first_cols(n), all.first_cols(2 * n).last_cols(n), all.last_cols(n * n)};
+  return {all.first_cols(n), all.col_range(n, n), all.last_cols(n * n)};
 }
 
 Tensor read_streams(Pass& pass, Tensor streams, Tensor pre) {
@@ -67,11 +134,21 @@ Tensor read_streams(Pass& pass, Tensor streams, Tensor pre) {
       pass.kernels().combine(terms.data(), pre.row(t), pre.cols, out.cols, out.row(t));
     }
   });
+  pass.record([&pass, streams, pre, out] {
+    pass.for_rows(out.rows, 2 * streams.cols, [&](Size t) {
+      for (Size i = 0; i < pre.cols; ++i) {
+        const Tensor stream = streams.col_range(i * out.cols, out.cols);
+        pre.grad_row(t)[i] += pass.kernels().dot(out.grad_row(t), stream.row(t), out.cols);
+        pass.add_scaled(out.grad_row(t), pre.row(t)[i], out.cols, stream.grad_row(t));
+      }
+    });
+  });
   return out;
 }
 
 Tensor write_streams(Pass& pass, Tensor streams, Tensor y, const Mixing& mixing) {
   const Size n = mixing.post.cols;
+  const Tensor out = pass.overwrite(streams);
   pass.for_runs(y.rows, streams.rows * streams.cols * n, [&](Size begin, Size end, Arena& scratch) {
     const Tensor old = scratch.matrix(n, y.cols);
     const auto terms = scratch.array<const float*>(n + 1);
@@ -84,11 +161,12 @@ Tensor write_streams(Pass& pass, Tensor streams, Tensor y, const Mixing& mixing)
         for (Size i = 0; i < n; ++i) factors[i] = mixing.matrix.row(t)[i * n + j];
         factors[n] = mixing.post.row(t)[j];
         pass.kernels().combine(terms.data(), factors.data(), n + 1, y.cols,
-                               streams.row(t) + j * y.cols);
+                               out.row(t) + j * y.cols);
       }
     }
   });
-  return streams;
+  pass.record([&pass, streams, y, mixing] { write_streams_backward(pass, streams, y, mixing); });
+  return out;
 }
 
 }  // namespace kogia

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ops/elementwise.h"
+#include "ops/gemm.h"
 
 namespace kogia {
 namespace {
@@ -32,10 +33,7 @@ void for_shares(std::span<const Plan> plans, Size Plan::*ends, Size begin, Size 
   }
 }
 
-}  // namespace
-
-void multiply(Pass& pass, std::span<const Product> products) {
-  const auto scope = pass.scope();
+void multiply_stored(Pass& pass, std::span<const Product> products) {
   const Kernels& kernels = pass.kernels();
   const auto plans = pass.arena().array<Plan>(std::ssize(products));
   Plan last;
@@ -45,7 +43,7 @@ void multiply(Pass& pass, std::span<const Product> products) {
     const Product& product = products[i];
     const Weight& weight = *product.weight;
     const Packing packing = packing_for(weight.format, pass.precision());
-    if (i == 0 || packing != last.input.packing || product.picks != products[i - 1].picks ||
+    if (i == 0 || packing != last.input.packing ||
         product.input.data != products[i - 1].input.data) {
       last.input = kernels.plan_packing(packing, product.out.rows, weight.cols);
       last.input.data = pass.arena().bytes(last.input.bytes);
@@ -60,10 +58,8 @@ void multiply(Pass& pass, std::span<const Product> products) {
   }
   pass.for_runs(last.packs_end, packed_values, [&](Size begin, Size end, Arena& /*scratch*/) {
     for_shares(plans, &Plan::packs_end, begin, end, [&](Size i, Size first, Size stop) {
-      const Product& product = products[i];
       for (Size row = first; row < stop; ++row) {
-        kernels.pack(product.input.row(product.picks != nullptr ? product.picks[row] : row), row,
-                     plans[i].input);
+        kernels.pack(products[i].input.row(row), row, plans[i].input);
       }
     });
   });
@@ -80,6 +76,55 @@ void multiply(Pass& pass, std::span<const Product> products) {
   });
 }
 
+Tensor learned_rows(const Product& product) {
+  return product.weight->floats().row_range(product.first_row, product.out.cols);
+}
+
+// Neighbours with the same input add to the same gradient, so they take turns.
+void multiply_backward(Pass& pass, std::span<const Product> products) {
+  std::vector<std::vector<Gemm>> rounds;
+  for (std::size_t i = 0, round = 0; i < products.size(); ++i) {
+    const Product& product = products[i];
+    round = i > 0 && product.input.data == products[i - 1].input.data ? round + 1 : 0;
+    if (round == rounds.size()) rounds.emplace_back();
+    const Tensor weight = learned_rows(product);
+    const Tensor dout = product.out.gradient();
+    rounds[round].push_back({transposed(dout), product.input, weight.gradient(), true});
+    if (product.input.grad != nullptr) {
+      rounds[round].push_back({dout, weight, product.input.gradient(), true});
+    }
+  }
+  for (const std::vector<Gemm>& round : rounds) gemm(pass.device(), round);
+}
+
+void absorb_backward(Pass& pass, Tensor queries, const HeadBlocks& key_up, Tensor out) {
+  std::vector<Gemm> jobs;
+  for (Size head = 0; head < key_up.heads; ++head) {
+    const Tensor up = key_up.weight.floats().row_range(key_up.first_row(head), key_up.rows);
+    const Tensor content = queries.every(key_up.heads, head).first_cols(up.rows);
+    const Tensor dlatent = out.every(key_up.heads, head).first_cols(up.cols).gradient();
+    jobs.push_back({dlatent, transposed(up), content.gradient(), true});
+    jobs.push_back({transposed(content), dlatent, up.gradient(), true});
+  }
+  gemm(pass.device(), jobs);
+  const Size rope = queries.cols - key_up.rows;
+  accumulate(pass, out.last_cols(rope).gradient(), queries.last_cols(rope).gradient());
+}
+
+}  // namespace
+
+void multiply(Pass& pass, std::span<const Product> products) {
+  pass.record([&pass, products] { multiply_backward(pass, products); });
+  const auto scope = pass.temporaries();
+  if (products[0].weight->grad == nullptr) return multiply_stored(pass, products);
+  // Training's many rows and short sums suit the other kernel.
+  const auto jobs = pass.arena().array<Gemm>(std::ssize(products));
+  std::ranges::transform(products, jobs.begin(), [](const Product& product) {
+    return Gemm{product.input, transposed(learned_rows(product)), product.out};
+  });
+  gemm(pass.device(), jobs);
+}
+
 void matmul(Pass& pass, Tensor x, std::span<const Linear* const> layers, std::span<Tensor> outs) {
   const auto products = pass.arena().array<Product>(std::ssize(layers));
   for (std::size_t i = 0; i < layers.size(); ++i) {
@@ -88,8 +133,7 @@ void matmul(Pass& pass, Tensor x, std::span<const Linear* const> layers, std::sp
   }
   multiply(pass, products);
   for (std::size_t i = 0; i < layers.size(); ++i) {
-    const Tensor& bias = layers[i]->bias;
-    if (!bias.empty()) add(pass, outs[i], {bias.data, x.rows, bias.cols, 0});
+    add_bias(pass, outs[i], layers[i]->bias);
   }
 }
 
@@ -112,6 +156,7 @@ Tensor absorb(Pass& pass, Tensor queries, const HeadBlocks& key_up) {
   const Size tokens = queries.rows / key_up.heads;
   const Size token_blocks = divide_up(tokens, most_tokens);
   const Tensor out = pass.tensor(queries.rows, latent + rope);
+  pass.record([&pass, queries, &key_up, out] { absorb_backward(pass, queries, key_up, out); });
   const Size cost = queries.rows * key_up.rows * latent;
   pass.for_runs(key_up.heads * token_blocks, cost, [&](Size begin, Size end, Arena& scratch) {
     const Size padded = round_up(latent, padding);

@@ -17,10 +17,10 @@ struct Product {
   Size first_row = 0;
   Tensor input;
   Tensor out;
-  const std::int32_t* picks = nullptr;  // if set, out's row i comes from input's row picks[i]
 };
 
-// Runs all the products as one job. Neighbours with the same input pack it once.
+// Runs all the products, which last as long as the pass's tensors, as one job. Neighbours with the
+// same input pack it once.
 void multiply(Pass& pass, std::span<const Product> products);
 
 void matmul(Pass& pass, Tensor x, std::span<const Linear* const> layers, std::span<Tensor> outs);

@@ -1,21 +1,91 @@
 #include "ops/pass.h"
 
 #include <cstring>
+#include <limits>
+#include <utility>
 
 namespace kogia {
 
-Pass::Pass(Device& device, std::span<const Segment> segments, std::span<const TokenId> ids)
+Pass::Scope::Scope(Pass& pass)
+    : pass_(pass),
+      memory_(pass.has_tape() ? pass.device_.gradients : pass.device_.activations),
+      first_gradient_(pass.has_tape() ? pass.tape_->uncleared.size() : 0) {}
+
+Pass::Scope::~Scope() {
+  if (!pass_.has_tape()) return;
+  std::vector<std::span<float>>& uncleared = pass_.tape_->uncleared;
+  std::vector own(uncleared.begin() + static_cast<Size>(first_gradient_), uncleared.end());
+  uncleared.resize(first_gradient_);
+  pass_.record([&pass = pass_, own = std::move(own)] { pass.clear(own); });
+}
+
+Pass::Pass(Device& device, std::span<const Segment> segments, std::span<const TokenId> ids,
+           const Lesson* lesson)
     : device_(device),
       scope_(device.activations),
       segments_(segments),
       ids_(ids),
-      tokens_(blocks(1)) {}
+      tokens_(blocks(1)),
+      lesson_(lesson) {}
+
+Tensor Pass::tensor(Size rows, Size cols) {
+  Tensor result = arena().matrix(rows, cols);
+  if (has_tape()) {
+    result.grad = tape_->uncleared.emplace_back(device_.gradients.array<float>(rows * cols)).data();
+  }
+  return result;
+}
+
+Tensor Pass::overwrite(Tensor x) const {
+  if (has_tape()) x.data = arena().array<float>(x.rows * x.stride).data();
+  return x;
+}
+
+// Each thread clears the rows that it is likely to work on.
+void Pass::clear(std::span<const std::span<float>> gradients) const {
+  constexpr Size pieces = 256;
+  Size cost = 0;
+  for (const std::span<float> gradient : gradients) cost += std::ssize(gradient);
+  for_runs(pieces, cost, [&](Size begin, Size end, Arena& /*scratch*/) {
+    for (const std::span<float> gradient : gradients) {
+      std::fill(gradient.begin() + std::ssize(gradient) * begin / pieces,
+                gradient.begin() + std::ssize(gradient) * end / pieces, 0.0F);
+    }
+  });
+}
+
+void Pass::learn(const std::function<void()>& forward) {
+  const Arena::Scope values(device_.activations);
+  const Arena::Scope gradients(device_.gradients);
+  Tape tape;
+  Tape* const outer = std::exchange(tape_, &tape);
+  forward();
+  clear(tape.uncleared);
+  for (; !tape.steps.empty(); tape.steps.pop_back()) {
+    const auto scope = temporaries();
+    tape.steps.back()();
+  }
+  tape_ = outer;
+}
+
+Tensor Pass::recomputed(Tensor x, const std::function<Tensor(Tensor)>& layer) {
+  if (!has_tape()) return layer(x);
+  const Tensor copy = overwrite(x);
+  std::copy_n(x.data, x.rows * x.stride, copy.data);
+  record([this, x, layer] { learn([&] { layer(x); }); });
+  Tape* const tape = std::exchange(tape_, nullptr);
+  provisional_ = true;
+  const Tensor result = layer(copy);
+  provisional_ = false;
+  tape_ = tape;
+  return result;
+}
 
 std::span<const Place> Pass::blocks(Size stride) const {
   const auto places = arena().array<Place>(std::ssize(ids_));
   Size count = 0;
   for (Size s = 0; s < std::ssize(segments_); ++s) {
-    const Size start = segments_[s].cache->length();
+    const Size start = segments_[s].start();
     for (Size block = start / stride; block < (start + segments_[s].length) / stride; ++block) {
       places[count++] = {s, block};
     }
@@ -23,7 +93,24 @@ std::span<const Place> Pass::blocks(Size stride) const {
   return places.first(count);
 }
 
+// Each sequence's fresh rows are its one page.
+Rows Pass::without_cache(const Stream& stream, Tensor fresh) const {
+  const auto tables = arena().array<Rows::PageTable>(std::ssize(segments_));
+  const auto pages = arena().array<std::byte*>(std::ssize(segments_));
+  for (Size s = 0, first = 0; s < std::ssize(segments_); ++s) {
+    pages[s] = reinterpret_cast<std::byte*>(fresh.row(first));
+    tables[s] = {&pages[s], 0, first};
+    first += segments_[s].length / stream.stride;
+  }
+  return {{stream.width, stream.stride},
+          std::numeric_limits<std::uint32_t>::max(),
+          bytes_of(Format::f32, fresh.stride),
+          tables.data(),
+          fresh};
+}
+
 Rows Pass::extend(const Stream& stream, Tensor fresh) {
+  if (segments_[0].cache == nullptr) return without_cache(stream, fresh);
   const auto tables = arena().array<Rows::PageTable>(std::ssize(segments_));
   for (Size s = 0; s < std::ssize(segments_); ++s) {
     SequenceCache& cache = *segments_[s].cache;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <span>
 #include <vector>
 
@@ -7,6 +8,7 @@
 #include "cache/sequence_cache.h"
 #include "kernels/kernels.h"
 #include "kogia/precision.h"
+#include "ops/tape.h"
 
 namespace kogia {
 
@@ -21,14 +23,17 @@ struct Device {
   const Precision precision;
   ThreadPool pool;
   Arena activations;
+  Arena gradients{false};
   std::vector<ThreadArena> scratch;
 };
 
 // The next `length` tokens of one sequence. A batch is any list of these, so prefill, decode and
 // both at once are the same call.
 struct Segment {
-  SequenceCache* cache = nullptr;
+  SequenceCache* cache = nullptr;  // in training there is none, and so no past
   Size length = 0;
+
+  [[nodiscard]] Size start() const { return cache != nullptr ? cache->length() : 0; }
 };
 
 // Where a row of the batch belongs.
@@ -42,12 +47,19 @@ struct Rows {
   struct PageTable {
     std::byte* const* pages = nullptr;
     Size first = 0;
+    Size first_fresh = 0;  // its first row in `fresh`
   };
 
   Stream stream;
   std::uint32_t page_rows = 0;
   Size row_bytes = 0;
   const PageTable* tables = nullptr;  // [segments]
+  Tensor fresh{};                     // only without a cache, when these are all the rows
+
+  [[nodiscard]] bool empty() const { return tables == nullptr; }
+  [[nodiscard]] float* grad_row(Place place) const {
+    return fresh.grad_row(tables[place.segment].first_fresh + place.index);
+  }
 
   [[nodiscard]] std::byte* row(Place place) const {
     const auto index = static_cast<std::uint32_t>(place.index);  // for the quicker division
@@ -62,15 +74,38 @@ struct Rows {
 // One forward call over one batch. Its tensors last until the scope that they were made in ends.
 class Pass {
  public:
-  Pass(Device& device, std::span<const Segment> segments, std::span<const TokenId> ids);
+  // Frees the tensors made during its life, or on a tape only their gradients.
+  class Scope {
+   public:
+    explicit Scope(Pass& pass);
+    Scope(const Scope&) = delete;
+    Scope& operator=(const Scope&) = delete;
+    ~Scope();
 
+   private:
+    Pass& pass_;
+    Arena::Scope memory_;
+    std::size_t first_gradient_;
+  };
+
+  Pass(Device& device, std::span<const Segment> segments, std::span<const TokenId> ids,
+       const Lesson* lesson = nullptr);
+
+  [[nodiscard]] Device& device() const { return device_; }
   [[nodiscard]] const Kernels& kernels() const { return device_.kernels; }
   [[nodiscard]] Precision precision() const { return device_.precision; }
   [[nodiscard]] int threads() const { return device_.pool.threads(); }
   [[nodiscard]] Arena& arena() const { return device_.activations; }
-  [[nodiscard]] Arena::Scope scope() const { return Arena::Scope(arena()); }
-  [[nodiscard]] Tensor tensor(Size rows, Size cols) const { return arena().matrix(rows, cols); }
+  [[nodiscard]] Scope scope() { return Scope(*this); }
+  // For an op's own working memory, which no tape keeps.
+  [[nodiscard]] Arena::Scope temporaries() const { return Arena::Scope(arena()); }
 
+  Tensor tensor(Size rows, Size cols);
+  // Room for a result that takes x's place. A tape keeps x's values, and only the gradient is
+  // shared.
+  [[nodiscard]] Tensor overwrite(Tensor x) const;
+
+  [[nodiscard]] std::span<const Segment> segments() const { return segments_; }
   [[nodiscard]] std::span<const TokenId> ids() const { return ids_; }
   [[nodiscard]] std::span<const Place> tokens() const { return tokens_; }
   // The blocks of `stride` tokens that this batch completes.
@@ -78,6 +113,27 @@ class Pass {
 
   // Stores one row for each of blocks(stream.stride), rounded to the stream's format.
   Rows extend(const Stream& stream, Tensor fresh);
+
+  // Null outside training.
+  [[nodiscard]] const Lesson* lesson() const { return lesson_; }
+  [[nodiscard]] bool has_tape() const { return tape_ != nullptr; }
+
+  // Keeps an op's backward step, if there is a tape.
+  template <class Step>
+  void record(Step step) {
+    if (tape_ != nullptr) tape_->steps.emplace_back(std::move(step));
+  }
+  // For a step that adds a loss and measures it. It runs exactly once, in the backward pass if
+  // there is one, so recomputation counts nothing twice.
+  template <class Step>
+  void record_loss(Step step) {
+    if (tape_ != nullptr) return record(std::move(step));
+    if (lesson_ != nullptr && !provisional_) step();
+  }
+  // Runs `forward` on a tape of its own and then that tape backwards, and frees all they took.
+  void learn(const std::function<void()>& forward);
+  // layer(x), in x's place, keeping only x. The backward pass runs it again.
+  Tensor recomputed(Tensor x, const std::function<Tensor(Tensor)>& layer);
 
   // Calls work(begin, end, scratch) on runs of pieces. `cost` is the whole job's, in values
   // touched: a small job stays on this thread, as waking the others would take longer.
@@ -99,14 +155,42 @@ class Pass {
     });
   }
 
+  // Adds up what work(begin, end, sums, scratch) adds to `sums` for blocks of rows. The blocks and
+  // their order are fixed, so the bits do not depend on the threads.
+  template <class Work>
+  std::span<float> sum_over_rows(Size rows, Size row_cost, Size width, const Work& work) const {
+    constexpr Size block = 32;
+    const Tensor sums = arena().zeros(divide_up(rows, block) + 1, round_up(width, padding));
+    for_runs(sums.rows - 1, rows * row_cost, [&](Size begin, Size end, Arena& scratch) {
+      for (Size i = begin; i < end; ++i) {
+        const Arena::Scope scope(scratch);
+        work(i * block, std::min(rows, (i + 1) * block), sums.row(i + 1), scratch);
+      }
+    });
+    for (Size i = 1; i < sums.rows; ++i) add_scaled(sums.row(i), 1, width, sums.data);
+    return {sums.data, static_cast<std::size_t>(width)};
+  }
+
+  // out += factor · x.
+  void add_scaled(const float* x, float factor, Size count, float* out) const {
+    const std::array<const float*, 2> terms = {out, x};
+    kernels().combine(terms.data(), std::array{1.0F, factor}.data(), 2, count, out);
+  }
+
  private:
   static constexpr Size least_shared_cost = 40'000;
+
+  void clear(std::span<const std::span<float>> gradients) const;
+  Rows without_cache(const Stream& stream, Tensor fresh) const;
 
   Device& device_;
   Arena::Scope scope_;
   std::span<const Segment> segments_;
   std::span<const TokenId> ids_;
   std::span<const Place> tokens_;
+  const Lesson* lesson_;
+  Tape* tape_ = nullptr;
+  bool provisional_ = false;  // this forward pass will be run again
 };
 
 }  // namespace kogia

@@ -1,17 +1,21 @@
 #include "ops/rotate.h"
 
-#include <cmath>
+#include <complex>
+#include <utility>
 
 namespace kogia {
 namespace {
 
 template <bool interleaved>
-void rotate_row(float* x, const float* cos, const float* sin, Size pairs, float direction) {
+void rotate_row(float* __restrict x, const float* cos, const float* sin, Size pairs,
+                float cos_factor, float sin_factor) {
   for (Size i = 0; i < pairs; ++i) {
     float& a = x[interleaved ? 2 * i : i];
     float& b = x[interleaved ? 2 * i + 1 : i + pairs];
-    const float turned = a * cos[i] - b * (direction * sin[i]);
-    b = a * (direction * sin[i]) + b * cos[i];
+    const float c = cos_factor * cos[i];
+    const float s = sin_factor * sin[i];
+    const float turned = a * c - b * s;
+    b = a * s + b * c;
     a = turned;
   }
 }
@@ -21,28 +25,63 @@ void rotate_row(float* x, const float* cos, const float* sin, Size pairs, float 
 Turns turns(Pass& pass, const Rope& rope, Size stride) {
   const std::span<const Place> places = pass.blocks(stride);
   const Size pairs = rope.width() / 2;
-  const Turns result{pass.tensor(std::ssize(places), pairs), pass.tensor(std::ssize(places), pairs),
-                     rope.interleaved};
-  pass.for_rows(std::ssize(places), 100 * pairs, [&](Size row) {
-    for (Size i = 0; i < pairs; ++i) {
-      // In double precision: at a million positions, a float32 angle is off by up to 0.03.
-      const double angle = static_cast<double>(places[row].index * stride) * rope.frequencies[i];
-      result.cos.row(row)[i] = static_cast<float>(std::cos(angle) * rope.amplitude);
-      result.sin.row(row)[i] = static_cast<float>(std::sin(angle) * rope.amplitude);
-    }
-  });
+  const Turns result{pass.arena().matrix(std::ssize(places), pairs),
+                     pass.arena().matrix(std::ssize(places), pairs), rope.interleaved,
+                     rope.amplitude};
+  pass.for_runs(std::ssize(places), 100 * pairs * std::ssize(places),
+                [&](Size begin, Size end, Arena& scratch) {
+                  // In double precision: at a million positions, a float32 angle is off by up to
+                  // 0.03. A turn is the product of those for the position's two parts, which saves
+                  // most of the trigonometry.
+                  constexpr Size fine_steps = 16;
+                  const auto coarse = scratch.array<std::complex<double>>(pairs);
+                  const auto fine = scratch.matrix<std::complex<double>>(fine_steps, pairs);
+                  std::array<bool, fine_steps> has_fine{};
+                  const auto fill = [&](std::complex<double>* out, Size index, double size) {
+                    for (Size i = 0; i < pairs; ++i) {
+                      out[i] = std::polar(
+                          size, static_cast<double>(index * stride) * rope.frequencies[i]);
+                    }
+                  };
+                  for (Size row = begin, last = -1; row < end; ++row) {
+                    const Size rest = places[row].index % fine_steps;
+                    const Size whole = places[row].index - rest;
+                    if (std::exchange(last, whole) != whole)
+                      fill(coarse.data(), whole, rope.amplitude);
+                    if (!std::exchange(has_fine[rest], true)) fill(fine.row(rest), rest, 1);
+                    for (Size i = 0; i < pairs; ++i) {
+                      const std::complex<double> turn = coarse[i] * fine.row(rest)[i];
+                      result.cos.row(row)[i] = static_cast<float>(turn.real());
+                      result.sin.row(row)[i] = static_cast<float>(turn.imag());
+                    }
+                  }
+                });
   return result;
 }
 
-Tensor rotate_first(Pass& pass, Tensor x, const Turns& turns) {
-  if (x.rows == 0) return x;
+namespace {
+
+void rotate_rows(Pass& pass, Tensor x, const Turns& turns, float cos_factor, float sin_factor) {
   const Size heads = x.rows / turns.cos.rows;
   const auto rotate = turns.interleaved ? rotate_row<true> : rotate_row<false>;
   pass.for_rows(turns.cos.rows, 4 * heads * turns.width(), [&](Size row) {
     for (Size head = 0; head < heads; ++head) {
       rotate(x.row(row * heads + head), turns.cos.row(row), turns.sin.row(row), turns.cos.cols,
-             turns.direction);
+             cos_factor, sin_factor);
     }
+  });
+}
+
+}  // namespace
+
+Tensor rotate_first(Pass& pass, Tensor x, const Turns& turns) {
+  if (x.rows == 0 || turns.width() == 0) return x;
+  rotate_rows(pass, x, turns, 1, turns.direction);
+  // Turning the values back, for the ops before this one, saves keeping a copy of them.
+  pass.record([&pass, x, turns] {
+    const float undo = 1 / (turns.amplitude * turns.amplitude);
+    rotate_rows(pass, x, turns, undo, -turns.direction * undo);
+    rotate_rows(pass, x.gradient(), turns, 1, -turns.direction);
   });
   return x;
 }

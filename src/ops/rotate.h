@@ -10,11 +10,12 @@ struct Turns {
   Tensor cos;  // [rows, pairs]
   Tensor sin;
   bool interleaved = false;
+  float amplitude = 1;
   float direction = 1;
 
   [[nodiscard]] Size width() const { return 2 * cos.cols; }
-  [[nodiscard]] Turns backwards() const { return {cos, sin, interleaved, -direction}; }
-  [[nodiscard]] Turns half_split() const { return {cos, sin, false, direction}; }
+  [[nodiscard]] Turns backwards() const { return {cos, sin, interleaved, amplitude, -direction}; }
+  [[nodiscard]] Turns half_split() const { return {cos, sin, false, amplitude, direction}; }
 };
 
 // For the batch's tokens, or for the first token of each block of `stride` that it completes.

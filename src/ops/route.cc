@@ -4,6 +4,8 @@
 #include <cmath>
 #include <numeric>
 
+#include "ops/loss.h"
+
 namespace kogia {
 namespace {
 
@@ -43,39 +45,130 @@ void mask_losing_groups(std::span<float> merits, const RouterConfig& config, Are
   }
 }
 
-// choose(token, scores, experts, arena) fills in one token's experts.
+// Turns the scores' gradients into the logits', and adds them.
+void score_backward(RouterScore kind, const float* logits, const float* scores,
+                    const float* dscores, Size experts, float* dlogits) {
+  const float mean = std::inner_product(scores, scores + experts, dscores, 0.0F);
+  for (Size e = 0; e < experts; ++e) {
+    if (kind == RouterScore::softmax) {
+      dlogits[e] += scores[e] * (dscores[e] - mean);
+    } else if (kind == RouterScore::sigmoid) {
+      dlogits[e] += dscores[e] * scores[e] * (1 - scores[e]);
+    } else if (scores[e] > 0) {
+      dlogits[e] += dscores[e] / (2 * scores[e] * (1 + std::exp(-logits[e])));
+    }
+  }
+}
+
+// Every expert's score for each token.
+Tensor score(Pass& pass, Tensor logits, RouterScore kind) {
+  const Tensor scores = pass.tensor(logits.rows, logits.cols);
+  pass.for_rows(logits.rows, 50 * logits.cols, [&](Size t) {
+    score_experts(pass.kernels(), kind, logits.row(t), {scores.row(t), scores.row(t + 1)});
+  });
+  pass.record([&pass, logits, scores, kind] {
+    pass.for_rows(logits.rows, 50 * logits.cols, [&](Size t) {
+      score_backward(kind, logits.row(t), scores.row(t), scores.grad_row(t), logits.cols,
+                     logits.grad_row(t));
+    });
+  });
+  return scores;
+}
+
+float weight_divisor(const float* scores, std::span<const std::int32_t> experts, bool normalised) {
+  float total = 0;
+  for (const auto expert : experts) total += scores[expert];
+  return normalised ? total + 1e-20F : 1;
+}
+
+void weights_backward(Tensor scores, const Routes& routes, const RouterConfig& config) {
+  for (Size t = 0; t < scores.rows; ++t) {
+    const std::span experts(routes.experts.row(t), config.chosen);
+    const float* const weights = routes.weights.row(t);
+    const float* const dweights = routes.weights.grad_row(t);
+    const float mean = config.normalised
+                           ? std::inner_product(weights, weights + config.chosen, dweights, 0.0F)
+                           : 0;
+    const float divisor = weight_divisor(scores.row(t), experts, config.normalised);
+    for (Size i = 0; i < config.chosen; ++i) {
+      scores.grad_row(t)[experts[i]] += (config.scale * dweights[i] - mean) / divisor;
+    }
+  }
+}
+
+// Σₑ fₑ · Pₑ for one sequence, times its length. fₑ is expert e's share of the top scores, 1 if
+// even, and Pₑ its mean share of the scores.
+double balance_loss(Tensor scores, Size chosen, float weight, Arena& arena) {
+  const Tensor shares = arena.zeros(1, scores.cols);
+  const float one = static_cast<float>(scores.cols) / static_cast<float>(chosen * scores.rows);
+  for (Size t = 0; t < scores.rows; ++t) {
+    const Arena::Scope scope(arena);
+    if (!all_finite(scores.row(t), scores.cols)) return NAN;
+    for (const auto e : best_of({scores.row(t), scores.row(t + 1)}, chosen, arena))
+      shares.data[e] += one;
+  }
+  double loss = 0;
+  for (Size t = 0; t < scores.rows; ++t) {
+    const float total = std::accumulate(scores.row(t), scores.row(t + 1), 1e-20F);
+    const float mean =
+        std::inner_product(scores.row(t), scores.row(t + 1), shares.data, 0.0F) / total;
+    loss += mean;
+    for (Size e = 0; e < scores.cols && scores.grad != nullptr; ++e) {
+      scores.grad_row(t)[e] += weight * (shares.data[e] - mean) / total;
+    }
+  }
+  return loss;
+}
+
+void add_balance_loss(Pass& pass, Tensor scores, Size chosen) {
+  const Lesson& lesson = *pass.lesson();
+  for (Size first = 0; const Segment& segment : pass.segments()) {
+    lesson.measurements->balance_loss +=
+        lesson.token_share * balance_loss(scores.row_range(first, segment.length), chosen,
+                                          lesson.token_share * lesson.balance_weight, pass.arena());
+    first += segment.length;
+  }
+}
+
+// choose(token, experts, arena) fills in one token's experts.
 template <class Choose>
-Routes route_with(Pass& pass, Tensor logits, const RouterConfig& config, const Choose& choose) {
-  const Routes routes{pass.arena().matrix<std::int32_t>(logits.rows, config.chosen),
-                      pass.tensor(logits.rows, config.chosen)};
-  pass.for_runs(logits.rows, 100 * logits.rows * logits.cols,
+Routes route_with(Pass& pass, Tensor scores, const RouterConfig& config, Size layer,
+                  const Choose& choose) {
+  const Routes routes{pass.arena().matrix<std::int32_t>(scores.rows, config.chosen),
+                      pass.tensor(scores.rows, config.chosen)};
+  pass.for_runs(scores.rows, 50 * scores.rows * scores.cols,
                 [&](Size begin, Size end, Arena& arena) {
                   for (Size t = begin; t < end; ++t) {
                     const Arena::Scope scope(arena);
-                    const auto scores = arena.array<float>(config.experts);
-                    score_experts(pass.kernels(), config.score, logits.row(t), scores);
                     const std::span experts(routes.experts.row(t), config.chosen);
-                    choose(t, scores, experts, arena);
+                    choose(t, experts, arena);
                     std::ranges::sort(experts);
-                    float total = 0;
-                    for (const auto expert : experts) total += scores[expert];
-                    const float divisor = config.normalised ? total + 1e-20F : 1;
+                    const float divisor = weight_divisor(scores.row(t), experts, config.normalised);
                     std::ranges::transform(experts, routes.weights.row(t), [&](auto expert) {
-                      return scores[expert] / divisor * config.scale;
+                      return scores.row(t)[expert] / divisor * config.scale;
                     });
                   }
                 });
+  pass.record([scores, routes, config] { weights_backward(scores, routes, config); });
+  pass.record_loss([&pass, experts = routes.experts, count = config.experts, layer] {
+    std::vector<Size>& load = pass.lesson()->measurements->expert_load[layer];
+    load.resize(count);
+    for (const auto expert : std::span(experts.data, experts.rows * experts.cols)) ++load[expert];
+  });
   return routes;
 }
 
 }  // namespace
 
-Routes route(Pass& pass, Tensor logits, const RouterConfig& config, Tensor bias) {
-  return route_with(pass, logits, config, [&](Size, auto scores, auto experts, Arena& arena) {
+Routes route(Pass& pass, Tensor logits, const RouterConfig& config, Tensor bias, Size layer) {
+  const Tensor scores = score(pass, logits, config.score);
+  pass.record_loss(
+      [&pass, scores, chosen = config.chosen] { add_balance_loss(pass, scores, chosen); });
+  return route_with(pass, scores, config, layer, [&](Size t, auto experts, Arena& arena) {
     const auto merits = arena.array<float>(config.experts);
     for (Size e = 0; e < config.experts; ++e) {
-      const float merit = scores[e] + (bias.empty() ? 0 : bias.data[e]);
-      if (std::isnan(merit)) scores[e] = merit;  // chosen, so that it reaches the logits
+      const float merit = scores.row(t)[e] + (bias.empty() ? 0 : bias.data[e]);
+      if (std::isnan(merit)) scores.row(t)[e] = merit;  // chosen, so that it reaches the logits
       merits[e] = std::isnan(merit) ? INFINITY : merit;
     }
     if (config.chosen_groups < config.groups) mask_losing_groups(merits, config, arena);
@@ -83,8 +176,10 @@ Routes route(Pass& pass, Tensor logits, const RouterConfig& config, Tensor bias)
   });
 }
 
-Routes route_by_id(Pass& pass, Tensor logits, const RouterConfig& config, const Weight& table) {
-  return route_with(pass, logits, config, [&](Size t, auto /*scores*/, auto experts, Arena&) {
+Routes route_by_id(Pass& pass, Tensor logits, const RouterConfig& config, const Weight& table,
+                   Size layer) {
+  const Tensor scores = score(pass, logits, config.score);
+  return route_with(pass, scores, config, layer, [&](Size t, auto experts, Arena& /*arena*/) {
     for (Size i = 0; i < config.chosen; ++i) {
       experts[i] = static_cast<std::int32_t>(table.integer(pass.ids()[t], i));
     }

@@ -11,9 +11,11 @@ struct Routes {
 };
 
 // Each token's best experts by score + bias. Ties go to the lower id. `bias` may be empty.
-Routes route(Pass& pass, Tensor logits, const RouterConfig& config, Tensor bias);
+// In training this adds the balance loss, and counts the routes under `layer`.
+Routes route(Pass& pass, Tensor logits, const RouterConfig& config, Tensor bias, Size layer);
 
 // The experts in `table`'s row for each token id, still weighted by their scores.
-Routes route_by_id(Pass& pass, Tensor logits, const RouterConfig& config, const Weight& table);
+Routes route_by_id(Pass& pass, Tensor logits, const RouterConfig& config, const Weight& table,
+                   Size layer);
 
 }  // namespace kogia

@@ -5,7 +5,7 @@
 #include <functional>
 #include <numeric>
 
-#include "ops/attend.h"
+#include "ops/read_rows.h"
 
 namespace kogia {
 namespace {
@@ -61,7 +61,7 @@ std::span<Rank> best_in_range(const Kernels& kernels, Tensor queries, const floa
                               const Rows& keys, Size segment, Interval range, Size top_k,
                               Arena& arena) {
   const Size width = round_up(queries.cols, padding);
-  const Tensor tile = arena.zeros(tile_keys, width + padding).first_cols(width);
+  const Tensor tile = padded_zeros(arena, tile_keys, width);
   const Tensor columns = arena.matrix(width, tile_keys);
   const Tensor dots = arena.matrix(queries.rows, tile_keys);
   const std::span<float> scores = arena.array<float>(tile_keys);
@@ -87,7 +87,10 @@ void write_choice(std::span<Rank> ranks, Size count, std::int32_t* out) {
 
 }  // namespace
 
-Indices select(Pass& pass, Tensor queries, Tensor weights, const Rows& keys, Size top_k) {
+Selection select(Pass& pass, Tensor queries, Tensor weights, const Rows& keys, Size top_k) {
+  if (pass.lesson() != nullptr && pass.lesson()->indexer != IndexerStage::sparse) {
+    return {{}, queries, weights, keys};
+  }
   const std::span<const Place> tokens = pass.tokens();
   const auto visible = [&](Size t) { return (tokens[t].index + 1) / keys.stream.stride; };
   Size most = 0;
@@ -95,7 +98,7 @@ Indices select(Pass& pass, Tensor queries, Tensor weights, const Rows& keys, Siz
   const Indices chosen = pass.arena().matrix<std::int32_t>(weights.rows, std::min(top_k, most));
 
   // A few tokens with a long past share it out in slices, and choose among the slices' best.
-  const auto scope = pass.scope();
+  const auto scope = pass.temporaries();
   const Size slices =
       std::max<Size>(std::min(divide_up(Size{4} * pass.threads(), weights.rows), most / 256), 1);
   const auto finalists =
@@ -125,7 +128,7 @@ Indices select(Pass& pass, Tensor queries, Tensor weights, const Rows& keys, Siz
     if (visible(t) <= top_k) return;
     write_choice({finalists.row(t), finalists.row(t + 1)}, top_k, chosen.row(t));
   });
-  return chosen;
+  return {chosen, queries, weights, keys};
 }
 
 }  // namespace kogia

@@ -4,11 +4,17 @@
 
 namespace kogia {
 
+// An indexer's choice, and what it was made from: in training, attention teaches the indexer.
+struct Selection {
+  Indices chosen;  // [tokens, at most top-k]; empty for all rows
+  Tensor queries;  // [tokens × heads, width]
+  Tensor weights;  // [tokens, heads]
+  Rows keys;
+};
+
 // The lightning indexer's choice: for each token, the `top_k` visible rows with the highest
 // Σₕ weightₕ · relu(queryₕ · key), in rising order of index. Ties go to the lower index. A token
 // that sees fewer rows gets them all, and the rest of its list is unset.
-//
-// queries [tokens × heads, width], weights [tokens, heads] → [tokens, at most top_k].
-Indices select(Pass& pass, Tensor queries, Tensor weights, const Rows& keys, Size top_k);
+Selection select(Pass& pass, Tensor queries, Tensor weights, const Rows& keys, Size top_k);
 
 }  // namespace kogia

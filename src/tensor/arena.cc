@@ -1,5 +1,7 @@
 #include "tensor/arena.h"
 
+#include <bit>
+
 #ifdef KOGIA_SANITIZE
 #include <sanitizer/asan_interface.h>
 #endif
@@ -27,15 +29,17 @@ void forbid(const std::byte* /*data*/, Size /*count*/) {}
 std::byte* Arena::bytes(Size count) {
   const Size needed = round_up(count, cache_line) + guard;
   if (block_ < 0 || used_ + needed > blocks_[block_].size()) {
-    if (block_ + 1 == std::ssize(blocks_)) blocks_.emplace_back();
-    Memory& next = blocks_[block_ + 1];
-    if (next.size() <= needed) next = Memory(std::max(needed + 1, smallest_block));
+    // Smaller blocks stay, since gradients are used after their scope has ended.
+    if (block_ + 1 == std::ssize(blocks_) || blocks_[block_ + 1].size() < needed) {
+      const auto size = static_cast<Size>(std::bit_ceil<std::uint64_t>(needed));
+      blocks_.emplace(blocks_.begin() + block_ + 1, std::max(size, smallest_block));
+    }
     ++block_;
     used_ = 0;
   }
   std::byte* const start = blocks_[block_].data() + used_;
   used_ += needed;
-  forbid(start + count, needed - count);
+  if (guarded_) forbid(start + count, needed - count);
   return start;
 }
 

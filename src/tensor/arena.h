@@ -28,6 +28,10 @@ class Arena {
     Size used_;
   };
 
+  Arena() = default;
+  // Without guards, AddressSanitizer lets memory be used after its scope.
+  explicit Arena(bool guarded) : guarded_(guarded) {}
+
   // Aligned to a cache line, and not cleared.
   std::byte* bytes(Size count);
 
@@ -55,6 +59,7 @@ class Arena {
   void rewind(Size block, Size used);
 
   std::vector<Memory> blocks_;
+  bool guarded_ = true;
   Size block_ = -1;
   Size used_ = 0;
 };

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <string_view>
 
-#include "base/integers.h"
+#include "tensor/tensor.h"
 
 namespace kogia {
 
@@ -48,6 +48,10 @@ struct Weight {
 
   // Columns [first, first + count) of a row, scaled. Plain and slow: the kernels' oracle.
   void decode(Size row, Size first, Size count, float* out) const;
+  // The weight itself, if it is f32 and aligned. Only training may write to it.
+  [[nodiscard]] Tensor floats() const {
+    return {reinterpret_cast<float*>(const_cast<std::byte*>(data)), rows, cols, cols, grad};
+  }
   // For i32 and i64.
   [[nodiscard]] std::int64_t integer(Size row, Size col) const;
 };

@@ -36,8 +36,8 @@ TEST(Route, VeryLowLogitsGiveNoNotANumber) {
   for (const auto score :
        {RouterScore::softmax, RouterScore::sigmoid, RouterScore::sqrt_softplus}) {
     const RouterConfig config{.score = score, .experts = 4, .chosen = 2, .normalised = true};
-    const Routes learned = route(one.pass, view(logits, 4), config, {});
-    const Routes hashed = route_by_id(one.pass, view(logits, 4), config, table);
+    const Routes learned = route(one.pass, view(logits, 4), config, {}, 0);
+    const Routes hashed = route_by_id(one.pass, view(logits, 4), config, table, 0);
     EXPECT_THAT(values_of(learned.experts), ElementsAre(0, 1));
     EXPECT_THAT(values_of(hashed.experts), ElementsAre(1, 3));
     const float expected = score == RouterScore::softmax ? 0.5F : 0;
@@ -50,7 +50,7 @@ TEST(Route, SoftplusHoldsAtBothEnds) {
   OnePass one({0});
   Floats logits = {-20, 100};
   const RouterConfig config{.score = RouterScore::sqrt_softplus, .experts = 2, .chosen = 2};
-  EXPECT_THAT(values_of(route(one.pass, view(logits, 2), config, {}).weights),
+  EXPECT_THAT(values_of(route(one.pass, view(logits, 2), config, {}, 0).weights),
               ElementsAre(FloatNear(4.54e-5F, 1e-8F), 10));
 }
 
@@ -79,7 +79,7 @@ TEST(Select, AgreesWithAStableSort) {
     const Rows rows = pass.extend(stream, view(keys, 1).row_range(cache.length(), length));
     Floats queries(length, 1);
     Floats weights(length, -2);  // so that the best scores are −0
-    const Indices chosen = select(pass, view(queries, 1), view(weights, 1), rows, top_k);
+    const Indices chosen = select(pass, view(queries, 1), view(weights, 1), rows, top_k).chosen;
     for (Size t = 0; t < length; t += 13) {
       std::vector<std::int32_t> expected(cache.length() + t + 1);
       std::iota(expected.begin(), expected.end(), 0);

@@ -126,10 +126,11 @@ TEST_F(RealWeights, Routers) {
     return matmul(one.pass, view(x, 4096), {{Format::bf16, 256, 4096, bytes(name).data()}});
   };
   Floats bias = floats("layer3-gate-bias.f32.bin", Format::f32);
-  check_routes(route(one.pass, logits("layer3-gate-weight.bf16.bin"), config, view(bias, 256)),
+  check_routes(route(one.pass, logits("layer3-gate-weight.bf16.bin"), config, view(bias, 256), 0),
                "learned");
   const Weight table{Format::i64, 1, 6, bytes("layer0-tid2eid-token4242.i64.bin").data()};
-  check_routes(route_by_id(one.pass, logits("layer0-gate-weight.bf16.bin"), config, table), "hash");
+  check_routes(route_by_id(one.pass, logits("layer0-gate-weight.bf16.bin"), config, table, 0),
+               "hash");
 }
 
 }  // namespace

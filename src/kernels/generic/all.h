@@ -6,6 +6,7 @@
 #include "kernels/generic/multiply.h"
 #include "kernels/generic/product.h"
 #include "kernels/generic/attention.h"
+#include "kernels/generic/gradients.h"
 // clang-format on
 
 constexpr Kernels table = {
@@ -27,4 +28,11 @@ constexpr Kernels table = {
     .pool = pool,
     .log_sum_exp = log_sum_exp,
     .stream_sum = stream_sum,
+    .exp_shifted = exp_shifted,
+    .norm_backward = norm_backward,
+    .swiglu_backward = swiglu_backward,
+    .pool_backward = pool_backward,
+    .softmax_weights = softmax_weights,
+    .softmax_backward = softmax_backward,
+    .relu_sum_backward = relu_sum_backward,
 };

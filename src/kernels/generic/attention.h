@@ -1,19 +1,23 @@
 // The pieces of attention and of the indexer, on float32 rows that are in the cache.
 
+// A vector of a row's scores from column `first`, −∞ outside the interval.
+KOGIA_INLINE Floats masked(const float* row, Size first, Interval visible) {
+  if (first >= visible.begin && first + lanes <= visible.end) return load(row + first);
+  Ints column{};
+  for (int i = 0; i < lanes; ++i) column[i] = i;
+  const Ints inside = (column >= static_cast<std::int32_t>(visible.begin - first)) &
+                      (column < static_cast<std::int32_t>(visible.end - first));
+  return inside != 0 ? load(row + first) : broadcast(minus_infinity);
+}
+
 inline void softmax_step(Tensor scores, const Interval* visible, const Softmax& state) {
-  Ints lane{};
-  for (int i = 0; i < lanes; ++i) lane[i] = i;
   for (Size q = 0; q < scores.rows; ++q) {
     float* const row = scores.row(q);
-    const auto begin = static_cast<std::int32_t>(visible[q].begin);
-    const auto end = static_cast<std::int32_t>(visible[q].end);
     Floats peaks = broadcast(state.peak[q]);
-    for (std::int32_t j = 0; j < scores.cols; j += lanes) {
-      const Ints column = lane + j;
-      const Floats masked =
-          ((column >= begin) & (column < end)) != 0 ? load(row + j) : broadcast(minus_infinity);
-      store(row + j, masked);
-      peaks = max(peaks, masked);
+    for (Size j = 0; j < scores.cols; j += lanes) {
+      const Floats seen = masked(row, j, visible[q]);
+      store(row + j, seen);
+      peaks = max(peaks, seen);
     }
     const float peak = max_lane(peaks);
     Floats sum{};

@@ -67,11 +67,16 @@ inline void swiglu(const float* gate, const float* up, float limit, Size count, 
   }
 }
 
+KOGIA_INLINE Floats column_peaks(Tensor x, Size first) {
+  Floats peaks = broadcast(minus_infinity);
+  for (Size t = 0; t < x.rows; ++t) peaks = max(peaks, load_some(x.row(t) + first, x.cols - first));
+  return peaks;
+}
+
 inline void pool(Tensor values, Tensor gates, float* out) {
   for (Size i = 0; i < values.cols; i += lanes) {
     const Size left = values.cols - i;
-    Floats peak = broadcast(minus_infinity);
-    for (Size t = 0; t < gates.rows; ++t) peak = max(peak, load_some(gates.row(t) + i, left));
+    const Floats peak = column_peaks(gates, i);
     Floats sum{};
     Floats pooled{};
     for (Size t = 0; t < gates.rows; ++t) {

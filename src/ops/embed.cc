@@ -1,0 +1,44 @@
+#include "ops/embed.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace kogia {
+namespace {
+
+float position_code(AddedPositions kind, Size position, Size dimension, Size width) {
+  if (kind == AddedPositions::integer) return static_cast<float>(position);
+  if (kind == AddedPositions::binary) {
+    return dimension < 63 ? static_cast<float>(position >> dimension & 1) : 0;
+  }
+  const double angle = static_cast<double>(position) /
+                       std::pow(10000.0, static_cast<double>(dimension - dimension % 2) /
+                                             static_cast<double>(width));
+  return static_cast<float>(dimension % 2 == 0 ? std::sin(angle) : std::cos(angle));
+}
+
+}  // namespace
+
+Tensor embed(Pass& pass, const Weight& table, std::span<const TokenId> ids, Size copies,
+             AddedPositions positions) {
+  const Size width = table.cols;
+  const Tensor out = pass.tensor(std::ssize(ids), copies * width);
+  pass.for_rows(out.rows, out.cols, [&](Size t) {
+    float* const row = out.row(t);
+    pass.kernels().decode(table, ids[t], 0, width, row);
+    for (Size i = 0; i < width && positions != AddedPositions::none; ++i) {
+      row[i] += position_code(positions, pass.tokens()[t].index, i, width);
+    }
+    for (Size copy = 1; copy < copies; ++copy) std::copy_n(row, width, row + copy * width);
+  });
+  pass.record([&pass, &table, ids, out, width] {
+    for (Size t = 0; t < out.rows; ++t) {
+      for (Size first = 0; first < out.cols; first += width) {
+        pass.add_scaled(out.grad_row(t) + first, 1, width, table.grad + ids[t] * width);
+      }
+    }
+  });
+  return out;
+}
+
+}  // namespace kogia

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "io/model_config.h"
+#include "tensor/arena.h"
+
+namespace kogia {
+
+// Makes each row of logits [tokens, n²] a nearly doubly stochastic matrix, in place.
+void sinkhorn(Tensor logits, const HyperConfig& config, Arena& scratch);
+
+// Turns the matrices' gradients, in logits.grad, into the logits' own.
+void sinkhorn_backward(Tensor logits, const HyperConfig& config, Arena& scratch);
+
+}  // namespace kogia

@@ -1,0 +1,1 @@
+kogia_test(model gradient_test.cc)

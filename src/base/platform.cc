@@ -167,6 +167,12 @@ void MappedFile::make_resident(Size offset, Size size) const {
 #endif
 }
 
+void MappedFile::release_cache([[maybe_unused]] Size offset, [[maybe_unused]] Size size) const {
+#ifdef __linux__
+  posix_fadvise(descriptor_, offset, size, POSIX_FADV_DONTNEED);
+#endif
+}
+
 Size available_memory() {
 #ifdef __linux__
   Size available = number_in("/proc/meminfo", "MemAvailable:") * 1024;

@@ -44,6 +44,8 @@ class MappedFile {
   // address and in one step, so other threads may go on reading. Both are multiples of
   // `huge_page`. Where the system cannot do this, it reads the range ahead instead.
   void make_resident(Size offset, Size size) const;
+  // Lets the system reuse its cache of that range.
+  void release_cache(Size offset, Size size) const;
 
  private:
   std::filesystem::path path_;

@@ -27,7 +27,8 @@ void relax(int turn, int patience) {
 
 }  // namespace
 
-ThreadPool::ThreadPool(int threads) : threads_(threads > 0 ? threads : default_threads()) {
+ThreadPool::ThreadPool(int threads)
+    : threads_(threads > 0 ? threads : default_threads()), shares_(threads_) {
   // A pool that leaves cores free is not pinned: other processes would choose the same ones.
   const bool pinned = threads_ == allowed_cores();
   patience_ = threads_ <= allowed_cores() ? 4096 : 0;
@@ -61,53 +62,64 @@ void ThreadPool::run(Size pieces, const void* context, Call call) {
   context_ = context;
   call_ = call;
   unfinished_.store(pieces, std::memory_order_relaxed);
-  claims_ = static_cast<std::uint64_t>(pieces) << 32;
+  for (int thread = 0; thread < threads_; ++thread) {
+    const auto edge = [&](Size i) {
+      return static_cast<std::uint64_t>(divide_up(pieces * i, threads_));
+    };
+    shares_[thread].range.store(edge(thread + 1) << 32 | edge(thread), std::memory_order_release);
+  }
+  ++jobs_;
   if (sleepers_ > 0) {
     const std::lock_guard lock(mutex_);
     wake_.notify_all();
   }
   claim_and_work(0);
-  for (int turn = 0; unfinished_.load(std::memory_order_acquire) > 0; ++turn) relax(turn, patience_);
+  for (int turn = 0; unfinished_.load(std::memory_order_acquire) > 0; ++turn)
+    relax(turn, patience_);
   if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
 }
 
-bool ThreadPool::has_work() const {
-  const std::uint64_t claims = claims_;
-  return (claims & low_half) < claims >> 32;
-}
-
-// Runs start long, which keeps memory streams long, and shrink so that all threads end together.
+// A thread eats its own share from the front, which keeps its memory streams unbroken, and others'
+// from the back. Runs are half of what is left, so that all threads end together.
 void ThreadPool::claim_and_work(int thread) {
-  std::uint64_t claims = claims_;
-  while (true) {
-    const auto begin = static_cast<Size>(claims & low_half);
-    const Size left = static_cast<Size>(claims >> 32) - begin;
-    if (left == 0) return;
-    const Size count = divide_up(left, Size{2} * threads_);
-    if (!claims_.compare_exchange_weak(claims, claims + count)) continue;
-    try {
-      call_(context_, begin, begin + count, thread);
-    } catch (...) {
-      const std::lock_guard lock(mutex_);
-      failure_ = std::current_exception();
+  Size finished = 0;
+  for (int offset = 0; offset < threads_; ++offset) {
+    std::atomic<std::uint64_t>& share = shares_[(thread + offset) % threads_].range;
+    std::uint64_t range = share.load(std::memory_order_acquire);
+    while ((range & low_half) < range >> 32) {
+      const auto begin = static_cast<Size>(range & low_half);
+      const auto end = static_cast<Size>(range >> 32);
+      const Size count = divide_up(end - begin, 2);
+      const bool own = offset == 0;
+      if (!share.compare_exchange_weak(range, own ? range + count : range - (count << 32)))
+        continue;
+      try {
+        call_(context_, own ? begin : end - count, own ? begin + count : end, thread);
+      } catch (...) {
+        const std::lock_guard lock(mutex_);
+        failure_ = std::current_exception();
+      }
+      finished += count;
+      range = share.load(std::memory_order_acquire);
     }
-    unfinished_.fetch_sub(count, std::memory_order_release);
-    claims = claims_;
   }
+  if (finished > 0) unfinished_.fetch_sub(finished, std::memory_order_release);
 }
 
 void ThreadPool::serve(int thread) {
+  std::uint64_t seen = 0;
+  const auto has_news = [&] { return jobs_ != seen || stopping_; };
   while (!stopping_) {
+    seen = jobs_;
     claim_and_work(thread);
     const auto deadline = std::chrono::steady_clock::now() + spin_time;
-    for (int turn = 0; !has_work() && !stopping_; ++turn) {
+    for (int turn = 0; !has_news(); ++turn) {
       relax(turn, patience_);
       if (turn % 64 != 63 || std::chrono::steady_clock::now() < deadline) continue;
       std::unique_lock lock(mutex_);
       ++sleepers_;
-      wake_.wait(lock, [this] { return has_work() || stopping_; });
+      wake_.wait(lock, has_news);
       --sleepers_;
-      break;
     }
   }
 }

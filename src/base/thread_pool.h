@@ -12,8 +12,9 @@
 
 namespace kogia {
 
-// Workers claim runs of pieces until none is left. A job waits for its pieces, not for its
-// workers, so one that the system has put aside holds nobody up.
+// Each thread starts with an even share of a job's pieces, and then helps with the others' shares.
+// A job waits for its pieces, not for its workers, so one that the system has put aside holds
+// nobody up.
 class ThreadPool {
  public:
   // `threads` counts the caller; 0 means every physical core that the process may use.
@@ -47,12 +48,16 @@ class ThreadPool {
   void run(Size pieces, const void* context, Call call);
   void claim_and_work(int thread);
   void serve(int thread);
-  [[nodiscard]] bool has_work() const;
+
   void stop();
 
-  // Pieces in the high half and the next unclaimed one in the low half. The job is read only
-  // after a claim, and cannot change until that claim is finished.
-  alignas(64) std::atomic<std::uint64_t> claims_{0};
+  // Unclaimed pieces: their end in the high half and their start in the low half. The job is read
+  // only after a claim, and cannot change until that claim is finished.
+  struct alignas(64) Share {
+    std::atomic<std::uint64_t> range{0};
+  };
+
+  alignas(64) std::atomic<std::uint64_t> jobs_{0};
   const void* context_ = nullptr;
   Call call_ = nullptr;
   alignas(64) std::atomic<Size> unfinished_{0};
@@ -60,6 +65,7 @@ class ThreadPool {
   std::atomic<bool> stopping_{false};
   int threads_;
   int patience_ = 0;
+  std::vector<Share> shares_;
   std::mutex mutex_;
   std::condition_variable wake_;
   std::exception_ptr failure_;

@@ -19,7 +19,10 @@ struct Move {
   Size offset;
   Size size;
 
-  void operator()() const { file->make_resident(offset, size); }
+  void operator()(bool release_cache) const {
+    file->make_resident(offset, size);
+    if (release_cache) file->release_cache(offset, size);
+  }
 };
 
 // How often each huge page of each file is read.
@@ -101,6 +104,8 @@ Residency::Residency(const Checkpoint& checkpoint, const Transformer& model, Thr
   const Size room = available - std::max<Size>(available / 5, Size{1} << 30);
   std::vector<Move> now = uses.moves(Use::always);
   std::vector<Move> later = uses.moves(Use::experts);
+  // The system's cache of the files makes the next start quick, but only if it has room too.
+  const bool tight = 2 * (total_size(now) + total_size(later)) > room;
   if (total_size(now) + total_size(later) > room) later.clear();
   if (total_size(now) > room) now.clear();
   const bool experts_now = !later.empty() && total_size(later) <= most_waited_for;
@@ -112,17 +117,16 @@ Residency::Residency(const Checkpoint& checkpoint, const Transformer& model, Thr
   Progress loading{"loading", Progress::Unit::bytes, 0, total_size(now)};
   for (std::span<const Move> left = now; !left.empty();) {
     const auto batch = left.first(std::min<Size>(std::ssize(left), Size{4} * pool.threads()));
-    pool.for_each(std::ssize(batch), [&](Size i, int /*thread*/) { batch[i](); });
+    pool.for_each(std::ssize(batch), [&](Size i, int /*thread*/) { batch[i](tight); });
     left = left.subspan(batch.size());
     loading.done += total_size(batch);
     progress(loading);
   }
-  if (!now.empty())
-    refuse_fp8_nan(model, experts_now || total_size(uses.moves(Use::experts)) == 0, pool);
+  if (!now.empty()) refuse_fp8_nan(model, experts_now, pool);
   if (later.empty()) return;
-  background_ = std::thread([this, moves = std::move(later)] {
+  background_ = std::thread([this, tight, moves = std::move(later)] {
     try {
-      for (auto move = moves.begin(); move != moves.end() && !stopping_; ++move) (*move)();
+      for (auto move = moves.begin(); move != moves.end() && !stopping_; ++move) (*move)(tight);
     } catch (const Error&) {
       return;  // the rest keep running from their files
     }

@@ -1,0 +1,82 @@
+#pragma once
+
+// One update of all weights from their gradients. The bits do not depend on the thread count.
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "base/platform.h"
+#include "io/weight_source.h"
+#include "ops/lesson.h"
+#include "ops/pass.h"
+
+namespace kogia {
+
+struct OptimizerSettings {
+  enum class Method : std::uint8_t { sgd, adamw, muon };
+
+  Method method = Method::adamw;  // Muon leaves to AdamW what is not a hidden matrix
+  double momentum = 0.95;         // SGD's and Muon's
+  double beta1 = 0.9;
+  double beta2 = 0.95;
+  double epsilon = 1e-8;
+  double weight_decay = 0.1;  // on matrices, the embedding and head among them
+  double clip = 1;            // the largest gradient norm; 0 for no limit
+};
+
+// A contiguous matrix, or a vector as one row. A router's bias has no gradient.
+struct Trainable {
+  WeightId id;
+  Tensor values;
+};
+
+struct Update {
+  double learning_rate = 0;
+  double indexer_learning_rate = 0;
+  double bias_rate = 0;  // of the routers' biases
+  bool moves_model = true;
+  bool moves_indexer = true;
+};
+
+// Before clipping. Each part is clipped on its own, so the indexer's loss moves nothing else.
+struct GradientNorms {
+  double model = 0;
+  double indexer = 0;
+
+  [[nodiscard]] bool finite() const;
+};
+
+class Optimizer {
+ public:
+  Optimizer(Device& device, std::span<const Trainable> weights, const OptimizerSettings& settings);
+  Optimizer(const Optimizer&) = delete;
+  Optimizer& operator=(const Optimizer&) = delete;
+  ~Optimizer();
+
+  // Moves the weights, steers the routers' biases against `measured.expert_load`, and zeroes all
+  // gradients. If a norm is not finite, it changes nothing.
+  GradientNorms step(const Update& update, const Measurements& measured);
+
+  // All that the optimizer remembers, to be saved or overwritten.
+  [[nodiscard]] std::span<std::byte> state() const;
+
+ private:
+  struct Slot;
+  struct Piece;
+  struct Rule;
+
+  GradientNorms measure_gradients();
+  void step_elementwise(std::span<const Rule> rules);
+  void step_muon(std::span<const Rule> rules);
+
+  Device& device_;
+  OptimizerSettings settings_;
+  std::vector<Trainable> router_biases_;
+  std::vector<Slot> slots_;
+  std::vector<Piece> pieces_;
+  Memory state_;
+  Size state_bytes_ = 0;
+};
+
+}  // namespace kogia

@@ -1,0 +1,63 @@
+#pragma once
+
+// The float32 weights and gradients that training works on.
+
+#include <cstdint>
+#include <filesystem>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "io/checkpoint.h"
+#include "io/model_config.h"
+#include "io/weight_source.h"
+#include "tensor/arena.h"
+#include "tensor/tensor.h"
+
+namespace kogia {
+
+struct Parameter {
+  WeightId id;
+  std::string name;     // in the checkpoint
+  Tensor value;         // contiguous; `grad` is null for a router's bias, which is not learned
+  bool vector = false;  // `value` is then one row
+};
+
+// Makes each weight when the model first asks for it, so construct the Transformer (with its
+// drafters) before reading `list`. A fresh weight's values depend on the seed and its id alone.
+class Parameters : public WeightSource {
+ public:
+  // Weights come from `start` if there is one, which must last until the model has them all; only
+  // an indexer or drafter that it lacks is fresh. Fails if weights, gradients and an optimizer's
+  // state would not fit in memory.
+  Parameters(ModelConfig config, std::uint64_t seed, Checkpoint* start = nullptr);
+
+  Weight find(const WeightId& id, Size rows, Size cols) override;
+
+  // In the order in which the model asked for them. Hash routers' tables are not among them.
+  [[nodiscard]] std::span<const Parameter> list() const { return list_; }
+
+  // Writes `folder`/model.safetensors, with matrices in `format`: f32 or bf16. Vectors, mHC,
+  // routers and compressor positions are always f32.
+  void write_model(const std::filesystem::path& folder, Format format = Format::f32) const;
+
+ private:
+  struct Table {
+    WeightId id;
+    Weight weight;
+  };
+
+  [[nodiscard]] bool starts_fresh(const WeightId& id) const;
+  Weight make_table(const WeightId& id, Size rows, Size cols);
+
+  ModelConfig config_;
+  std::uint64_t seed_;
+  Checkpoint* start_;
+  Size room_;  // bytes of memory that were free at the start
+  Size values_ = 0;
+  Arena memory_;
+  std::vector<Parameter> list_;
+  std::vector<Table> tables_;
+};
+
+}  // namespace kogia

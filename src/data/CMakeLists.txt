@@ -1,0 +1,3 @@
+kogia_layer(data
+  SOURCES data_files.cc
+  USES text)

@@ -1,0 +1,81 @@
+#include "data/data_files.h"
+
+#include <algorithm>
+#include <array>
+#include <string>
+#include <string_view>
+
+#include "base/fail.h"
+
+namespace kogia {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string lower_case_extension(const fs::path& file) {
+  std::string extension = file.extension().string();
+  for (char& c : extension) {
+    if (c >= 'A' && c <= 'Z') c += 'a' - 'A';
+  }
+  return extension;
+}
+
+// Not .json: in a folder that is more often a config than data.
+bool counts_in_folder(const fs::path& file) {
+  constexpr std::array<std::string_view, 6> extensions = {".txt", ".text",  ".md",
+                                                          ".rst", ".jsonl", ".ndjson"};
+  return std::count(extensions.begin(), extensions.end(), lower_case_extension(file)) > 0;
+}
+
+void add_file(const fs::path& file, DataFiles& data) {
+  if (fs::is_other(file)) {
+    fail("{} is not a regular file; data is read more than once, so save it first", file.string());
+  }
+  data.bytes += static_cast<Size>(fs::file_size(file));
+  data.files.push_back(file);
+}
+
+void add_folder(const fs::path& folder, DataFiles& data) {
+  std::vector<std::string> names;
+  for (const auto& entry : fs::directory_iterator(folder)) {
+    names.push_back(entry.path().filename().string());
+  }
+  std::sort(names.begin(), names.end());
+  for (const std::string& name : names) {
+    const fs::path path = folder / name;
+    const bool hidden = name.starts_with('.');
+    // A link to a folder is not followed, as it may lead in a circle.
+    if (!hidden && fs::is_directory(fs::symlink_status(path))) {
+      add_folder(path, data);
+    } else if (!hidden && counts_in_folder(path) && !fs::is_directory(path)) {
+      add_file(path, data);
+    } else {
+      data.skipped.push_back(path);
+    }
+  }
+}
+
+}  // namespace
+
+DataFiles list_data_files(std::span<const fs::path> paths) try {
+  if (paths.empty()) fail("there is no data: name a text file, a JSONL file or a folder");
+  DataFiles data;
+  for (const fs::path& path : paths) {
+    const std::size_t before = data.files.size();
+    (fs::is_directory(path) ? add_folder : add_file)(path, data);
+    if (data.files.size() == before) {
+      fail("{} holds no .txt, .text, .md, .rst, .jsonl or .ndjson file; name other files directly",
+           path.string());
+    }
+  }
+  return data;
+} catch (const fs::filesystem_error& error) {
+  fail("cannot read {}: {}", error.path1().string(), error.code().message());
+}
+
+bool is_json_lines(const fs::path& file) {
+  const std::string extension = lower_case_extension(file);
+  return extension == ".jsonl" || extension == ".ndjson" || extension == ".json";
+}
+
+}  // namespace kogia

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <functional>
+#include <string_view>
+
+#include "data/data_files.h"
+#include "kogia/progress.h"
+
+namespace kogia {
+
+// A document, or a stretch of a long one. Cuts fall between a word and a space where they can, so
+// that the parts give the same tokens as the whole.
+struct DocumentPart {
+  static constexpr std::size_t most_bytes = 1 << 18;
+
+  std::string_view text;  // valid UTF-8, not empty
+  bool first = false;
+  bool last = false;
+};
+
+using VisitPart = std::function<void(const DocumentPart&)>;
+
+// Visits the documents in order, in bounded memory. A JSONL file has one in each line's `text`.
+// In a text file a line <|endoftext|> ends one, and the blank lines and final white space around
+// it are left out. Bad input is an Error that names the file and line, and so is data with no text.
+// Progress is in the files' bytes, under the name `task`.
+void read_documents(const DataFiles& data, const VisitPart& visit, std::string_view task = {},
+                    const ProgressCallback& progress = ignore_progress);
+
+}  // namespace kogia

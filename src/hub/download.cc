@@ -5,10 +5,10 @@
 #include <thread>
 #include <vector>
 
+#include "base/digest.h"
 #include "base/fail.h"
 #include "base/files.h"
-#include "hub/digest.h"
-#include "hub/open_file.h"
+#include "base/open_file.h"
 
 namespace kogia::hub {
 namespace {

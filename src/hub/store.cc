@@ -5,8 +5,8 @@
 #include <fstream>
 #include <random>
 
+#include "base/open_file.h"
 #include "hub/names.h"
-#include "hub/open_file.h"
 
 namespace kogia::hub {
 

@@ -2,7 +2,7 @@
 #include <future>
 #include <optional>
 
-#include "hub/open_file.h"
+#include "base/open_file.h"
 #include "hub_fixture.h"
 
 namespace kogia::test {
@@ -150,7 +150,7 @@ TEST_F(Download, TwoPullsAtOnceFetchEachBlobOnce) {
 }
 
 TEST_F(Download, WaitsForTheLockAndUsesItsHoldersBlob) {
-  std::optional<kogia::hub::OpenFile> lock;
+  std::optional<kogia::OpenFile> lock;
   lock.emplace(home.path() / "hub/.locks/models--owner--model" / (hub.hash_of(shard) + ".lock"));
   ASSERT_TRUE(lock->try_lock());
   int waits = 0;

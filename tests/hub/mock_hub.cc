@@ -9,8 +9,8 @@
 #include <sstream>
 #include <utility>
 
+#include "base/digest.h"
 #include "base/fail.h"
-#include "hub/digest.h"
 
 namespace kogia::test {
 
@@ -76,8 +76,8 @@ void LoopbackServer::serve(int connection) {
 
 std::string MockHub::hash_of(const std::string& name) const {
   const std::string& bytes = files.at(name);
-  auto digest = name.ends_with(".safetensors") ? hub::Digest::sha256()
-                                               : hub::Digest::git_blob(std::ssize(bytes));
+  auto digest =
+      name.ends_with(".safetensors") ? Digest::sha256() : Digest::git_blob(std::ssize(bytes));
   digest.add(bytes);
   return digest.finish();
 }

@@ -8,9 +8,9 @@
 
 #include "base/integers.h"
 
-namespace kogia::hub {
+namespace kogia {
 
-// The hashes by which the hub names blobs.
+// The hashes by which the hub names blobs, and by which saved state is checked.
 class Digest {
  public:
   static Digest sha256();
@@ -27,4 +27,4 @@ class Digest {
   std::unique_ptr<EVP_MD_CTX, void (*)(EVP_MD_CTX*)> context_;
 };
 
-}  // namespace kogia::hub
+}  // namespace kogia

@@ -1,14 +1,14 @@
-#include "hub/digest.h"
+#include "base/digest.h"
 
 #include <array>
 
 #include "base/fail.h"
 
-namespace kogia::hub {
+namespace kogia {
 
 Digest::Digest(const EVP_MD* algorithm) : context_(EVP_MD_CTX_new(), EVP_MD_CTX_free) {
   if (!context_ || EVP_DigestInit_ex(context_.get(), algorithm, nullptr) != 1) {
-    fail("libcrypto cannot compute the hashes that verify downloads");
+    fail("libcrypto cannot compute the hashes that verify files");
   }
 }
 
@@ -33,4 +33,4 @@ std::string Digest::finish() {
   return text;
 }
 
-}  // namespace kogia::hub
+}  // namespace kogia

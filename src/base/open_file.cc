@@ -1,4 +1,4 @@
-#include "hub/open_file.h"
+#include "base/open_file.h"
 
 #include <fcntl.h>
 #include <sys/file.h>
@@ -7,7 +7,7 @@
 #include <cerrno>
 #include <utility>
 
-namespace kogia::hub {
+namespace kogia {
 
 namespace fs = std::filesystem;
 
@@ -40,8 +40,16 @@ void OpenFile::write(Size offset, std::string_view bytes) const {
   }
 }
 
-void OpenFile::publish(const fs::path& name) const {
+void OpenFile::truncate(Size size) const {
+  if (ftruncate(descriptor_, size) != 0) failed();
+}
+
+void OpenFile::sync() const {
   if (fsync(descriptor_) != 0) failed();
+}
+
+void OpenFile::publish(const fs::path& name) const {
+  sync();
   fs::rename(path_, name);
 }
 
@@ -50,4 +58,11 @@ void OpenFile::failed() const {
   throw fs::filesystem_error("cannot use", path_, reason);
 }
 
-}  // namespace kogia::hub
+void sync_folder(const fs::path& folder) {
+  const int descriptor = open(folder.c_str(), O_RDONLY | O_CLOEXEC);
+  if (descriptor < 0) return;
+  fsync(descriptor);
+  close(descriptor);
+}
+
+}  // namespace kogia

@@ -6,7 +6,7 @@
 
 #include "base/integers.h"
 
-namespace kogia::hub {
+namespace kogia {
 
 // A file open for reading and writing, made with its folders if need be. Failures are
 // filesystem_error, like those of the library calls around it.
@@ -22,6 +22,9 @@ class OpenFile {
   // Empty at the end of the file.
   [[nodiscard]] std::string_view read(Size offset, std::span<char> buffer) const;
   void write(Size offset, std::string_view bytes) const;
+  void truncate(Size size) const;
+  // Returns once the bytes are on the disk.
+  void sync() const;
   // Renames the file once its bytes are on the disk, so a power cut leaves no damaged `name`.
   void publish(const std::filesystem::path& name) const;
 
@@ -32,4 +35,7 @@ class OpenFile {
   int descriptor_ = -1;
 };
 
-}  // namespace kogia::hub
+// Puts a folder's new names on the disk, where its file system can.
+void sync_folder(const std::filesystem::path& folder);
+
+}  // namespace kogia

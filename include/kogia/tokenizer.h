@@ -23,6 +23,10 @@ class Tokenizer {
   // What a model should read: encode(text) with the tokens that the checkpoint puts around a
   // text, such as BOS. Those that the text already has in that place are not added again.
   [[nodiscard]] std::vector<std::int32_t> encode_prompt(std::string_view text) const;
+  // Like encode, but text that spells a special token stays text.
+  [[nodiscard]] std::vector<std::int32_t> encode_plain(std::string_view text) const;
+  // The tokens that encode_prompt puts first.
+  [[nodiscard]] std::span<const std::int32_t> prompt_prefix() const;
 
   // Valid UTF-8: bytes that form no character become U+FFFD. Special tokens are kept.
   [[nodiscard]] std::string decode(std::span<const std::int32_t> ids) const;

@@ -28,6 +28,13 @@ struct Tokenizer::Parts {
     bool special = false;
   };
 
+  struct Finders {
+    void add(const AddedToken& token) { (token.normalized ? normalized : raw).add(token); }
+
+    AddedTokenFinder raw;  // before normalization
+    AddedTokenFinder normalized;
+  };
+
   explicit Parts(TokenizerDefinition definition)
       : nfc(definition.nfc),
         pre_tokenizer(definition.splits),
@@ -44,7 +51,8 @@ struct Tokenizer::Parts {
       if (token.spelling.empty()) token.spelling = token.bytes = added.content;
       token.special = added.special;
       if (added.normalized && nfc) added.content = to_nfc(added.content);
-      (added.normalized ? normalized_tokens : raw_tokens).add(std::move(added));
+      all_added.add(added);
+      if (!added.special) plain_added.add(added);
     }
   }
 
@@ -53,10 +61,11 @@ struct Tokenizer::Parts {
     return id >= 0 && id < std::ssize(tokens) ? tokens[id] : lacking;
   }
 
-  // In the order in which text meets them.
-  AddedTokenFinder raw_tokens;
+  [[nodiscard]] std::vector<TokenId> encode(std::string_view text, const Finders& added) const;
+
+  Finders all_added;
+  Finders plain_added;  // without the special ones
   bool nfc;
-  AddedTokenFinder normalized_tokens;
   PreTokenizer pre_tokenizer;
   Bpe bpe;
 
@@ -78,24 +87,31 @@ Tokenizer::Tokenizer(const std::filesystem::path& folder_or_tokenizer_json) {
   }
 }
 
-std::vector<TokenId> Tokenizer::encode(std::string_view text) const {
+std::vector<TokenId> Tokenizer::Parts::encode(std::string_view text, const Finders& added) const {
   require_utf8(text);
-  const Parts& parts = *parts_;
   std::vector<TokenId> ids;
   Matcher matcher;
   Bpe::Workspace workspace;
   const PreTokenizer::Visit encode_piece = [&](std::string_view piece) {
-    if (const auto byte = parts.bpe.missing_byte(piece)) fail_on_missing_byte(text, *byte);
-    parts.bpe.encode(piece, workspace, ids);
+    if (const auto byte = bpe.missing_byte(piece)) fail_on_missing_byte(text, *byte);
+    bpe.encode(piece, workspace, ids);
   };
   const auto encode_ordinary = [&](std::string_view ordinary) {
-    parts.pre_tokenizer.split(ordinary, matcher, encode_piece);
+    pre_tokenizer.split(ordinary, matcher, encode_piece);
   };
-  parts.raw_tokens.encode(text, ids, [&](std::string_view gap) {
-    const std::string normal = parts.nfc ? to_nfc(gap) : "";
-    parts.normalized_tokens.encode(parts.nfc ? normal : gap, ids, encode_ordinary);
+  added.raw.encode(text, ids, [&](std::string_view gap) {
+    const std::string normal = nfc ? to_nfc(gap) : "";
+    added.normalized.encode(nfc ? normal : gap, ids, encode_ordinary);
   });
   return ids;
+}
+
+std::vector<TokenId> Tokenizer::encode(std::string_view text) const {
+  return parts_->encode(text, parts_->all_added);
+}
+
+std::vector<TokenId> Tokenizer::encode_plain(std::string_view text) const {
+  return parts_->encode(text, parts_->plain_added);
 }
 
 std::vector<TokenId> Tokenizer::encode_prompt(std::string_view text) const {
@@ -121,6 +137,7 @@ std::string Tokenizer::decode(std::span<const TokenId> ids) const {
 std::string_view Tokenizer::bytes(TokenId id) const { return parts_->token(id).bytes; }
 std::string Tokenizer::spelling(TokenId id) const { return parts_->token(id).spelling; }
 bool Tokenizer::is_special(TokenId id) const { return parts_->token(id).special; }
+std::span<const TokenId> Tokenizer::prompt_prefix() const { return parts_->prompt_prefix; }
 std::optional<TokenId> Tokenizer::end_of_text() const { return parts_->end_of_text; }
 Size Tokenizer::size() const { return std::ssize(parts_->tokens); }
 

@@ -12,9 +12,6 @@ namespace {
 
 using Behavior = SplitRule::Behavior;
 
-// What ByteLevel's `use_regex` stands for.
-constexpr std::string_view gpt2_pattern =
-    R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
 // Digits asks Rust's standard library, which also knows the numerals of Unicode 17.
 constexpr std::string_view digit_pattern = R"([\p{N}\x{11de0}-\x{11de9}\x{16ff4}-\x{16ff6}])";
 

@@ -1,3 +1,4 @@
 kogia_layer(data
-  SOURCES data_files.cc
+  SOURCES bpe_trainer.cc corpus.cc data_files.cc documents.cc line_reader.cc merges.cc
+          scratch_file.cc
   USES text)

@@ -1,0 +1,1 @@
+kogia_test(data corpus_test.cc documents_test.cc)

@@ -75,7 +75,7 @@ Weight Checkpoint::find(const WeightId& id, Size rows, Size cols) {
     fail(
         "{} has no tensor {}, which config.json calls for; the config and the weights may come "
         "from different models",
-        folder_.string(), tensor_name(layouts_[0], id));
+        folder_.string(), tensor_name(layouts_[0], id, layers_));
   }
 
   Weight weight{format_of(*entry, id.role, rows == 0), std::max<Size>(rows, 1), cols};
@@ -90,6 +90,13 @@ Weight Checkpoint::find(const WeightId& id, Size rows, Size cols) {
   return weight;
 }
 
+bool Checkpoint::holds(const WeightId& id) const {
+  if (id.expert >= 0 && entries_.contains(key_of(stacked_experts_name(id)))) return true;
+  return std::any_of(layouts_.begin(), layouts_.end(), [&](Layout layout) {
+    return entries_.contains(key_of(tensor_name(layout, id, layers_)));
+  });
+}
+
 Checkpoint::Entry* Checkpoint::use(const std::string& name) {
   const auto found = entries_.find(key_of(name));
   if (found == entries_.end()) return nullptr;
@@ -100,7 +107,7 @@ Checkpoint::Entry* Checkpoint::use(const std::string& name) {
 // Each tensor is tried in every layout, since V4 checkpoints that others train mix them.
 Checkpoint::Entry* Checkpoint::use_any_spelling(const WeightId& id) {
   for (const Layout layout : layouts_) {
-    if (Entry* const entry = use(tensor_name(layout, id))) return entry;
+    if (Entry* const entry = use(tensor_name(layout, id, layers_))) return entry;
   }
   return nullptr;
 }

@@ -28,6 +28,9 @@ class Checkpoint : public WeightSource {
   // name one twice for a token.
   Weight find(const WeightId& id, Size rows, Size cols) override;
 
+  // Whether there is a tensor for `id`, of whatever shape.
+  [[nodiscard]] bool holds(const WeightId& id) const;
+
   // Fails if `find` has passed over a tensor, since the config then describes another model.
   // Drafters, RoPE buffers, empty tensors and a tied head's copy do not count.
   void check_all_used() const;

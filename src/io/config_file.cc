@@ -5,42 +5,14 @@
 #include <algorithm>
 #include <cmath>
 
-#include "io/config_keys.h"
+#include "io/config_parts.h"
+#include "io/own_config.h"
 #include "io/rope_config.h"
 
 // Defaults are those of transformers' configuration classes.
 
 namespace kogia {
 namespace {
-
-// Far above any released model, and low enough that a model's size in bits fits in a Size.
-constexpr Size most_tokens = 1 << 24;
-constexpr Size most_width = 1 << 16;  // of the residual, and of low-rank projections
-constexpr Size most_hidden = 1 << 19;
-constexpr Size most_layers = 1024;
-constexpr Size most_heads = 1024;
-constexpr Size most_head_width = 4096;
-constexpr Size most_experts = 4096;
-constexpr Size most_experts_in_all = 1 << 18;
-constexpr Size most_context = 1 << 30;
-constexpr Size most_selected = 1 << 20;  // entries in V4's window or an indexer's choice
-constexpr Size most_ratio = 4096;
-constexpr Size most_streams = 16;
-
-void read_common(const ConfigKeys& keys, Size default_context, ModelConfig& config) {
-  config.vocabulary = keys.integer("vocab_size", {1, most_tokens});
-  config.width = keys.integer("hidden_size", {1, most_width});
-  config.layers.resize(keys.integer("num_hidden_layers", {1, most_layers}));
-  config.attention.heads = keys.integer("num_attention_heads", {1, most_heads});
-  config.context = keys.integer("max_position_embeddings", {1, most_context}, default_context);
-  config.norm_epsilon = static_cast<float>(keys.number("rms_norm_eps", {0, 1}, 1e-6));
-  config.tied_head = keys.flag("tie_word_embeddings", false);
-  static_cast<void>(keys.word("hidden_act", {"silu", "swish"}, "silu"));
-  if (!keys.flag("is_causal", true)) keys.refuse("is_causal", "kogia runs only causal models");
-  if (!keys.object("per_layer_config").names().empty()) {
-    keys.refuse("per_layer_config", "kogia does not support settings for single layers");
-  }
-}
 
 // Transformers would pass over these keys in this family, so their meaning is anyone's guess.
 void refuse_other_pairing(const ConfigKeys& keys, bool interleaved) {
@@ -55,13 +27,6 @@ void refuse_window(const ConfigKeys& keys, Size context) {
   if (keys.integer("sliding_window", {0, most_context}, context) < context) {
     keys.refuse("sliding_window", "this family has no sliding window");
   }
-}
-
-// One of `known` per layer, or nothing if the key is absent.
-std::vector<std::string> layer_kinds(const ConfigKeys& keys, std::string_view key,
-                                     const ModelConfig& config, ConfigKeys::Words known) {
-  if (!keys.has(key)) return {};
-  return keys.words(key, std::ssize(config.layers), known);
 }
 
 void read_qwen2_windows(const ConfigKeys& keys, ModelConfig& config) {
@@ -112,76 +77,7 @@ void read_llama_or_qwen2(const ConfigKeys& keys, ModelConfig& config) {
     layer_kinds(keys, "layer_types", config, {"full_attention"});
     refuse_window(keys, config.context);
   }
-}
-
-struct ExpertDefaults {
-  Size experts;
-  std::optional<Size> chosen;
-  Size width;
-  std::string_view score;
-  double scale;
-};
-
-void read_experts(const ConfigKeys& keys, const ExpertDefaults& defaults, ModelConfig& config) {
-  RouterConfig& router = config.router;
-  router.experts =
-      keys.integer(keys.spelling({"n_routed_experts", "num_experts", "num_local_experts"}),
-                   {1, std::min(most_experts, most_experts_in_all / std::ssize(config.layers))},
-                   defaults.experts);
-  router.chosen = keys.integer("num_experts_per_tok", {1, router.experts}, defaults.chosen);
-  const std::string score =
-      keys.word("scoring_func", {"softmax", "sigmoid", "sqrtsoftplus"}, defaults.score);
-  router.score = score == "softmax"   ? RouterScore::softmax
-                 : score == "sigmoid" ? RouterScore::sigmoid
-                                      : RouterScore::sqrt_softplus;
-  router.scale = static_cast<float>(keys.number("routed_scaling_factor", {0, 1e6}, defaults.scale));
-  config.feed_forward.expert_width =
-      keys.integer("moe_intermediate_size", {1, most_hidden}, defaults.width);
-}
-
-void read_groups(const ConfigKeys& keys, Size default_groups, Size default_chosen,
-                 RouterConfig& router) {
-  const Size groups =
-      keys.integer("n_group", {1, router.experts}, keys.is_null("n_group") ? 1 : default_groups);
-  if (router.experts % groups != 0) {
-    keys.refuse("n_group", fmt::format("it must divide the {} experts", router.experts));
-  }
-  const Size chosen = keys.integer("topk_group", {1, groups}, groups == 1 ? 1 : default_chosen);
-  if (chosen == groups) return;  // nothing is left out
-  const Size group_size = router.experts / groups;
-  router.groups = groups;
-  router.chosen_groups = chosen;
-  router.group_best = router.biased ? 2 : 1;
-  if (group_size < router.group_best) {
-    keys.refuse("n_group", "a group is scored by its two best experts, and has only one");
-  }
-  if (router.chosen > chosen * group_size) {
-    keys.refuse(
-        "num_experts_per_tok",
-        fmt::format("the topk_group best groups hold only {} experts", chosen * group_size));
-  }
-}
-
-void read_v2_or_v3_experts(const ConfigKeys& keys, bool v2, ModelConfig& config) {
-  read_experts(keys,
-               v2 ? ExpertDefaults{64, std::nullopt, 1407, "softmax", 1}
-                  : ExpertDefaults{256, 8, 2048, "sigmoid", 2.5},
-               config);
-  RouterConfig& router = config.router;
-  const std::string method = keys.word(
-      "topk_method", {"greedy", "group_limited_greedy", "noaux_tc"}, v2 ? "greedy" : "noaux_tc");
-  router.biased = method == "noaux_tc";
-  if (method != "greedy") read_groups(keys, v2 ? 1 : 8, v2 ? 1 : 4, router);
-  router.normalised = keys.flag("norm_topk_prob", !v2 && !keys.is_null("norm_topk_prob"));
-  if (v2 && router.normalised) {
-    keys.refuse("norm_topk_prob",
-                "no V2 release normalises and transformers never does; set it to false to match");
-  }
-  FeedForwardConfig& feed_forward = config.feed_forward;
-  const Size shared = keys.is_null("n_shared_experts") ? 0 : v2 ? 2 : 1;
-  feed_forward.shared_width =
-      feed_forward.expert_width *
-      keys.integer("n_shared_experts", {0, most_hidden / feed_forward.expert_width}, shared);
+  read_drafters(keys, config.layers.back(), config);
 }
 
 void read_v2_or_v3_feed_forward(const ConfigKeys& keys, bool v2, ModelConfig& config) {
@@ -198,25 +94,6 @@ void read_v2_or_v3_feed_forward(const ConfigKeys& keys, bool v2, ModelConfig& co
       keys.integer("intermediate_size", {1, most_hidden}, v2 ? 11008 : 18432);
   config.feed_forward.bias = v2 && keys.flag("mlp_bias", false);
   if (any_experts) read_v2_or_v3_experts(keys, v2, config);
-}
-
-void read_indexer(const ConfigKeys& keys, Size rope_width, Size default_top_k,
-                  ModelConfig& config) {
-  IndexerConfig& indexer = config.indexer;
-  indexer.heads = keys.integer("index_n_heads", {1, most_heads}, 64);
-  indexer.head_width = keys.integer("index_head_dim", {rope_width, most_head_width}, 128);
-  indexer.top_k = keys.integer("index_topk", {1, most_selected}, default_top_k);
-
-  constexpr std::string_view shared = "kogia does not share an indexer's choice between layers";
-  if (keys.integer("index_topk_freq", {0, most_layers}, 1) > 1) {
-    keys.refuse("index_topk_freq", shared);
-  }
-  if (keys.has("index_topk_pattern")) keys.refuse("index_topk_pattern", shared);
-  layer_kinds(keys, "indexer_types", config, {"full"});
-  const bool interleaved = config.layers[0].attention == AttentionKind::compressed;
-  if (keys.flag("indexer_rope_interleave", interleaved) != interleaved) {
-    keys.refuse("indexer_rope_interleave", "this family's indexer does not pair them that way");
-  }
 }
 
 void read_v2_or_v3(const ConfigKeys& keys, ModelConfig& config) {
@@ -250,6 +127,7 @@ void read_v2_or_v3(const ConfigKeys& keys, ModelConfig& config) {
     layer_kinds(keys, "layer_types", config, {"full_attention"});
   }
   read_v2_or_v3_feed_forward(keys, v2, config);
+  read_drafters(keys, config.layers.back(), config);
 }
 
 void read_v4_compressors(const ConfigKeys& keys, ModelConfig& config) {
@@ -264,17 +142,23 @@ void read_v4_compressors(const ConfigKeys& keys, ModelConfig& config) {
   const Size hca_ratio = keys.integer("compress_rate_hca", {1, most_ratio},
                                       rates.integer(hca, {1, most_ratio}, hca_mark));
   const Size layers = std::ssize(config.layers);
+  const Size with_drafters = layers + std::ssize(config.drafters);
   std::vector<Size> marks;
   for (const auto& kind :
        layer_kinds(keys, "layer_types", config, {"sliding_attention", csa, hca})) {
     marks.push_back(kind == csa ? csa_mark : kind == hca ? hca_mark : 0);
   }
   if (marks.empty() && keys.has("compress_ratios")) {
-    marks = keys.integers("compress_ratios", layers, {0, most_ratio});
+    const Size listed = std::clamp(keys.length("compress_ratios"), layers, with_drafters);
+    marks = keys.integers("compress_ratios", listed, {0, most_ratio});
   }
-  for (Size i = 0; i < layers; ++i) {
-    const Size mark = !marks.empty() ? marks[i] : i > 1 && i % 2 == 1 ? csa_mark : hca_mark;
-    LayerConfig& layer = config.layers[i];
+  for (Size i = std::ssize(marks); i < layers; ++i) {
+    marks.push_back(i > 1 && i % 2 == 1 ? csa_mark : hca_mark);
+  }
+  marks.resize(with_drafters);  // a drafter that is not listed has only a window
+  for (Size i = 0; i < with_drafters; ++i) {
+    const Size mark = marks[i];
+    LayerConfig& layer = i < layers ? config.layers[i] : config.drafters[i - layers];
     layer.indexed = mark == csa_mark;
     layer.compress_ratio = layer.indexed ? csa_ratio : mark == hca_mark ? hca_ratio : mark;
   }
@@ -318,20 +202,24 @@ void read_v4(const ConfigKeys& keys, ModelConfig& config) {
   attention.output_rank = keys.integer("o_lora_rank", {1, most_width}, 1024);
   attention.scale = static_cast<float>(1 / std::sqrt(attention.head_width));
   attention.inner_norm_epsilon = config.norm_epsilon;
-  config.hyper = {.streams = keys.integer("hc_mult", {1, most_streams}, 4),
-                  .sinkhorn_rounds = keys.integer("hc_sinkhorn_iters", {1, 1000}, 20),
-                  .epsilon = static_cast<float>(keys.number("hc_eps", {0, 1}, 1e-6))};
+  read_hyper(keys, config);
 
+  // DSpark's stages take the place of MTP's, and the config counts them as one.
+  if (!keys.has("dspark_block_size")) {
+    read_drafters(keys, {.feed_forward = FeedForwardKind::experts, .rope = {}}, config);
+  }
   read_v4_compressors(keys, config);
   refuse_other_pairing(keys, true);
   const CompressedRopes ropes = read_compressed_ropes(keys, attention.head_width, config.context);
   const Size window = keys.integer("sliding_window", {1, most_selected}, 128);
   bool any_indexed = false;
-  for (LayerConfig& layer : config.layers) {
-    layer.attention = AttentionKind::compressed;
-    layer.rope = layer.compress_ratio > 0 ? ropes.compressing : ropes.window_only;
-    layer.window = std::min(window, config.context);
-    any_indexed = any_indexed || layer.indexed;
+  for (std::vector<LayerConfig>* layers : {&config.layers, &config.drafters}) {
+    for (LayerConfig& layer : *layers) {
+      layer.attention = AttentionKind::compressed;
+      layer.rope = layer.compress_ratio > 0 ? ropes.compressing : ropes.window_only;
+      layer.window = std::min(window, config.context);
+      any_indexed = any_indexed || layer.indexed;
+    }
   }
   if (any_indexed) read_indexer(keys, ropes.compressing.width(), 512, config);
   read_v4_experts(keys, config);
@@ -381,11 +269,13 @@ ModelConfig translate_config(const Json& json, std::string_view origin) {
   }
   ModelConfig config;
   config.family = keys.word("model_type", {"llama", "qwen2", "deepseek_v2", "deepseek_v3",
-                                           "deepseek_v32", "deepseek_v4"});
+                                           "deepseek_v32", "deepseek_v4", own_family});
   if (config.family == "llama" || config.family == "qwen2") {
     read_llama_or_qwen2(keys, config);
   } else if (config.family == "deepseek_v4") {
     read_v4(keys, config);
+  } else if (config.family == own_family) {
+    read_own_config(keys, config);
   } else {
     read_v2_or_v3(keys, config);
   }

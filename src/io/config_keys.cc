@@ -104,6 +104,10 @@ std::string ConfigKeys::word(std::string_view key, Words known,
   return !has(key) && fallback ? std::string(*fallback) : as_word(required(key), key, known);
 }
 
+Size ConfigKeys::length(std::string_view key) const {
+  return has(key) && find(key)->is_array() ? std::ssize(*find(key)) : 0;
+}
+
 std::vector<Size> ConfigKeys::integers(std::string_view key, Size count, Range<Size> range) const {
   const Json& items = list(key, count);
   std::vector<Size> values;

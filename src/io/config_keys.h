@@ -37,6 +37,8 @@ class ConfigKeys {
   [[nodiscard]] bool flag(std::string_view key, bool fallback) const;
   [[nodiscard]] std::string word(std::string_view key, Words known,
                                  std::optional<std::string_view> fallback = {}) const;
+  // Of a list; 0 for anything else.
+  [[nodiscard]] Size length(std::string_view key) const;
   // The first `count` items of a list that may be longer.
   [[nodiscard]] std::vector<Size> integers(std::string_view key, Size count,
                                            Range<Size> range) const;

@@ -45,6 +45,7 @@ Format ConfigWeights::format_of(const WeightId& id) const {
     case embedding:
     case head:
     case router:
+    case drafter_joint:
     case indexer_head_weights:
     case compressor_value:
     case compressor_gate:

@@ -9,6 +9,7 @@
 
 #include "base/fail.h"
 #include "base/files.h"
+#include "io/weight_random.h"
 #include "tensor/numbers.h"
 
 // A random byte picks one of 256 equally likely values from a table that is already in the
@@ -19,29 +20,6 @@ namespace {
 
 template <class T>
 using Table = std::array<T, 256>;
-
-// SplitMix64.
-class Random {
- public:
-  explicit Random(std::uint64_t seed) : state_(seed) {}
-
-  std::uint64_t next() {
-    std::uint64_t bits = state_ += 0x9E3779B97F4A7C15;
-    bits = (bits ^ bits >> 30) * 0xBF58476D1CE4E5B9;
-    bits = (bits ^ bits >> 27) * 0x94D049BB133111EB;
-    return bits ^ bits >> 31;
-  }
-
- private:
-  std::uint64_t state_;
-};
-
-Random random_for(std::uint64_t seed, const WeightId& id) {
-  for (const Size part : {static_cast<Size>(id.role), id.layer, id.expert, Size{id.bias}}) {
-    seed = Random(seed).next() ^ static_cast<std::uint64_t>(part);
-  }
-  return Random(Random(seed).next());
-}
 
 // The standard normal's quantiles at (i + ½) / 256.
 const Table<float>& normal_quantiles() {
@@ -60,7 +38,7 @@ const Table<float>& normal_quantiles() {
 }
 
 template <class Entry>
-void fill(std::span<std::byte> out, Random random, const Entry& entry_of) {
+void fill(std::span<std::byte> out, WeightRandom random, const Entry& entry_of) {
   using T = decltype(entry_of(0));
   Table<T> table;
   for (int i = 0; i < 256; ++i) table[i] = entry_of(i);
@@ -78,7 +56,8 @@ void fill(std::span<std::byte> out, Random random, const Entry& entry_of) {
 
 // For every format that needs no scales. E8M0 takes powers of two.
 template <class Value>
-void fill_floats(std::span<std::byte> out, Format format, Random random, const Value& value_of) {
+void fill_floats(std::span<std::byte> out, Format format, WeightRandom random,
+                 const Value& value_of) {
   if (format == Format::f32) {
     fill(out, random, value_of);
   } else if (format == Format::e8m0) {
@@ -102,11 +81,11 @@ std::uint8_t nearest_code(float value, float (*decode)(std::uint8_t), int count,
 
 // A block's scale is at random a power of two or its double, so that reading the wrong one shows.
 void fill_scaled(const Weight& weight, std::span<std::byte> values, std::span<std::byte> scales,
-                 float deviation, Random random) {
+                 float deviation, WeightRandom random) {
   const bool fp4 = weight.format == Format::fp4;
   const float in_small_blocks = deviation / std::sqrt(2.5F);  // the mean of 1² and 2²
   const float scale = std::exp2(std::round(std::log2(in_small_blocks / (fp4 ? 2.0F : 64.0F))));
-  fill_floats(scales, weight.scales.format, Random(random.next()),
+  fill_floats(scales, weight.scales.format, WeightRandom(random.next()),
               [&](int i) { return i % 2 == 0 ? scale : 2 * scale; });
   const auto unscaled = [&](int i) { return normal_quantiles()[i] * in_small_blocks / scale; };
   if (!fp4) {
@@ -121,7 +100,7 @@ void fill_scaled(const Weight& weight, std::span<std::byte> values, std::span<st
 }
 
 // Each token gets distinct experts, by the first steps of a shuffle.
-void fill_table(const Weight& table, std::span<std::byte> out, Size experts, Random random) {
+void fill_table(const Weight& table, std::span<std::byte> out, Size experts, WeightRandom random) {
   std::vector<std::int64_t> order(experts);
   std::iota(order.begin(), order.end(), 0);
   for (Size token = 0; token < table.rows; ++token) {
@@ -191,7 +170,7 @@ Weight RandomWeights::find(const WeightId& id, Size rows, Size cols) {
   Weight weight = ConfigWeights::find(id, rows, cols);
   const std::span<std::byte> values = allocate(weight.rows * weight.row_bytes());
   weight.data = values.data();
-  const Random random = random_for(seed_, id);
+  const WeightRandom random = random_for(seed_, id);
   const Distribution normal = distribution_of(id, rows, cols, tied_head_);
   if (id.role == Role::router_table) {
     fill_table(weight, values, experts_, random);

@@ -5,6 +5,8 @@
 #include <span>
 #include <string_view>
 
+#include "io/own_config.h"
+
 namespace kogia {
 namespace {
 
@@ -47,6 +49,9 @@ constexpr Name standard[] = {
     {shared_gate, "mlp.shared_experts.gate_proj."},
     {shared_up, "mlp.shared_experts.up_proj."},
     {shared_down, "mlp.shared_experts.down_proj."},
+    {drafter_embedding_norm, "enorm."},
+    {drafter_state_norm, "hnorm."},
+    {drafter_joint, "eh_proj."},
 };
 
 constexpr Name v4_released[] = {
@@ -91,6 +96,24 @@ constexpr Name v4_released[] = {
     {shared_gate, "ffn.shared_experts.w1."},
     {shared_up, "ffn.shared_experts.w3."},
     {shared_down, "ffn.shared_experts.w2."},
+    {drafter_embedding_norm, "enorm."},
+    {drafter_state_norm, "hnorm."},
+    {drafter_embedding, "e_proj."},
+    {drafter_state, "h_proj."},
+};
+
+// The roles that v4_released lacks.
+constexpr Name own[] = {
+    {query, "attn.wq."},
+    {key, "attn.wk."},
+    {value, "attn.wv."},
+    {key_value_up, "attn.wkv_b."},
+    {indexer_key, "attn.indexer.wk."},
+    {indexer_key_norm, "attn.indexer.k_norm."},
+    {dense_gate, "ffn.w1."},
+    {dense_up, "ffn.w3."},
+    {dense_down, "ffn.w2."},
+    {drafter_joint, "eh_proj."},
 };
 
 // Where it differs from v4_released.
@@ -137,33 +160,53 @@ std::string_view look_up(Role role, std::span<const Name> names, std::span<const
   return rest.empty() ? "" : look_up(role, rest);
 }
 
-std::string name_with_suffix(Layout layout, const WeightId& id, std::string_view suffix) {
-  std::string name(layout == Layout::standard      ? look_up(id.role, standard)
-                   : layout == Layout::v4_released ? look_up(id.role, v4_released)
-                   : layout == Layout::v4_saved    ? look_up(id.role, v4_saved, v4_released)
-                                                   : look_up(id.role, v4_modules, standard));
+std::string_view pattern_of(Layout layout, const WeightId& id) {
+  switch (layout) {
+    case Layout::standard:
+      return id.role == final_norm && id.layer >= 0 ? "shared_head.norm."
+                                                    : look_up(id.role, standard);
+    case Layout::v4_released:
+      return look_up(id.role, v4_released);
+    case Layout::v4_saved:
+      return look_up(id.role, v4_saved, v4_released);
+    case Layout::v4_modules:
+      return look_up(id.role, v4_modules, standard);
+    case Layout::own:
+      break;
+  }
+  return look_up(id.role, own, v4_released);
+}
+
+std::string name_with_suffix(Layout layout, const WeightId& id, std::string_view suffix,
+                             Size layers) {
+  const bool apart = layout != Layout::standard && id.layer >= layers;
+  // Transformers has no V4 drafter, and so no names of its own for one.
+  std::string name(pattern_of(apart && layout != Layout::own ? Layout::v4_released : layout, id));
   if (name.empty()) return name;
   if (name.back() == '.') name += suffix;
   if (const std::size_t mark = name.find('#'); mark != std::string::npos) {
     name.replace(mark, 1, std::to_string(id.expert));
   }
   if (id.layer < 0) return name;
-  return fmt::format("{}layers.{}.{}", layout == Layout::v4_released ? "" : "model.", id.layer,
-                     name);
+  if (apart) return fmt::format("mtp.{}.{}", id.layer - layers, name);
+  const bool bare = layout == Layout::v4_released || layout == Layout::own;
+  return fmt::format("{}layers.{}.{}", bare ? "" : "model.", id.layer, name);
 }
 
 }  // namespace
 
 Layout released_layout(const ModelConfig& config) {
+  if (config.family == own_family) return Layout::own;
   return config.hyper.streams > 0 ? Layout::v4_released : Layout::standard;
 }
 
-std::string tensor_name(Layout layout, const WeightId& id) {
-  return name_with_suffix(layout, id, id.bias ? "bias" : "weight");
+std::string tensor_name(Layout layout, const WeightId& id, Size layers) {
+  return name_with_suffix(layout, id, id.bias ? "bias" : "weight", layers);
 }
 
 std::string scale_name(Layout layout, const WeightId& id) {
-  return name_with_suffix(layout, id, layout == Layout::v4_released ? "scale" : "weight_scale_inv");
+  return name_with_suffix(layout, id, layout == Layout::v4_released ? "scale" : "weight_scale_inv",
+                          std::numeric_limits<Size>::max());
 }
 
 std::string stacked_experts_name(const WeightId& id) {

@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <span>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "io/checkpoint.h"
@@ -43,12 +44,14 @@ class Parameters : public WeightSource {
 
  private:
   struct Table {
-    WeightId id;
+    std::string name;
     Weight weight;
   };
 
   [[nodiscard]] bool starts_fresh(const WeightId& id) const;
-  Weight make_table(const WeightId& id, Size rows, Size cols);
+  void check_fits(Size values) const;
+  Weight make_table(const WeightId& id, const std::string& name, Size rows, Size cols);
+  Weight make_parameter(const WeightId& id, const std::string& name, Size rows, Size cols);
 
   ModelConfig config_;
   std::uint64_t seed_;
@@ -58,6 +61,7 @@ class Parameters : public WeightSource {
   Arena memory_;
   std::vector<Parameter> list_;
   std::vector<Table> tables_;
+  std::unordered_map<std::string, Weight> made_;  // by name, so that several models can share them
 };
 
 }  // namespace kogia

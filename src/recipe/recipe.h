@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <initializer_list>
 #include <span>
 #include <string>
 #include <string_view>
@@ -21,11 +22,12 @@ enum class OptimizerKind : std::uint8_t { sgd, adamw, muon };
 
 struct AttentionRecipe {
   std::vector<Attention> kinds{Attention::mha};  // repeated over the layers
-  Size heads = 8;
+  Size heads = 4;
   Size kv_heads = 2;  // in gqa layers
-  Size head_width = 16;
-  Size rope_width = 16;  // MLA adds these to a head; V4's kinds turn a head's last ones
-  Size query_rank = 64;
+  Size head_width = 32;
+  Size rope_width = 16;   // the part of a head that RoPE turns, in MLA and V4's kinds
+  Size value_width = 32;  // in MLA
+  Size query_rank = 96;
   Size latent_rank = 48;
   Size window = 32;
   Size csa_ratio = 4;
@@ -36,10 +38,10 @@ struct AttentionRecipe {
 
 struct FeedForwardRecipe {
   FeedForward kind = FeedForward::dense;
-  Size width = 512;
+  Size width = 384;
   Size experts = 8;
   Size chosen = 2;
-  Size expert_width = 160;
+  Size expert_width = 128;
   Size shared = 1;
   RouterScore router = RouterScore::sigmoid;
   double routed_scale = 1.5;
@@ -51,7 +53,7 @@ struct FeedForwardRecipe {
 struct ModelRecipe {
   Size width = 128;
   Size layers = 4;
-  Size context = 4096;
+  Size context = 32768;
   bool tied_head = false;
   Positions positions = Positions::rope;
   double rope_theta = 10000;
@@ -64,6 +66,18 @@ struct ModelRecipe {
   AttentionRecipe attention;
   IndexerConfig indexer{.heads = 16, .head_width = 16, .top_k = 64};
   FeedForwardRecipe feed_forward;
+
+  [[nodiscard]] Attention kind_of(Size layer) const {
+    return attention.kinds[layer % std::ssize(attention.kinds)];
+  }
+  // Whether a layer has one of these kinds.
+  [[nodiscard]] bool uses(std::initializer_list<Attention> kinds) const;
+  [[nodiscard]] bool rotary() const {
+    return positions == Positions::rope || positions == Positions::yarn;
+  }
+  [[nodiscard]] bool has_experts() const {
+    return feed_forward.kind == FeedForward::experts && feed_forward.dense_layers < layers;
+  }
 };
 
 struct OptimizerRecipe {
@@ -122,14 +136,13 @@ std::string config_json(const Recipe& recipe, Size vocabulary, TokenId begin_tok
                         TokenId end_token);
 
 // The config.json to go on from a checkpoint that has `checkpoint_config`. It describes that
-// model, unquantized, with the recipe's number of drafters, and with the recipe's indexer if the
-// recipe's attention is dsa and the checkpoint's is MLA. The recipe's other model keys are not
-// used. Errors name `origin`.
+// model, unquantized, with at least the recipe's number of drafters. A recipe with dsa layers adds
+// its indexer to a model of MLA layers. Its other model keys are not used. Errors name `origin`.
 std::string continued_config_json(const Recipe& recipe, std::string_view checkpoint_config,
                                   std::string_view origin);
 
 // The recipe with the feed-forward width (with experts, their width) that brings `count` nearest
-// to `target`. `count` must grow with that width.
+// to `target`: a multiple of 16 if that comes within 1%. `count` must be linear in that width.
 Recipe match_parameters(Recipe recipe, Size target,
                         const std::function<Size(const Recipe&)>& count);
 

@@ -1,0 +1,40 @@
+#pragma once
+
+// The keys of a recipe file: their names, the values that they take, and their fields.
+
+#include <functional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "recipe/recipe.h"
+
+namespace kogia {
+
+constexpr Size recipe_format = 1;
+
+// The first alternative stands for any type that no key takes.
+using RecipeValue =
+    std::variant<std::monostate, double, bool, std::string, std::vector<std::string>>;
+
+struct RecipeKey {
+  std::string_view name;  // section.key
+  // Returns what is wrong with the value, or nothing.
+  std::function<std::string(const RecipeValue&)> set;
+  std::function<std::string()> text;  // the value, in TOML
+};
+
+// They refer to `recipe`.
+std::vector<RecipeKey> keys_of(Recipe& recipe);
+
+std::string_view word_for(Attention kind);
+std::string_view word_for(Positions positions);
+std::string_view word_for(ResidualKind residual);
+std::string_view word_for(RouterScore score);
+
+// The candidate that the fewest edits turn `word` into. A key's section may be wrong or left out.
+std::string_view nearest_word(std::string_view word, std::span<const std::string_view> candidates);
+
+}  // namespace kogia

@@ -31,6 +31,15 @@ std::size_t first_part_length(std::string_view text) {
   return cut;
 }
 
+std::string text_of_record(std::string_view line, std::string_view place) try {
+  Json record = parse_json(line, place);
+  const auto text = record.find("text");
+  if (text == record.end() || !text->is_string()) fail(R"({} has no string named "text")", place);
+  return std::move(text->get_ref<std::string&>());
+} catch (const Error& error) {
+  fail(R"({}; each line must be like {{"text": "a document"}})", error.what());
+}
+
 // Turns the fragments of lines into the parts of documents.
 class DocumentBuilder {
  public:
@@ -67,13 +76,7 @@ class DocumentBuilder {
     }
     if (!line.ends_line) return;
     if (without_final_space(pending_).empty()) return pending_.clear();
-    const Json record = parse_json(pending_, reader.place());
-    const auto text = record.find("text");
-    if (text == record.end() || !text->is_string()) {
-      fail(R"({} has no string named "text"; each line must be like {{"text": "a document"}})",
-           reader.place());
-    }
-    end_document(text->get_ref<const std::string&>());
+    end_document(text_of_record(pending_, reader.place()));
   }
 
  private:

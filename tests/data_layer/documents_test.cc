@@ -101,6 +101,7 @@ TEST(Documents, BadInputNamesTheFileAndLine) {
            {"a.jsonl", good + R"({"body":"a"})", "a.jsonl line 3", "no string named \"text\""},
            {"a.jsonl", good + R"({"text":null})", "a.jsonl line 3", "no string named \"text\""},
            {"a.json", R"([{"text":"a"}])", "a.json line 1", "each line must be like"},
+           {"a.json", "[\n]", "a.json line 1", "each line must be like"},
            {"a.txt", "", "a.txt", "no text"},
            {"a.txt", "\n<|endoftext|>\n", "a.txt", "no text"},
        }) {

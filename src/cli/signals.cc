@@ -53,8 +53,10 @@ void exit_interrupted() {
 DeferInterrupt::DeferInterrupt() { ++deferrals; }
 DeferInterrupt::~DeferInterrupt() { --deferrals; }
 
+bool was_interrupted() { return interrupted_at.load() != never; }
+
 void throw_if_interrupted() {
-  if (interrupted_at.load() != never) throw Interrupted();
+  if (was_interrupted()) throw Interrupted();
 }
 
 }  // namespace kogia::cli

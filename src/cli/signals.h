@@ -23,6 +23,7 @@ class DeferInterrupt {
   ~DeferInterrupt();
 };
 
+bool was_interrupted();
 void throw_if_interrupted();
 
 }  // namespace kogia::cli

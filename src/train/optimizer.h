@@ -21,7 +21,7 @@ struct OptimizerSettings {
   double beta1 = 0.9;
   double beta2 = 0.95;
   double epsilon = 1e-8;
-  double weight_decay = 0.1;  // on matrices, the embedding and head among them
+  double weight_decay = 0.1;  // on matrices, embedding and head; with Muon on all, as in V4
   double clip = 1;            // the largest gradient norm; 0 for no limit
 };
 

@@ -1,0 +1,62 @@
+#pragma once
+
+// A model with its optimizer, and all that must be saved for them to go on.
+
+#include <array>
+#include <filesystem>
+#include <string>
+
+#include "kogia/train.h"
+#include "recipe/parameters.h"
+#include "train/schedule.h"
+#include "train/state_file.h"
+
+namespace kogia {
+
+// Saved as its bytes.
+struct Tally {
+  Size step = 0;
+  Size tokens = 0;
+  double seconds = 0;
+  Size metrics_bytes = 0;
+  std::array<char, 16> instruction_set{};
+};
+
+class Learner {
+ public:
+  // The weights come from `start`, or from the seed if it is null.
+  Learner(const Recipe& recipe, const ModelConfig& config, std::uint64_t seed, Checkpoint* start,
+          int threads);
+
+  // Takes the next step. A loss or gradient that is not finite is an Error.
+  TrainingStep step(std::span<const Excerpt> batch);
+  // The same Error if the next step, on `batch`, could not be taken.
+  void check_sound(std::span<const Excerpt> batch);
+  // The tokens that each expert has had since the last call.
+  std::vector<std::vector<Size>> take_expert_load();
+
+  [[nodiscard]] StateBlocks weights() const;
+  // With the weights.
+  StateBlocks state();
+
+  Device& device() { return device_; }
+  Tally& tally() { return tally_; }
+  [[nodiscard]] const Parameters& parameters() const { return parameters_; }
+  [[nodiscard]] const Transformer& model() const { return model_; }
+
+ private:
+  [[nodiscard]] StepPlan next_plan() const;
+  void check_losses(const Measurements& measured) const;
+  void count_load(const Measurements& measured, TrainingStep& done);
+  [[noreturn]] void diverged(std::string_view what) const;
+
+  Recipe recipe_;
+  Device device_;
+  Parameters parameters_;
+  Transformer model_;
+  Optimizer optimizer_;
+  Tally tally_;
+  std::vector<std::vector<Size>> expert_load_;
+};
+
+}  // namespace kogia

@@ -1,0 +1,26 @@
+#pragma once
+
+// The small files that make a run's folder a checkpoint, held until the folder may be written.
+
+#include <map>
+#include <string>
+#include <string_view>
+
+#include "kogia/tokenizer.h"
+#include "train/request.h"
+
+namespace kogia {
+
+struct ModelFiles {
+  Tokenizer tokenizer;
+  std::map<std::string_view, std::string> texts;  // by their names in the folder
+};
+
+// For a new run. Trains a tokenizer unless the options name one.
+ModelFiles make_model_files(const TrainOptions& options, const Request& request,
+                            const TrainCallbacks& callbacks);
+
+// For a run that resumes: its own tokenizer, and nothing to write.
+ModelFiles find_model_files(const TrainOptions& options, const RunFolder& folder);
+
+}  // namespace kogia

@@ -1,0 +1,57 @@
+#pragma once
+
+// The folder that a run writes. Files get their names only once they are whole and on the disk.
+
+#include <filesystem>
+#include <functional>
+#include <optional>
+#include <string_view>
+
+#include "base/open_file.h"
+
+namespace kogia {
+
+namespace run_file {
+constexpr std::string_view model = "model.safetensors";
+constexpr std::string_view config = "config.json";
+constexpr std::string_view generation_config = "generation_config.json";
+constexpr std::string_view tokenizer = "tokenizer.json";
+constexpr std::string_view tokenizer_config = "tokenizer_config.json";
+constexpr std::string_view chat_template = "chat_template.jinja";
+constexpr std::string_view recipe = "recipe.toml";
+constexpr std::string_view metrics = "metrics.jsonl";
+constexpr std::string_view report = "report.html";
+constexpr std::string_view record = "training-state/run.json";
+constexpr std::string_view state = "training-state/state.bin";
+}  // namespace run_file
+
+class RunFolder {
+ public:
+  // Changes nothing on the disk. A folder that a run has used is locked from here on.
+  explicit RunFolder(const std::filesystem::path& path);
+
+  [[nodiscard]] const std::filesystem::path& path() const { return path_; }
+  [[nodiscard]] bool has(std::string_view name) const;
+  // Whether it is missing, empty, or left by a run that died before it had begun.
+  [[nodiscard]] bool is_unused() const;
+  // Whether a run would replace or remove this file.
+  [[nodiscard]] bool owns(const std::filesystem::path& file) const;
+  // The folder, or the nearest one above it that exists.
+  [[nodiscard]] std::filesystem::path nearest_existing() const;
+
+  // Makes the folder and locks it.
+  void claim();
+  // Removes what a run writes, and nothing else.
+  void clear() const;
+
+  // Gives `name` to the file of the same last component that `write` makes in the folder it gets.
+  void publish(std::string_view name,
+               const std::function<void(const std::filesystem::path&)>& write) const;
+  void publish_text(std::string_view name, std::string_view text) const;
+
+ private:
+  std::filesystem::path path_;
+  std::optional<OpenFile> lock_;
+};
+
+}  // namespace kogia

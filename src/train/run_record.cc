@@ -1,0 +1,72 @@
+#include "train/run_record.h"
+
+#include <nlohmann/json.hpp>
+
+#include "base/digest.h"
+#include "base/fail.h"
+#include "base/json.h"
+#include "io/config_file.h"
+
+namespace kogia {
+namespace {
+
+constexpr int record_format = 1;
+
+template <class Record, class Visit>
+void visit_keys(Record& record, const Visit& visit) {
+  visit("recipe", record.recipe);
+  visit("config", record.config);
+  visit("seed", record.seed);
+  visit("data_fingerprint", record.data_fingerprint);
+  visit("valid_fingerprint", record.valid_fingerprint);
+  visit("start_digest", record.start_digest);
+  visit("overrides", record.overrides);
+  visit("data", record.data);
+  visit("valid", record.valid);
+  visit("init", record.init);
+  visit("bf16", record.bf16);
+  visit("save_every", record.save_every);
+}
+
+std::string checksum(const RunRecord& record) {
+  Digest digest = Digest::sha256();
+  digest.add(record.identity());
+  return digest.finish();
+}
+
+}  // namespace
+
+std::string RunRecord::identity() const {
+  return fmt::format("{}\n{}\n{} {} {} {}", recipe, config, seed, data_fingerprint,
+                     valid_fingerprint, start_digest);
+}
+
+ModelConfig model_config(const RunRecord& record) {
+  constexpr std::string_view origin = "the run's config.json";
+  return translate_config(parse_json(record.config, origin), origin);
+}
+
+std::string record_text(const RunRecord& record) {
+  Json json = {{"format", record_format}, {"checksum", checksum(record)}};
+  visit_keys(record, [&](const char* key, const auto& value) { json[key] = value; });
+  return json.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
+}
+
+RunRecord read_record(const std::filesystem::path& file) {
+  const Json json = read_json(file);
+  RunRecord record;
+  try {
+    if (const int format = json.at("format"); format != record_format) {
+      fail(
+          "{} has format {}, and this version of kogia reads {}: resume with the one that wrote it",
+          file.string(), format, record_format);
+    }
+    visit_keys(record, [&](const char* key, auto& value) { json.at(key).get_to(value); });
+    if (json.at("checksum") == checksum(record)) return record;
+  } catch (const Json::exception& error) {
+    fail("{} is damaged: {:.200}", file.string(), error.what());
+  }
+  fail("{} is damaged: its checksum does not match", file.string());
+}
+
+}  // namespace kogia

@@ -1,0 +1,65 @@
+#include "train/schedule.h"
+
+#include <cmath>
+#include <numbers>
+
+namespace kogia {
+
+StepPlan plan_step(const Recipe& recipe, bool indexed, Size step) {
+  const TrainingRecipe& training = recipe.training;
+  const OptimizerRecipe& optimizer = recipe.optimizer;
+  const auto steps_in = [&](double fraction) -> Size {
+    return std::llround(fraction * static_cast<double>(training.steps));
+  };
+  const auto ratio = [](Size part, Size whole) {
+    return static_cast<double>(part) / static_cast<double>(whole);
+  };
+
+  double rate = optimizer.learning_rate;
+  const Size rising = steps_in(optimizer.warm_up);
+  if (step < rising) rate *= ratio(step, rising);
+  const Size falling = steps_in(optimizer.decay);
+  const Size fallen = step - (training.steps - falling);
+  if (fallen > 0) {
+    const double cosine = (1 + std::cos(std::numbers::pi * ratio(fallen, falling))) / 2;
+    rate *= optimizer.final_rate + (1 - optimizer.final_rate) * cosine;
+  }
+
+  StepPlan plan;
+  plan.objective.drafter_weight =
+      fallen > 0 ? training.late_drafter_weight : training.drafter_weight;
+  plan.objective.balance_weight = training.balance_weight;
+  plan.objective.micro_tokens = training.micro_tokens;
+  plan.objective.recompute = training.recompute;
+  plan.update.learning_rate = plan.update.indexer_learning_rate = rate;
+  plan.update.bias_rate = training.bias_step;
+  if (!indexed || step <= steps_in(training.indexer_dense)) {
+    plan.stage = "dense";
+    plan.objective.indexer = IndexerStage::off;
+    plan.update.moves_indexer = false;
+  } else if (step <= steps_in(training.indexer_dense + training.indexer_warm_up)) {
+    plan.stage = "indexer_warm_up";
+    plan.objective.indexer = IndexerStage::warm_up;
+    plan.update.moves_model = false;
+    plan.update.indexer_learning_rate = training.indexer_learning_rate;
+  } else {
+    plan.stage = "sparse";
+    plan.objective.indexer = IndexerStage::sparse;
+  }
+  return plan;
+}
+
+OptimizerSettings optimizer_settings(const OptimizerRecipe& recipe) {
+  OptimizerSettings settings;
+  if (recipe.kind == OptimizerKind::sgd) settings.method = OptimizerSettings::Method::sgd;
+  if (recipe.kind == OptimizerKind::muon) settings.method = OptimizerSettings::Method::muon;
+  settings.momentum = recipe.momentum;
+  settings.beta1 = recipe.beta1;
+  settings.beta2 = recipe.beta2;
+  settings.epsilon = recipe.epsilon;
+  settings.weight_decay = recipe.weight_decay;
+  settings.clip = recipe.clip;
+  return settings;
+}
+
+}  // namespace kogia

@@ -1,0 +1,64 @@
+#include "train/state_file.h"
+
+#include <cstring>
+
+#include "base/digest.h"
+#include "base/fail.h"
+#include "base/open_file.h"
+#include "base/platform.h"
+
+namespace kogia {
+namespace {
+
+constexpr std::string_view format_line = "kogia training state, format 1\n";
+constexpr std::size_t digest_characters = 64;
+
+std::string_view as_text(std::span<const std::byte> bytes) {
+  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+}
+
+}  // namespace
+
+std::string state_digest(std::string_view identity, const StateBlocks& blocks) {
+  Digest digest = Digest::sha256();
+  digest.add(identity);
+  for (const std::span<std::byte> block : blocks) digest.add(as_text(block));
+  return digest.finish();
+}
+
+void write_state(const std::filesystem::path& file, std::string_view identity,
+                 const StateBlocks& blocks) {
+  const OpenFile out(file);
+  Size offset = 0;
+  const auto append = [&](std::string_view bytes) {
+    out.write(offset, bytes);
+    offset += std::ssize(bytes);
+  };
+  append(format_line);
+  for (const std::span<std::byte> block : blocks) append(as_text(block));
+  append(state_digest(identity, blocks));
+}
+
+void read_state(const std::filesystem::path& file, std::string_view identity,
+                const StateBlocks& blocks) {
+  const auto damaged = [&](std::string_view sign) {
+    fail("{} is damaged ({}): restore it, or remove it to train the run again from step 0",
+         file.string(), sign);
+  };
+  std::size_t size = format_line.size() + digest_characters;
+  for (const std::span<std::byte> block : blocks) size += block.size();
+  if (const auto found = std::filesystem::file_size(file); found != size) {
+    damaged(fmt::format("it has {} bytes, not {}", found, size));
+  }
+  const MappedFile mapping(file);
+  std::string_view rest = as_text(mapping.bytes());
+  if (!rest.starts_with(format_line)) damaged("its first line names no known format");
+  rest.remove_prefix(format_line.size());
+  for (const std::span<std::byte> block : blocks) {
+    std::memcpy(block.data(), rest.data(), block.size());
+    rest.remove_prefix(block.size());
+  }
+  if (rest != state_digest(identity, blocks)) damaged("its checksum does not match");
+}
+
+}  // namespace kogia

@@ -1,0 +1,249 @@
+#include "kogia/train.h"
+
+#include <chrono>
+
+#include "base/fail.h"
+#include "train/learner.h"
+#include "train/metrics.h"
+#include "train/model_files.h"
+#include "train/texts.h"
+#include "train/validation.h"
+
+namespace kogia {
+
+namespace fs = std::filesystem;
+
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr std::chrono::minutes between_saves(3);
+
+bool has_hash_router(const ModelConfig& config) {
+  return std::ranges::any_of(config.layers, [](const LayerConfig& layer) {
+    return layer.feed_forward == FeedForwardKind::hashed_experts;
+  });
+}
+
+std::string describe(const fs::filesystem_error& error) {
+  return fmt::format("cannot use {}: {}", error.path1().string(), error.code().message());
+}
+
+class Run {
+ public:
+  // Reads and checks all inputs, and writes nothing.
+  Run(const TrainOptions& options, const TrainCallbacks& callbacks)
+      : options_(options),
+        callbacks_(callbacks),
+        folder_(options.out),
+        request_(read_request(options, folder_, callbacks)),
+        files_(request_.resumes ? find_model_files(options, folder_)
+                                : make_model_files(options, request_, callbacks)),
+        learner_(make_learner()),
+        texts_(read_texts(request_, files_.tokenizer,
+                          std::ssize(learner_.model().config().drafters), folder_,
+                          callbacks.progress)) {
+    identify();
+    if (has_state()) restore();
+  }
+
+  TrainResult run() {
+    if (tally().step == steps()) {
+      callbacks_.notice(fmt::format("the run in {} has already finished its {} steps",
+                                    folder_.path().string(), steps()));
+      if (options_.dtype || !folder_.has(run_file::model)) save_model();
+      return result();
+    }
+    // Weights that give no finite loss are a mistake in the input, too.
+    if (tally().step == 0 && !record().init.empty()) learner_.check_sound(next_batch());
+    open_folder();
+    for (bool goes_on = true; goes_on && tally().step < steps();) {
+      const TrainingStep done = guarded([&] { return take_step(); });
+      goes_on = callbacks_.step(done, steps());
+      if (goes_on && done.step < steps() && !is_time_to_save()) continue;
+      guarded([&] { save(); });
+      callbacks_.saved(done.step);
+    }
+    return result();
+  }
+
+ private:
+  RunRecord& record() { return request_.record; }
+  Tally& tally() { return learner_.tally(); }
+  [[nodiscard]] Size steps() const { return request_.recipe.training.steps; }
+  [[nodiscard]] bool has_state() const { return request_.resumes && folder_.has(run_file::state); }
+
+  Learner make_learner() {
+    if (!request_.resumes) record().config = files_.texts.at(run_file::config);
+    const ModelConfig config = model_config(record());
+    if (files_.tokenizer.size() > config.vocabulary) {
+      fail("the tokenizer has {} tokens, more than the model's vocabulary of {}",
+           files_.tokenizer.size(), config.vocabulary);
+    }
+    if (const Size length = request_.recipe.training.sequence_length; length > config.context) {
+      fail("training.sequence_length is {}, more than the model's context of {}", length,
+           config.context);
+    }
+    // The state holds all weights but hash routers' tables, which never change.
+    std::optional<Checkpoint> start;
+    if (!record().init.empty() && !has_state()) start.emplace(record().init, config);
+    if (!record().init.empty() && has_state() && has_hash_router(config)) {
+      start.emplace(folder_.path(), config);
+    }
+    return {request_.recipe, config, record().seed, start ? &*start : nullptr, options_.threads};
+  }
+
+  // Notes what a new run reads, or checks that a resumed one reads the same.
+  void identify() {
+    const auto settle = [&](auto& recorded, const auto& found, std::string_view difference) {
+      if (request_.resumes && recorded != found) refuse_resume(folder_, difference);
+      recorded = found;
+    };
+    settle(record().data_fingerprint, texts_.training.fingerprint(),
+           "it was trained on other tokens than --data, --valid and its tokenizer now give");
+    settle(record().valid_fingerprint, texts_.validation ? texts_.validation->fingerprint() : 0,
+           "it was validated on other data than --valid now gives");
+    if (!record().init.empty() && !has_state()) {
+      settle(record().start_digest, state_digest("", learner_.weights()),
+             "the weights of its --init have changed");
+    }
+  }
+
+  void restore() {
+    read_state(folder_.path() / run_file::state, record().identity(), learner_.state());
+    saved_step_ = tally().step;
+    const std::string_view before = tally().instruction_set.data();
+    if (const std::string_view now = learner_.device().kernels.name;
+        now != before && saved_step_ < steps()) {
+      callbacks_.notice(
+          fmt::format("the run used the instruction set {} and now uses {}, so its weights will "
+                      "differ by rounding from those of an unbroken run",
+                      before, now));
+    }
+  }
+
+  void open_folder() {
+    if (!request_.resumes) check_may_write(options_, folder_);
+    folder_.claim();
+    if (!request_.resumes) {
+      // Another run may have come and gone while this one read its data.
+      if (folder_.has(run_file::record)) check_may_write(options_, folder_);
+      folder_.clear();
+    }
+    for (const auto& [name, text] : files_.texts) folder_.publish_text(name, text);
+    folder_.publish_text(run_file::record, record_text(record()));
+    if (metrics_.emplace(folder_.path(), tally().metrics_bytes).bytes() < tally().metrics_bytes) {
+      callbacks_.notice("metrics.jsonl has lost some of its lines, which stay missing");
+    }
+    if (options_.resume) callbacks_.notice(fmt::format("resuming after step {}", tally().step));
+    last_save_ = Clock::now();
+  }
+
+  std::vector<Excerpt> next_batch() {
+    return texts_.training.batch(record().seed, tally().step, texts_.shape);
+  }
+
+  std::optional<Validation> validate_on(const ValidationSet& set) {
+    if (set.excerpts.empty()) return std::nullopt;
+    return validate(learner_.device(), learner_.model(), set, request_.recipe.training.micro_tokens,
+                    callbacks_.progress);
+  }
+
+  TrainingStep take_step() {
+    const auto initial = tally().step == 0 ? validate_on(texts_.sample) : std::nullopt;
+    TrainingStep done = learner_.step(next_batch());
+    done.initial_validation = initial;
+    if (done.step == steps() || done.step % texts_.validation_interval == 0) {
+      done.validation = validate_on(done.step == steps() ? texts_.full : texts_.sample);
+      done.expert_load = learner_.take_expert_load();
+    }
+    metrics_->append(done);
+    return done;
+  }
+
+  bool is_time_to_save() {
+    if (record().save_every > 0) return tally().step % record().save_every == 0;
+    return Clock::now() - last_save_ >= between_saves;
+  }
+
+  void save_model() {
+    folder_.publish(run_file::model, [&](const fs::path& pending) {
+      learner_.parameters().write_model(pending, record().bf16 ? Format::bf16 : Format::f32);
+    });
+  }
+
+  // The state goes last and is complete in itself, so its renaming is the one moment of saving.
+  void save() {
+    learner_.check_sound(next_batch());
+    metrics_->sync();
+    tally().metrics_bytes = metrics_->bytes();
+    auto& name = tally().instruction_set = {};
+    learner_.device().kernels.name.copy(name.data(), name.size() - 1);
+    save_model();
+    folder_.publish(run_file::state, [&](const fs::path& pending) {
+      write_state(pending / fs::path(run_file::state).filename(), record().identity(),
+                  learner_.state());
+    });
+    saved_step_ = tally().step;
+    last_save_ = Clock::now();
+  }
+
+  // Adds to a failure what is left of the run.
+  template <class Work>
+  std::invoke_result_t<Work> guarded(const Work& work) {
+    std::string cause;
+    try {
+      return work();
+    } catch (const fs::filesystem_error& error) {
+      cause = describe(error);
+    } catch (const Error& error) {
+      cause = error.what();
+    }
+    if (saved_step_ == 0) fail("{}; no step has been saved", cause);
+    fail("{}; {} keeps the run as it was after step {}", cause, folder_.path().string(),
+         saved_step_);
+  }
+
+  TrainResult result() {
+    TrainResult result;
+    result.step = tally().step;
+    result.steps = steps();
+    result.tokens = tally().tokens;
+    result.tokens_per_second = static_cast<double>(tally().tokens) / tally().seconds;
+    const Transformer& model = learner_.model();
+    for (const Parameter& parameter : learner_.parameters().list()) {
+      if (parameter.id.layer >= std::ssize(model.config().layers)) continue;
+      const Size count = parameter.value.rows * parameter.value.cols;
+      result.parameters += count;
+      result.active_parameters += model.is_active(parameter.id) ? count : 0;
+    }
+    if (!folder_.has(run_file::metrics)) return result;
+    const std::vector<TrainingStep> lines = read_metrics(folder_.path());
+    if (!lines.empty()) result.loss = lines.back().loss;
+    if (!lines.empty() && lines.back().step == steps()) result.validation = lines.back().validation;
+    return result;
+  }
+
+  const TrainOptions& options_;
+  const TrainCallbacks& callbacks_;
+  RunFolder folder_;
+  Request request_;
+  ModelFiles files_;
+  Learner learner_;
+  Texts texts_;
+  std::optional<MetricsFile> metrics_;
+  Size saved_step_ = 0;
+  Clock::time_point last_save_;
+};
+
+}  // namespace
+
+TrainResult train(const TrainOptions& options, const TrainCallbacks& callbacks) {
+  try {
+    return Run(options, callbacks).run();
+  } catch (const fs::filesystem_error& error) {
+    throw Error(describe(error));
+  }
+}
+
+}  // namespace kogia

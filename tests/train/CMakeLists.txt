@@ -1,0 +1,1 @@
+kogia_test(train optimizer_test.cc)

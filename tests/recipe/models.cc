@@ -1,0 +1,42 @@
+#include "models.h"
+
+#include <nlohmann/json.hpp>
+
+#include "base/files.h"
+#include "io/config_file.h"
+#include "io/config_weights.h"
+#include "model/transformer.h"
+
+namespace kogia::test {
+namespace {
+
+ModelConfig translated(const std::string& text) {
+  return translate_config(parse_json(text, "config.json"), "config.json");
+}
+
+}  // namespace
+
+ModelConfig config_of(const Recipe& recipe) {
+  return translated(config_json(recipe, recipe.vocabulary, 0, 1));
+}
+
+ModelConfig continued_config(const Recipe& recipe, const std::string& config_text) {
+  return translated(continued_config_json(recipe, config_text, "config.json"));
+}
+
+std::string config_text_of(const std::filesystem::path& checkpoint) {
+  return read_file(checkpoint / "config.json", 1'000'000);
+}
+
+Size parameter_count(const ModelConfig& config) {
+  ConfigWeights shapes(config);
+  const Transformer model(config, shapes, Precision::exact);
+  Size count = 0;
+  for (const auto& [id, weight] : model.inventory().weights) {
+    if (id.role != Role::router_bias && id.role != Role::router_table)
+      count += weight.rows * weight.cols;
+  }
+  return count;
+}
+
+}  // namespace kogia::test

@@ -119,6 +119,8 @@ struct Kernels {
   // out = Σᵢ factors[i] · rows[i], in that order. `out` may be one of the rows.
   void (*combine)(const float* const* rows, const float* factors, Size terms, Size count,
                   float* out);
+  // out += factor · x.
+  void (*add_scaled)(const float* x, float factor, Size count, float* out);
   // out = silu(min(gate, limit)) · clamp(up, ±limit).
   void (*swiglu)(const float* gate, const float* up, float limit, Size count, float* out);
   // out = Σᵢ softmax(gates)ᵢ · valuesᵢ, with a softmax over the rows for each column.

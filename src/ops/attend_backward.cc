@@ -51,8 +51,8 @@ class BlockGradients {
       });
     }
     job_.for_queries(block, [&](Size q, Size row) {
-      job_.pass.add_scaled(dqueries_.row(q), job_.heads.scale, job_.queries.cols,
-                           job_.queries.grad_row(row));
+      kernels_.add_scaled(dqueries_.row(q), job_.heads.scale, job_.queries.cols,
+                          job_.queries.grad_row(row));
     });
   }
 
@@ -87,7 +87,7 @@ class BlockGradients {
     add_to_entries(dentries_, dentries_, false);  // chosen entries are their own values
     for (Size i = 0; i < count; ++i) {
       const Size row = job_.place(source, part.block.first_token, first + i).index;
-      job_.pass.add_scaled(dentries_.row(i), 1, dentries_.cols, sums.keys.row(row));
+      kernels_.add_scaled(dentries_.row(i), 1, dentries_.cols, sums.keys.row(row));
     }
   }
 
@@ -103,11 +103,11 @@ void add_sums(const Job& job, const Entries& source, const Task& task, const Ent
   const Size kv_head = task.all.first_head / job.group();
   for (Size i = 0; i < sums.keys.rows; ++i) {
     const Place row{task.segment, sums.first_row + i};
-    job.pass.add_scaled(sums.keys.row(i), 1, job.queries.cols,
-                        source.keys.grad_row(row) + kv_head * job.queries.cols);
+    job.pass.kernels().add_scaled(sums.keys.row(i), 1, job.queries.cols,
+                                  source.keys.grad_row(row) + kv_head * job.queries.cols);
     if (source.values.empty()) continue;
-    job.pass.add_scaled(sums.values.row(i), 1, job.out.cols,
-                        source.values.grad_row(row) + kv_head * job.out.cols);
+    job.pass.kernels().add_scaled(sums.values.row(i), 1, job.out.cols,
+                                  source.values.grad_row(row) + kv_head * job.out.cols);
   }
 }
 

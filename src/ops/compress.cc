@@ -37,8 +37,8 @@ struct Compression {
         const Size slots = for_slots(blocks[i], [&](Size slot, Place token, Size column) {
           read_row(pass.kernels(), values, token, column, out.cols, slot_values.row(slot));
           read_row(pass.kernels(), gates, token, column, out.cols, slot_gates.row(slot));
-          pass.add_scaled(position_bias.row(slot % ratio()) + column, 1, out.cols,
-                          slot_gates.row(slot));
+          pass.kernels().add_scaled(position_bias.row(slot % ratio()) + column, 1, out.cols,
+                                    slot_gates.row(slot));
         });
         work(i, slot_values.row_range(0, slots), slot_gates.row_range(0, slots));
       }
@@ -50,13 +50,13 @@ struct Compression {
     for_entries(pass, [&](Size i, Tensor dvalues, Tensor dgates) {
       pass.kernels().pool_backward(dvalues, dgates, out.row(i), out.grad_row(i));
       for_slots(blocks[i], [&](Size slot, Place token, Size column) {
-        pass.add_scaled(dvalues.row(slot), 1, out.cols, values.grad_row(token) + column);
-        pass.add_scaled(dgates.row(slot), 1, out.cols, gates.grad_row(token) + column);
+        pass.kernels().add_scaled(dvalues.row(slot), 1, out.cols, values.grad_row(token) + column);
+        pass.kernels().add_scaled(dgates.row(slot), 1, out.cols, gates.grad_row(token) + column);
       });
     });
     for (const Place token : pass.tokens()) {
-      pass.add_scaled(gates.grad_row(token), 1, position_bias.cols,
-                      position_bias.grad_row(token.index % ratio()));
+      pass.kernels().add_scaled(gates.grad_row(token), 1, position_bias.cols,
+                                position_bias.grad_row(token.index % ratio()));
     }
   }
 };

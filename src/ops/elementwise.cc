@@ -1,13 +1,14 @@
 #include "ops/elementwise.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 namespace kogia {
 
 void accumulate(Pass& pass, Tensor from, Tensor to) {
   pass.for_rows(to.rows, to.cols,
-                [&](Size t) { pass.add_scaled(from.row(t), 1, to.cols, to.row(t)); });
+                [&](Size t) { pass.kernels().add_scaled(from.row(t), 1, to.cols, to.row(t)); });
 }
 
 Tensor add(Pass& pass, Tensor x, Tensor y) {
@@ -24,7 +25,8 @@ Tensor add_bias(Pass& pass, Tensor x, Tensor bias) {
   if (bias.empty()) return x;
   accumulate(pass, {bias.data, x.rows, x.cols, 0}, x);
   pass.record([&pass, x, bias] {
-    for (Size t = 0; t < x.rows; ++t) pass.add_scaled(x.grad_row(t), 1, x.cols, bias.grad);
+    for (Size t = 0; t < x.rows; ++t)
+      pass.kernels().add_scaled(x.grad_row(t), 1, x.cols, bias.grad);
   });
   return x;
 }

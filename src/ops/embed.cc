@@ -34,7 +34,7 @@ Tensor embed(Pass& pass, const Weight& table, std::span<const TokenId> ids, Size
   pass.record([&pass, &table, ids, out, width] {
     for (Size t = 0; t < out.rows; ++t) {
       for (Size first = 0; first < out.cols; first += width) {
-        pass.add_scaled(out.grad_row(t) + first, 1, width, table.grad + ids[t] * width);
+        pass.kernels().add_scaled(out.grad_row(t) + first, 1, width, table.grad + ids[t] * width);
       }
     }
   });

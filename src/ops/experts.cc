@@ -35,7 +35,7 @@ Tensor dispatch(Pass& pass, Tensor x, Indices slots) {
   pass.record([&pass, x, slots, sent] {
     pass.for_rows(x.rows, slots.cols * x.cols, [&](Size t) {
       for (Size i = 0; i < slots.cols; ++i) {
-        pass.add_scaled(sent.grad_row(slots.row(t)[i]), 1, x.cols, x.grad_row(t));
+        pass.kernels().add_scaled(sent.grad_row(slots.row(t)[i]), 1, x.cols, x.grad_row(t));
       }
     });
   });
@@ -56,7 +56,8 @@ void combine(Pass& pass, Tensor results, Indices slots, Tensor weights, Tensor o
       for (Size i = 0; i < slots.cols; ++i) {
         const Size slot = slots.row(t)[i];
         weights.grad_row(t)[i] += pass.kernels().dot(out.grad_row(t), results.row(slot), out.cols);
-        pass.add_scaled(out.grad_row(t), weights.row(t)[i], out.cols, results.grad_row(slot));
+        pass.kernels().add_scaled(out.grad_row(t), weights.row(t)[i], out.cols,
+                                  results.grad_row(slot));
       }
     });
   });

@@ -75,7 +75,8 @@ struct Coefficients {
         gradient[i] = d * factors[t];
       }
       const float slope = factors[t] * factors[t] * factors[t] / static_cast<float>(streams.cols);
-      pass.add_scaled(streams.row(t), -dfactor * slope, streams.cols, streams.grad_row(t));
+      pass.kernels().add_scaled(streams.row(t), -dfactor * slope, streams.cols,
+                                streams.grad_row(t));
     }
   }
 };
@@ -91,7 +92,7 @@ void write_streams_backward(Pass& pass, Tensor streams, Tensor y, const Mixing& 
       std::copy_n(streams.grad_row(t), streams.cols, dnew.data);
       for (Size i = 0; i < n; ++i) {
         mixing.post.grad_row(t)[i] += kernels.dot(dnew.row(i), y.row(t), y.cols);
-        pass.add_scaled(dnew.row(i), mixing.post.row(t)[i], y.cols, y.grad_row(t));
+        pass.kernels().add_scaled(dnew.row(i), mixing.post.row(t)[i], y.cols, y.grad_row(t));
         for (Size j = 0; j < n; ++j) {
           mixing.matrix.grad_row(t)[i * n + j] +=
               kernels.dot(dnew.row(j), streams.row(t) + i * y.cols, y.cols);
@@ -118,8 +119,8 @@ Mixing mixing(Pass& pass, Tensor streams, const Mixer& mixer) {
     const Mixer& own = job.mixer;
     const auto sums = pass.sum_over_rows(job.out.rows, row_cost, job.out.cols + own.scale.cols,
                                          [&](auto&&... block) { job.backward(pass, block...); });
-    pass.add_scaled(sums.data(), 1, own.base.cols, own.base.grad);
-    pass.add_scaled(&sums[own.base.cols], 1, own.scale.cols, own.scale.grad);
+    pass.kernels().add_scaled(sums.data(), 1, own.base.cols, own.base.grad);
+    pass.kernels().add_scaled(&sums[own.base.cols], 1, own.scale.cols, own.scale.grad);
   });
   if (all.cols == n) return {all, {}, {}};
   return {all.first_cols(n), all.col_range(n, n), all.last_cols(n * n)};
@@ -139,7 +140,7 @@ Tensor read_streams(Pass& pass, Tensor streams, Tensor pre) {
       for (Size i = 0; i < pre.cols; ++i) {
         const Tensor stream = streams.col_range(i * out.cols, out.cols);
         pre.grad_row(t)[i] += pass.kernels().dot(out.grad_row(t), stream.row(t), out.cols);
-        pass.add_scaled(out.grad_row(t), pre.row(t)[i], out.cols, stream.grad_row(t));
+        pass.kernels().add_scaled(out.grad_row(t), pre.row(t)[i], out.cols, stream.grad_row(t));
       }
     });
   });

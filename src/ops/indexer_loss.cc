@@ -46,8 +46,8 @@ void add_mass(const Job& job, const Entries& source, const Block& block, Tiles& 
       job.pass.kernels().softmax_weights(tiles.scores, tiles.seen.data(),
                                          &log_sums[part.first_query]);
       for (Size q = 0; q < tiles.scores.rows; ++q) {
-        job.pass.add_scaled(tiles.scores.row(q), 1, tiles.scores.cols,
-                            mass.row((part.first_query + q) / block.heads) + tiles.start);
+        job.pass.kernels().add_scaled(tiles.scores.row(q), 1, tiles.scores.cols,
+                                      mass.row((part.first_query + q) / block.heads) + tiles.start);
       }
     });
   });
@@ -97,10 +97,10 @@ class Student {
     const float share = job_.pass.lesson()->token_share;
     const Tensor dscores = arena_.zeros(1, padded);
     kernels_.exp_shifted(scores.data(), log_sum, share, count, dscores.data);
-    job_.pass.add_scaled(mass.data(), -share * inverse, count, dscores.data);
+    kernels_.add_scaled(mass.data(), -share * inverse, count, dscores.data);
     const auto dweights = arena_.array<float>(heads);
     kernels_.relu_sum_backward(dots, weights.data(), dscores.data, dweights.data());
-    job_.pass.add_scaled(dweights.data(), scale, heads, indexer_.weights.grad_row(token));
+    kernels_.add_scaled(dweights.data(), scale, heads, indexer_.weights.grad_row(token));
     add_gradients(token, queries, dots.first_cols(count), result.dkeys);
   }
 
@@ -123,13 +123,13 @@ class Student {
     kernels_.product(ddots, keys_.row_range(0, ddots.cols), dqueries, false);
     for (Size h = 0; h < queries.rows; ++h) {
       std::copy_n(queries.row(h), queries.cols, padded.row(h));
-      job_.pass.add_scaled(dqueries.row(h), 1, queries.cols, queries.grad_row(h));
+      kernels_.add_scaled(dqueries.row(h), 1, queries.cols, queries.grad_row(h));
     }
     if (indexer_.chosen.empty()) return kernels_.product(transposed(ddots), padded, dkeys, true);
     const Tensor dchosen = arena_.matrix(ddots.cols, padded.cols);
     kernels_.product(transposed(ddots), padded, dchosen, false);
     for (Size i = 0; i < dchosen.rows; ++i) {
-      job_.pass.add_scaled(dchosen.row(i), 1, dkeys.cols, dkeys.row(indexer_.chosen.row(token)[i]));
+      kernels_.add_scaled(dchosen.row(i), 1, dkeys.cols, dkeys.row(indexer_.chosen.row(token)[i]));
     }
   }
 
@@ -180,7 +180,8 @@ void add_indexer_loss(Pass& pass, const Job& job, const Entries& source) {
   for (std::size_t i = 0; i < tasks.size(); ++i) {
     const auto& [dkeys, loss, recall] = results[i];
     for (Size row = 0; row < dkeys.rows; ++row) {
-      pass.add_scaled(dkeys.row(row), 1, keys.stream.width, keys.grad_row({tasks[i].segment, row}));
+      pass.kernels().add_scaled(dkeys.row(row), 1, keys.stream.width,
+                                keys.grad_row({tasks[i].segment, row}));
     }
     measured.indexer_loss += loss * pass.lesson()->token_share;
     measured.recall.all += recall.all;

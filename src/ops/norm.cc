@@ -1,6 +1,7 @@
 #include "ops/norm.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <numeric>
 
@@ -50,7 +51,7 @@ Tensor weighted_rms(Pass& pass, Tensor x, const Norm& norm, Tensor out) {
                                           sums});
           }
         });
-    pass.add_scaled(dweight.data(), 1, x.cols, weight.grad);
+    pass.kernels().add_scaled(dweight.data(), 1, x.cols, weight.grad);
   });
   return out;
 }

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <span>
 #include <vector>
 
@@ -167,14 +166,8 @@ class Pass {
         work(i * block, std::min(rows, (i + 1) * block), sums.row(i + 1), scratch);
       }
     });
-    for (Size i = 1; i < sums.rows; ++i) add_scaled(sums.row(i), 1, width, sums.data);
+    for (Size i = 1; i < sums.rows; ++i) kernels().add_scaled(sums.row(i), 1, width, sums.data);
     return {sums.data, static_cast<std::size_t>(width)};
-  }
-
-  // out += factor · x.
-  void add_scaled(const float* x, float factor, Size count, float* out) const {
-    const std::array<const float*, 2> terms = {out, x};
-    kernels().combine(terms.data(), std::array{1.0F, factor}.data(), 2, count, out);
   }
 
  private:

@@ -24,6 +24,7 @@ constexpr Kernels table = {
     .dot = dot,
     .scale = scale,
     .combine = combine,
+    .add_scaled = add_scaled,
     .swiglu = swiglu,
     .pool = pool,
     .log_sum_exp = log_sum_exp,

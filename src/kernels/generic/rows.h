@@ -49,12 +49,31 @@ inline void scale(const float* x, float factor, const float* weight, Size count,
 
 inline void combine(const float* const* rows, const float* factors, Size terms, Size count,
                     float* out) {
-  for (Size i = 0; i < count; i += lanes) {
+  Size i = 0;
+  for (; i + Size{4} * lanes <= count; i += Size{4} * lanes) {
+    Floats sums[4] = {};
+    for (Size term = 0; term < terms; ++term) {
+      KOGIA_UNROLL
+      for (Size v = 0; v < 4; ++v) {
+        sums[v] = fma(broadcast(factors[term]), load(rows[term] + i + v * lanes), sums[v]);
+      }
+    }
+    KOGIA_UNROLL
+    for (Size v = 0; v < 4; ++v) store(out + i + v * lanes, sums[v]);
+  }
+  for (; i < count; i += lanes) {
     Floats sum{};
     for (Size term = 0; term < terms; ++term) {
       sum = fma(broadcast(factors[term]), load_some(rows[term] + i, count - i), sum);
     }
     store_some(out + i, count - i, sum);
+  }
+}
+
+inline void add_scaled(const float* x, float factor, Size count, float* out) {
+  for (Size i = 0; i < count; i += lanes) {
+    store_some(out + i, count - i,
+               fma(broadcast(factor), load_some(x + i, count - i), load_some(out + i, count - i)));
   }
 }
 

@@ -81,6 +81,25 @@ class CheckpointTest : public testing::Test {
   ModelConfig config = small_config("llama");
 };
 
+TEST(TensorNames, DraftersAreNamedAsReleased) {
+  EXPECT_EQ(tensor_name(Layout::standard, {Role::final_norm, 61}, 61),
+            "model.layers.61.shared_head.norm.weight");
+  EXPECT_EQ(tensor_name(Layout::standard, {Role::drafter_joint, 61}, 61),
+            "model.layers.61.eh_proj.weight");
+  for (const Layout layout : {Layout::v4_released, Layout::v4_saved, Layout::own}) {
+    EXPECT_EQ(tensor_name(layout, {Role::head_mix, 43}, 43), "mtp.0.hc_head_fn");
+    EXPECT_EQ(tensor_name(layout, {Role::drafter_state, 44}, 43), "mtp.1.h_proj.weight");
+  }
+}
+
+TEST(TensorNames, OurOwnLayoutNamesEveryRoleDifferently) {
+  std::set<std::string> names{""};
+  for (int role = 0; role <= static_cast<int>(Role::drafter_state); ++role) {
+    EXPECT_TRUE(names.insert(tensor_name(Layout::own, {static_cast<Role>(role), 0})).second)
+        << role;
+  }
+}
+
 TEST_F(CheckpointTest, ReadsBackEveryFormatInEveryLayout) {
   struct Request {
     WeightId id;

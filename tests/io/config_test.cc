@@ -53,6 +53,28 @@ TEST(Config, AcceptsByteOrderMarksCrLfAnyOrderAndWholeFloats) {
   EXPECT_EQ(config.attention.head_width, 16);
 }
 
+TEST(Config, DraftersFollowTheLastLayerOrV4sRatios) {
+  EXPECT_TRUE(small_config("deepseek_v3").drafters.empty());
+  const ModelConfig v32 = small_config("deepseek_v32", R"("num_nextn_predict_layers": 1)");
+  ASSERT_EQ(v32.drafters.size(), 1);
+  EXPECT_TRUE(v32.drafters[0].indexed);
+  EXPECT_EQ(v32.drafters[0].feed_forward, FeedForwardKind::experts);
+
+  const std::string keys = R"("num_nextn_predict_layers": 2, "compress_ratios": [0, 4, 128])";
+  const ModelConfig v4 = small_config("deepseek_v4", keys);
+  ASSERT_EQ(v4.drafters.size(), 2);
+  EXPECT_EQ(v4.drafters[0].compress_ratio, 128);
+  EXPECT_EQ(v4.drafters[1].compress_ratio, 0);
+  EXPECT_EQ(v4.drafters[1].window, 128);
+  EXPECT_EQ(v4.drafters[1].feed_forward, FeedForwardKind::experts);
+  EXPECT_TRUE(small_config("deepseek_v4", keys + R"(, "dspark_block_size": 5)").drafters.empty());
+}
+
+TEST(Config, OurOwnTypeHasAVersion) {
+  EXPECT_THAT(error_of([] { small_config("kogia", R"("kogia_format": 2)"); }),
+              HasSubstr("reads only format 1"));
+}
+
 TEST(Config, UnreadableFilesAreNamed) {
   TemporaryFolder folder;
   const auto error = [](const auto& path) { return error_of([&] { read_config(path); }); };

@@ -101,7 +101,7 @@ void add_engine(CLI::App& command, ModelOptions& engine) {
               }
               engine.precision = text == "fast" ? Precision::fast : Precision::exact;
             });
-  add_number<Size>(command, "--chunk", engine.chunk, {1, most_tokens}, "Tokens per forward call");
+  add_number<Size>(command, "--chunk", engine.chunk, {1, 1 << 20}, "Tokens per forward call");
   add_value(command, "--device", "cpu", "Where the model runs", [&](const std::string& text) {
     if (text != "cpu") throw UsageError("--device takes cpu, not " + quote(text));
     engine.device = text;

@@ -38,6 +38,8 @@ std::string read_text_file(const std::string& path) {
   constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
   std::string_view bytes = file;
   if (bytes.starts_with(byte_order_mark)) bytes.remove_prefix(byte_order_mark.size());
+  const Size returns = std::ranges::count(bytes, '\r');
+  const Size feeds = std::ranges::count(bytes, '\n');
   std::string text;
   text.reserve(bytes.size());
   char previous = 0;
@@ -45,7 +47,11 @@ std::string read_text_file(const std::string& path) {
     if (byte != '\n' || previous != '\r') text += byte == '\r' ? '\n' : byte;
     previous = byte;
   }
-  return text;
+  // One kind of line end is how the file was saved. A mixture may be what it says.
+  const Size pairs = std::ssize(bytes) - std::ssize(text);
+  if (returns == 0 || feeds == 0 || (pairs == returns && pairs == feeds)) return text;
+  say(fmt::format("{} has several kinds of line ends, so they are kept as they are", path));
+  return std::string(bytes);
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/fail.h"
 #include "base/files.h"
 #include "cli/commands.h"
 #include "cli/job.h"
@@ -114,7 +115,10 @@ JsonObject as_json(const ModelSummary& summary) {
 }  // namespace
 
 void run_inspect(const ModelArguments& arguments) {
-  const ModelSummary summary = summarize(fetch(arguments.model, Files::config));
+  const std::filesystem::path path = fetch(arguments.model, Files::config);
+  if (path.extension() == ".safetensors") fail("give the folder that holds {}", arguments.model);
+  // A hub name is described by its config, however much of it has been downloaded.
+  const ModelSummary summary = path == arguments.model ? summarize(path) : summarize_config(path);
   if (arguments.json) return print_json(as_json(summary));
   print(
       fmt::format("{}\n{}\n{}", overview(summary), layer_kinds(summary.layers), storage(summary)));

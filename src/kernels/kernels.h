@@ -35,7 +35,6 @@ struct Multiplication {
   Size first_row = 0;
   const Packed* input = nullptr;
   Tensor out;
-  bool may_flush = false;  // FP8's subnormals, under 1/28,000 of a block's range, may count as 0
 };
 
 // A matrix that is read one value at a time, so it may as well be a transposed one.

@@ -68,10 +68,9 @@ void multiply_stored(Pass& pass, std::span<const Product> products) {
       const Product& product = products[i];
       const Size row = first * plans[i].piece_rows;
       const Size row_end = std::min(product.out.cols, stop * plans[i].piece_rows);
-      kernels.multiply(
-          {product.weight, product.first_row + row, &plans[i].input,
-           product.out.col_range(row, row_end - row), pass.precision() == Precision::fast},
-          scratch);
+      kernels.multiply({product.weight, product.first_row + row, &plans[i].input,
+                        product.out.col_range(row, row_end - row)},
+                       scratch);
     });
   });
 }

@@ -5,6 +5,8 @@
 #include <functional>
 #include <numeric>
 
+#include "base/fail.h"
+#include "ops/loss.h"
 #include "ops/read_rows.h"
 
 namespace kogia {
@@ -74,6 +76,9 @@ std::span<Rank> best_in_range(const Kernels& kernels, Tensor queries, const floa
     kernels.transpose(tile, columns);
     kernels.product(queries, columns.row_range(0, queries.cols), dots, false);
     kernels.relu_sum(dots, weights, scores.data());
+    if (!all_finite(scores.data(), count)) {
+      fail("the indexer's scores are not finite: the weights hold NaN or infinity, or overflow");
+    }
     for (Size i = 0; i < count; ++i) best.offer(rank_of(scores[i], first + i));
   }
   return best.result();

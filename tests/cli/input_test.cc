@@ -7,11 +7,17 @@ using namespace std::string_literals;
 
 TEST_F(Command, AFileReadsTheSameWhicheverSystemSavedIt) {
   const Json clean = json("tokenize", {"-p", "a\n\nb\n"});
-  for (const char* saved : {"a\n\nb\n", "a\r\n\r\nb\r\n", "a\r\rb\r", "\ufeffa\r\n\nb\n"}) {
+  for (const char* saved : {"a\n\nb\n", "a\r\n\r\nb\r\n", "a\r\rb\r", "\ufeffa\n\nb\n"}) {
     EXPECT_EQ(json("tokenize", {"-f", file(saved)}), clean);
   }
   EXPECT_EQ(json("tokenize", {"--tokens", file("\ufeff[\r\n97, 10.0, 1e1,\r\n98, 10]\r\n")}),
             clean);
+}
+
+TEST_F(Command, MixedLineEndsAreKeptAndSaid) {
+  const Outcome mixed = run(line("tokenize", {"--json", "-f", file("a\r\nb\n")}));
+  EXPECT_EQ(Json::parse(mixed.output), json("tokenize", {"-p", "a\r\nb\n"}));
+  EXPECT_THAT(mixed.errors, testing::HasSubstr("several kinds of line ends"));
 }
 
 TEST_F(Command, APromptAndStandardInputAreTakenByteForByte) {

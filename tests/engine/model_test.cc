@@ -93,9 +93,8 @@ TEST(Model, ANotANumberInAnyWeightIsAnError) {
     const std::string clean = read_file(data_path(name) / "model.safetensors", 1 << 24);
     const auto bytes = std::as_bytes(std::span(clean));
     for (const StoredTensor& tensor : parse_safetensors(bytes, name)) {
-      // An indexer only chooses, and a routed expert may not be chosen.
-      if (tensor.dtype[0] == 'I' || tensor.name.find("indexer") != std::string::npos ||
-          tensor.name.find(".experts.") != std::string::npos) {
+      // A routed expert may not be chosen.
+      if (tensor.dtype[0] == 'I' || tensor.name.find(".experts.") != std::string::npos) {
         continue;
       }
       TemporaryFolder folder;
@@ -105,7 +104,7 @@ TEST(Model, ANotANumberInAnyWeightIsAnError) {
                   '\xFF');
       folder.write("model.safetensors", damaged);
       const Model model(folder.path(), {.threads = 1});
-      EXPECT_THAT(error_of([&] { Sequence(model).append(counting(24)); }), HasSubstr("not finite"))
+      EXPECT_THAT(error_of([&] { Sequence(model).append(counting(120)); }), HasSubstr("not finite"))
           << name << ' ' << tensor.name;
     }
   }

@@ -109,6 +109,37 @@ TEST_P(Kernel, Int8SumsSurviveTheLargestCodes) {
   }
 }
 
+TEST_P(Kernel, Fp8SubnormalsAndNotANumberScalesSurvive) {
+  const std::vector codes(64, std::byte{0x01});
+  const std::vector scales = {std::byte{127}, std::byte{0xFF}};
+  const Floats ones(64, 1);
+  const Weight fp8{Format::fp8, 1, 64, codes.data(), {scales.data(), Format::e8m0, 128, 128}};
+  EXPECT_EQ(multiply(fp8, {0, 1}, Packing::floats_by_four, ones.data(), 1)[0], 64 * 0x1p-9F);
+  const Weight fp4{Format::fp4, 1, 64, codes.data(), {scales.data(), Format::e8m0, 1, 32}};
+  EXPECT_TRUE(std::isnan(multiply(fp4, {0, 1}, Packing::int8, ones.data(), 1)[0]));
+}
+
+TEST_P(Kernel, GemmTakesAnyShapeAndEitherOrientation) {
+  for (const auto& [m, k, n] : {std::array<Size, 3>{1, 1, 1}, {7, 5, 19}, {101, 263, 300}}) {
+    Floats a = random_floats(random, m * k);
+    Floats b = random_floats(random, k * n);
+    for (int form = 0; form < 8; ++form) {
+      const Strided left = form % 2 == 0 ? view(a, k) : transposed(view(a, m));
+      const Strided right = form / 2 % 2 == 0 ? view(b, n) : transposed(view(b, k));
+      Floats out(m * n, 1);
+      kernels.gemm({left, right, view(out, n), form >= 4}, arena);
+      for (Size i = 0; i < m * n; i += 7) {
+        double sum = form >= 4 ? 1 : 0;
+        for (Size j = 0; j < k; ++j) {
+          sum += left.data[i / n * left.row_step + j * left.col_step] *
+                 right.data[j * right.row_step + i % n * right.col_step];
+        }
+        ASSERT_NEAR(out[i], sum, 1e-4) << m << ", form " << form;
+      }
+    }
+  }
+}
+
 TEST_P(Kernel, Int8PackingKeepsANotANumber) {
   const RandomMatrix matrix(random, Format::fp4, 1, 64);
   Floats x(64, 1);

@@ -229,26 +229,9 @@ void multiply_with(const Multiplication& job, Arena& scratch) {
   }
 }
 
-// Intel processors take a hundred times as long over a subnormal input.
-class SubnormalsAsZero {
- public:
-#ifdef __x86_64__
-  explicit SubnormalsAsZero(bool wanted) { __builtin_ia32_ldmxcsr(before_ | (wanted ? 0x40 : 0)); }
-  SubnormalsAsZero(const SubnormalsAsZero&) = delete;
-  SubnormalsAsZero& operator=(const SubnormalsAsZero&) = delete;
-  ~SubnormalsAsZero() { __builtin_ia32_ldmxcsr(before_); }
-
- private:
-  unsigned before_ = __builtin_ia32_stmxcsr();
-#else
-  explicit SubnormalsAsZero(bool /*wanted*/) {}
-#endif
-};
-
 inline void multiply(const Multiplication& job, Arena& scratch) {
   if (job.input->packing == Packing::int8) return multiply_with<Int8Tiles<Fp4>>(job, scratch);
   if (job.input->packing == Packing::floats_by_four) {
-    const SubnormalsAsZero flushing(job.may_flush);
     return multiply_with<FloatTiles<Fp8>>(job, scratch);
   }
   switch (job.weight->format) {

@@ -124,7 +124,8 @@ struct Fp4 {
       blocks.codes[2 * j] = lookup(values, words[j] & 0x0F0F0F0F);
       blocks.codes[2 * j + 1] = lookup(values, words[j] >> 4 & 0x0F0F0F0F);
     }
-    blocks.scales = cast<Floats>(load_bytes(scales) << 23) * 0.5F;
+    const auto powers = cast<Floats>(load_bytes(scales) << 23);
+    blocks.scales = fma(powers, broadcast(0.5F), powers * 0.0F);  // 0xFF is NaN, not infinity
     return blocks;
   }
 };

@@ -1,0 +1,145 @@
+#include "kogia/compare.h"
+
+#include "base/fail.h"
+#include "base/files.h"
+#include "data/bpe_trainer.h"
+#include "data/data_files.h"
+#include "io/config_file.h"
+#include "kogia/report.h"
+#include "kogia/tokenizer.h"
+#include "report/comparison_page.h"
+#include "report/entrants.h"
+#include "report/expert_load.h"
+#include "report/replace_file.h"
+#include "train/run_folder.h"
+
+namespace kogia {
+namespace {
+
+namespace fs = std::filesystem;
+
+fs::path recipe_file(const fs::path& out, const Entrant& entrant) {
+  return out / "recipes" / (entrant.file_name + ".toml");
+}
+
+void check_options(const CompareOptions& options) {
+  if (options.recipes.empty()) fail("a comparison needs a recipe");
+  if (options.seeds < 1) fail("a comparison needs at least one seed");
+  if (options.data.empty() || options.valid.empty() || options.out.empty()) {
+    fail("a comparison needs --data, --valid and --out");
+  }
+  list_data_files(options.data);
+  list_data_files(options.valid);
+
+  const fs::path& out = options.out;
+  if (!fs::exists(out)) return;
+  if (!fs::is_directory(out)) fail("{} is a file: give --out a folder", out.string());
+  if (fs::is_empty(out)) return;
+  if (!fs::is_directory(out / "recipes") || !fs::is_directory(out / "runs")) {
+    fail("{} is not empty and holds no comparison: choose another --out", out.string());
+  }
+  if (!options.resume) {
+    fail("{} holds a comparison: add --resume to go on with it, or choose another --out",
+         out.string());
+  }
+}
+
+void check_unchanged(const fs::path& out, const Entrant& entrant) {
+  const fs::path file = recipe_file(out, entrant);
+  if (!fs::exists(file) || read_file(file, 1'000'000) == canonical_text(entrant.recipe)) return;
+  fail(
+      "{} now differs from {}, which its runs follow: resume with the same first recipe, --steps, "
+      "--set and --match, or choose another --out",
+      entrant.result.name, file.string());
+}
+
+// Writes the tokenizer and the matched recipes that `out` lacks, and returns the vocabulary's size.
+Size prepare_folder(const CompareOptions& options, std::vector<Entrant>& entrants,
+                    const ProgressCallback& progress) {
+  const fs::path folder = options.out / "tokenizer";
+  std::optional<TrainedTokenizer> fresh;
+  if (!fs::exists(folder / run_file::tokenizer)) {
+    fresh = train_tokenizer(options.data, entrants.front().recipe.vocabulary, progress);
+  }
+  const Size vocabulary = fresh ? fresh->size : Tokenizer(folder).size();
+  match_entrants(entrants, options.match, vocabulary);
+  for (const Entrant& entrant : entrants) check_unchanged(options.out, entrant);
+
+  for (const char* name : {"recipes", "runs", "tokenizer"}) {
+    fs::create_directories(options.out / name);
+  }
+  if (fresh) {
+    replace_file(folder / run_file::tokenizer_config, fresh->tokenizer_config_json);
+    // Last, since it marks both as written.
+    replace_file(folder / run_file::tokenizer, fresh->tokenizer_json);
+  }
+  for (const Entrant& entrant : entrants) {
+    replace_file(recipe_file(options.out, entrant), canonical_text(entrant.recipe));
+  }
+  return vocabulary;
+}
+
+TrainOptions run_of(const CompareOptions& options, const Entrant& entrant, Size seed) {
+  TrainOptions run;
+  run.recipe = recipe_file(options.out, entrant).string();
+  run.data = options.data;
+  run.valid = options.valid;
+  run.out = options.out / "runs" / entrant.file_name / fmt::format("seed-{}", seed);
+  run.seed = seed;
+  run.tokenizer = options.out / "tokenizer";
+  run.threads = options.threads;
+  run.resume = fs::exists(run.out);
+  return run;
+}
+
+void record(RecipeResult& result, const fs::path& run, const TrainResult& trained) {
+  result.runs.push_back(run);
+  result.perplexity.values.push_back(trained.validation.value().perplexity);
+  result.bits_per_byte.values.push_back(trained.validation.value().bits_per_byte);
+  result.tokens_per_second.values.push_back(trained.tokens_per_second);
+  const std::vector<TrainingStep> steps = read_metrics(run);
+  const TrainingStep* last = last_with_loads(steps);
+  if (last == nullptr) return;
+  if (const auto busiest = busiest_expert(*last, read_config(run / run_file::config))) {
+    result.busiest_expert.values.push_back(*busiest);
+  }
+}
+
+}  // namespace
+
+Comparison compare(const CompareOptions& options, const CompareCallbacks& callbacks) {
+  check_options(options);
+  std::vector<Entrant> entrants = read_entrants(options);
+  Comparison comparison;
+  comparison.match = options.match;
+  comparison.steps = entrants.front().recipe.training.steps;
+  comparison.vocabulary = prepare_folder(options, entrants, callbacks.training.progress);
+  for (const Entrant& entrant : entrants) comparison.recipes.push_back(entrant.result);
+
+  // Seed by seed, so that a comparison cut short has something on every recipe.
+  const Size count = std::ssize(entrants);
+  const Size runs = options.seeds * count;
+  for (Size index = 0; index < runs; ++index) {
+    const Size seed = index / count + 1;
+    RecipeResult& result = comparison.recipes[index % count];
+    const TrainOptions run = run_of(options, entrants[index % count], seed);
+    callbacks.starting(result.name, seed, index + 1, runs);
+    TrainResult trained;
+    try {
+      trained = train(run, callbacks.training);
+    } catch (const Error& error) {
+      fail("{}, seed {}: {}", result.name, seed, error.what());
+    }
+    if (trained.step < trained.steps) break;
+    if (!fs::exists(run.out / run_file::report)) write_report(run.out, options.threads);
+    record(result, run.out, trained);
+    comparison.tokens = trained.tokens;
+    comparison.finished = index + 1 == runs;
+    replace_file(options.out / "comparison.json", comparison.json() + '\n');
+    replace_file(options.out / "comparison.md", comparison_markdown(comparison));
+    replace_file(options.out / "comparison.html", comparison_page(comparison).html());
+  }
+  return comparison;
+}
+
+}  // namespace kogia

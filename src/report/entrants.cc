@@ -1,0 +1,142 @@
+#include "report/entrants.h"
+
+#include <algorithm>
+#include <cctype>
+#include <nlohmann/json.hpp>
+
+#include "base/fail.h"
+#include "data/bpe_trainer.h"
+#include "io/config_file.h"
+#include "io/config_weights.h"
+#include "model/transformer.h"
+
+namespace kogia {
+namespace {
+
+bool is_letter_or_digit(char c) { return std::isalnum(static_cast<unsigned char>(c)) != 0; }
+
+// A comma starts an override only before `key=`, since lists and paths have commas too.
+std::vector<std::string> split_overrides(std::string_view text) {
+  std::vector<std::string> parts(1);
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    const std::size_t stop = text.find_first_of("=,/[]\"'", i + 1);
+    if (text[i] == ',' && stop != std::string_view::npos && text[stop] == '=') {
+      parts.emplace_back();
+    } else {
+      parts.back() += text[i];
+    }
+  }
+  return parts;
+}
+
+std::string file_name_of(std::string name) {
+  constexpr std::size_t longest = 200;
+  const auto is_unsafe = [](char c) {
+    return !is_letter_or_digit(c) && std::string_view(".,=+-").find(c) == std::string_view::npos;
+  };
+  std::replace_if(name.begin(), name.end(), is_unsafe, '_');
+  if (name.starts_with('.')) name[0] = '_';
+  if (name.size() > longest) name.erase(longest / 2, name.size() - longest);
+  return name;
+}
+
+std::vector<std::string> data_order_of(const Recipe& recipe) {
+  return {fmt::format("training.steps={}", recipe.training.steps),
+          fmt::format("training.batch={}", recipe.training.batch),
+          fmt::format("training.sequence_length={}", recipe.training.sequence_length)};
+}
+
+Size adjustable_width(const Recipe& recipe) {
+  const FeedForwardRecipe& network = recipe.model.feed_forward;
+  return recipe.model.has_experts() ? network.expert_width : network.width;
+}
+
+Entrant read_entrant(const std::string& name, std::vector<std::string> overrides) {
+  const std::vector<std::string> parts = split_overrides(name);
+  overrides.insert(overrides.end(), parts.begin() + 1, parts.end());
+  Entrant entrant{file_name_of(name), read_recipe(parts[0], overrides), {}};
+  entrant.result.name = name;
+  const bool has_experts = entrant.recipe.model.has_experts();
+  entrant.sets_own_width = std::any_of(parts.begin() + 1, parts.end(), [&](const auto& part) {
+    return part.starts_with(has_experts ? "feed_forward.expert_width=" : "feed_forward.width=");
+  });
+  return entrant;
+}
+
+RecipeResult measure(const Recipe& recipe, const std::string& name, Size vocabulary) {
+  const std::string json = config_json(recipe, vocabulary, TrainedTokenizer::begin_of_text,
+                                       TrainedTokenizer::end_of_text);
+  const ModelConfig config = translate_config(parse_json(json, name), name);
+  ConfigWeights shapes(config);
+  const Transformer model(config, shapes, Precision::fast);
+
+  RecipeResult result;
+  result.name = name;
+  result.feed_forward_width = adjustable_width(recipe);
+  for (const auto& [id, weight] : model.inventory().weights) {
+    if (id.role == Role::router_table) continue;  // fixed, not learned
+    result.parameters += weight.rows * weight.cols;
+    result.active_parameters += model.is_active(id) ? weight.rows * weight.cols : 0;
+  }
+  for (const Stream& stream : model.inventory().streams) {
+    result.fixed_cache_bytes += stream.keep * stream.row_bytes();
+    if (stream.keep > 0) continue;
+    result.cache_bytes_per_token += static_cast<double>(stream.row_bytes()) / stream.stride;
+  }
+  return result;
+}
+
+}  // namespace
+
+std::vector<Entrant> read_entrants(const CompareOptions& options) {
+  std::vector<std::string> shared = options.overrides;
+  if (options.steps) shared.push_back(fmt::format("training.steps={}", *options.steps));
+  std::vector<Entrant> entrants;
+  for (const std::string& name : options.recipes) {
+    try {
+      entrants.push_back(read_entrant(name, shared));
+    } catch (const Error& error) {
+      fail("in recipe {} of the comparison: {}", entrants.size() + 1, error.what());
+    }
+    const Entrant& first = entrants.front();
+    Entrant& entrant = entrants.back();
+    const std::vector<std::string> order = data_order_of(first.recipe);
+    if (&entrant == &first) {
+      shared.insert(shared.end(), order.begin(), order.end());
+      continue;
+    }
+    if (data_order_of(entrant.recipe) != order) {
+      fail(
+          "{} would not read the same batches as {}: give steps, batch and sequence length to all "
+          "recipes, with --steps and --set",
+          name, first.result.name);
+    }
+    if (entrant.sets_own_width && options.match != Match::none) {
+      fail("{} sets the width that matching parameters adjusts: add --match none to keep it", name);
+    }
+    const auto twin = std::find_if(entrants.begin(), entrants.end(), [&](const Entrant& other) {
+      return other.file_name == entrant.file_name;
+    });
+    if (&*twin != &entrant) {
+      fail("{} and {} would share a folder: give each recipe once", twin->result.name, name);
+    }
+    entrant.recipe.vocabulary = first.recipe.vocabulary;
+  }
+  return entrants;
+}
+
+void match_entrants(std::vector<Entrant>& entrants, Match match, Size vocabulary) {
+  for (Entrant& entrant : entrants) {
+    const auto count = [&](const Recipe& recipe) {
+      const RecipeResult sizes = measure(recipe, entrant.result.name, vocabulary);
+      return match == Match::active ? sizes.active_parameters : sizes.parameters;
+    };
+    const Size target = count(entrants.front().recipe);
+    if (match != Match::none && count(entrant.recipe) != target) {
+      entrant.recipe = match_parameters(entrant.recipe, target, count);
+    }
+    entrant.result = measure(entrant.recipe, entrant.result.name, vocabulary);
+  }
+}
+
+}  // namespace kogia

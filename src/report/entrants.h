@@ -1,0 +1,26 @@
+#pragma once
+
+// The recipes of a comparison, put on equal terms.
+
+#include <string>
+#include <vector>
+
+#include "kogia/compare.h"
+#include "recipe/recipe.h"
+
+namespace kogia {
+
+struct Entrant {
+  std::string file_name;  // of its recipe and its folder of runs
+  Recipe recipe;
+  RecipeResult result;  // its name and sizes, with no runs yet
+  bool sets_own_width = false;
+};
+
+// Each has the first one's steps, batch and sequence length. Errors name the recipe at fault.
+std::vector<Entrant> read_entrants(const CompareOptions& options);
+
+// Sets the widths that match parameters for a tokenizer of this size, and measures the models.
+void match_entrants(std::vector<Entrant>& entrants, Match match, Size vocabulary);
+
+}  // namespace kogia

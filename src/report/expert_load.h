@@ -1,0 +1,21 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "io/model_config.h"
+#include "kogia/train.h"
+
+namespace kogia {
+
+// Each expert's tokens over their mean.
+std::vector<double> relative_load(std::span<const Size> tokens);
+
+// The last step that has expert loads, or null.
+const TrainingStep* last_with_loads(std::span<const TrainingStep> steps);
+
+// The largest relative load in the layers whose router is learned. Hash routers cannot be balanced.
+std::optional<double> busiest_expert(const TrainingStep& step, const ModelConfig& config);
+
+}  // namespace kogia

@@ -1,0 +1,50 @@
+#pragma once
+
+// One HTML file with no scripts and no outside resources. All text given to it stays text.
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace kogia {
+
+// Markup that this layer made, as opposed to text from anywhere else.
+struct Html {
+  std::string markup;
+};
+
+// Safe between tags and in quoted attributes. Control characters and stray bytes become U+FFFD.
+std::string escape_html(std::string_view text);
+
+// The first row holds the headings, and the first column names the rows.
+using TextTable = std::vector<std::vector<std::string>>;
+
+std::string markdown_table(const TextTable& rows);
+
+class Page {
+ public:
+  struct Fact {
+    std::string name;
+    std::string value;
+  };
+
+  explicit Page(std::string_view title);
+
+  void heading(std::string_view text);
+  void paragraph(std::string_view text);
+  void facts(const std::vector<Fact>& facts);
+  // `alignment` has a '<' (left) or '>' (right) for each column.
+  void table(const TextTable& rows, std::string_view alignment);
+  // Figures that follow each other stand side by side where there is room.
+  void figure(std::string_view title, std::string_view caption, const Html& chart);
+  // Keeps line breaks.
+  void quotation(std::string_view text);
+
+  [[nodiscard]] std::string html() const;
+
+ private:
+  std::string title_;
+  std::string body_;
+};
+
+}  // namespace kogia

@@ -173,6 +173,93 @@ void declare_pull(CLI::App& command, ModelArguments& arguments) {
   add_model(command, arguments, "A hub name, owner/name[@revision]", "NAME");
 }
 
+auto into(auto& target) {
+  return [&target](const std::string& text) { target = text; };
+}
+
+auto onto(auto& list) {
+  return [&list](const std::string& text) { list.emplace_back(text); };
+}
+
+void declare_train(CLI::App& command, TrainArguments& arguments) {
+  TrainOptions& options = arguments.options;
+  add_value(command, "RECIPE", "", "A TOML file, or mha, mqa, gqa, mla, v3, v32 or v4",
+            into(options.recipe));
+  add_value(command, "--data", "PATH", "Text or JSONL files, or folders of them",
+            onto(options.data))
+      ->expected(1, -1)
+      ->allow_extra_args();
+  add_value(command, "--valid", "PATH", "Text to measure on; otherwise the end of the data",
+            onto(options.valid))
+      ->take_all();
+  add_value(command, "--out", "DIR", "The run's folder, which is also its checkpoint",
+            into(options.out))
+      ->required();
+  add_number<Size>(command, "--steps", options.steps, {1, most_tokens}, "Replaces the recipe's");
+  add_number<std::uint64_t>(command, "--seed", options.seed,
+                            {0, std::numeric_limits<std::uint64_t>::max()},
+                            "Of the first weights and the data's order; 0 by default");
+  add_value(command, "--set", "SECTION.KEY=VALUE", "Changes the recipe; may be repeated",
+            onto(options.overrides))
+      ->take_all();
+  add_value(command, "--init", "MODEL", "Start from this model, with its tokenizer",
+            into(options.init));
+  add_value(command, "--tokenizer", "MODEL_OR_JSON", "Use this tokenizer, and train none",
+            into(options.tokenizer));
+  add_number<Size>(command, "--save-every", options.save_every, {1, most_tokens},
+                   "Steps between saves; otherwise every three minutes");
+  add_value(command, "--dtype", "f32|bf16", "Of model.safetensors; f32 by default",
+            [&](const std::string& text) {
+              if (text != "f32" && text != "bf16") {
+                throw UsageError("--dtype takes f32 or bf16, not " + quote(text));
+              }
+              options.dtype = text == "f32" ? TrainOptions::Dtype::f32 : TrainOptions::Dtype::bf16;
+            });
+  command.add_flag("--resume", options.resume, "Go on with the run in DIR, or start it")
+      ->excludes(command.add_flag("--overwrite", options.overwrite, "Replace the run in DIR"));
+  add_number<int>(command, "--threads", options.threads, {0, 1024}, "0 uses every physical core");
+  command.add_flag("--json", arguments.json, "Print one JSON object");
+  command.footer("With --resume, flags that are not given come from the run.");
+}
+
+void declare_compare(CLI::App& command, CompareArguments& arguments) {
+  CompareOptions& options = arguments.options;
+  add_value(command, "RECIPE", "", "Each may carry overrides, as in gqa,model.positions=none",
+            onto(options.recipes))
+      ->expected(1, -1)
+      ->allow_extra_args()
+      ->required();
+  add_value(command, "--data", "PATH", "Text or JSONL files, or folders of them",
+            onto(options.data))
+      ->expected(1, -1)
+      ->allow_extra_args()
+      ->required();
+  add_value(command, "--valid", "PATH", "Text to measure on", onto(options.valid))
+      ->take_all()
+      ->required();
+  add_value(command, "--out", "DIR", "The folder for the runs and the results", into(options.out))
+      ->required();
+  add_number<Size>(command, "--seeds", options.seeds, {1, 1000}, "Runs of each recipe");
+  add_number<Size>(command, "--steps", options.steps, {1, most_tokens},
+                   "Of every run; otherwise the first recipe's");
+  add_value(command, "--set", "SECTION.KEY=VALUE", "Changes every recipe; may be repeated",
+            onto(options.overrides))
+      ->take_all();
+  add_value(command, "--match", "total|active|none",
+            "The parameters to keep equal to the first recipe's; total by default",
+            [&](const std::string& text) {
+              if (text != "total" && text != "active" && text != "none") {
+                throw UsageError("--match takes total, active or none, not " + quote(text));
+              }
+              options.match = text == "total"    ? Match::total
+                              : text == "active" ? Match::active
+                                                 : Match::none;
+            });
+  command.add_flag("--resume", options.resume, "Go on with the comparison in DIR, or start it");
+  add_number<int>(command, "--threads", options.threads, {0, 1024}, "0 uses every physical core");
+  command.add_flag("--json", arguments.json, "Print one JSON object");
+}
+
 class CommandLine {
  public:
   CommandLine() : app_("Runs DeepSeek's architectures, from MHA to V4.", "kogia") {
@@ -227,6 +314,8 @@ std::function<void()> parse_arguments(int argc, const char* const* argv) {
   line.add("embed", "Compare the vectors of a text's tokens", declare_embed, run_embed);
   line.add("inspect", "Describe a model's layers and size", declare_inspect, run_inspect);
   line.add("bench", "Measure speed against memory bandwidth", declare_bench, run_bench);
+  line.add("train", "Train a model on text", declare_train, run_train);
+  line.add("compare", "Train several recipes on equal terms", declare_compare, run_compare);
   line.add("pull", "Download a model from the Hugging Face hub", declare_pull, run_pull);
   return line.parse(argc, argv);
 }

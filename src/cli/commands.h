@@ -8,7 +8,9 @@
 
 #include "base/integers.h"
 #include "kogia/benchmark.h"
+#include "kogia/compare.h"
 #include "kogia/model.h"
+#include "kogia/train.h"
 
 namespace kogia::cli {
 
@@ -56,6 +58,16 @@ struct BenchArguments : ModelArguments {
   BenchmarkOptions work;
 };
 
+struct TrainArguments {
+  TrainOptions options;  // `init` and `tokenizer` may be hub names
+  bool json = false;
+};
+
+struct CompareArguments {
+  CompareOptions options;
+  bool json = false;
+};
+
 void run_generate(const GenerateArguments& arguments);
 void run_score(const RunArguments& arguments);
 void run_tokenize(const TokenizeArguments& arguments);
@@ -63,5 +75,7 @@ void run_embed(const EmbedArguments& arguments);
 void run_inspect(const ModelArguments& arguments);
 void run_bench(const BenchArguments& arguments);
 void run_pull(const ModelArguments& arguments);
+void run_train(const TrainArguments& arguments);
+void run_compare(const CompareArguments& arguments);
 
 }  // namespace kogia::cli

@@ -1,1 +1,1 @@
-kogia_test(train optimizer_test.cc)
+kogia_test(train optimizer_test.cc reference_test.cc run_test.cc)

@@ -1,0 +1,114 @@
+#include <chrono>
+#include <csignal>
+#include <sstream>
+#include <thread>
+
+#include "../train/tiny_run.h"
+#include "base/files.h"
+#include "command_fixture.h"
+
+namespace kogia::test {
+namespace {
+
+namespace fs = std::filesystem;
+
+using testing::HasSubstr;
+using Clock = std::chrono::steady_clock;
+
+class TrainCommand : public testing::Test {
+ protected:
+  [[nodiscard]] Arguments line(const std::string& out, Arguments flags) const {
+    Arguments words = {"train", "mha", "--data", text, "--out", folder.path() / out};
+    for (const std::string& setting : tiny_settings())
+      words.insert(words.end(), {"--set", setting});
+    words.insert(words.end(), {"--set", "model.layers=1", "--threads", "1"});
+    words.insert(words.end(), flags.begin(), flags.end());
+    return words;
+  }
+
+  [[nodiscard]] std::string file(const std::string& name) const {
+    return read_file(folder.path() / name, 1 << 30);
+  }
+
+  // Checks that the lines count the steps from 1.
+  [[nodiscard]] std::vector<double> losses(const std::string& out) const {
+    std::vector<double> result;
+    std::istringstream lines(file(out + "/metrics.jsonl"));
+    for (std::string text_line; std::getline(lines, text_line);) {
+      const Json step = Json::parse(text_line);
+      result.push_back(step.at("loss"));
+      EXPECT_EQ(step.at("step"), result.size());
+      EXPECT_GT(step.at("tokens_per_second"), 0);
+    }
+    return result;
+  }
+
+  TemporaryFolder folder;
+  std::string text = folder.write("text.txt", tiny_text(100));
+};
+
+TEST_F(TrainCommand, PrintsItsResultAndLeavesAModelThatRuns) {
+  const Outcome outcome = run(line("run", {"--valid", text, "--steps", "12", "--json"}));
+  ASSERT_EQ(outcome.status, 0) << outcome.errors;
+  const Json result = Json::parse(outcome.output);
+  EXPECT_EQ(result.at("steps"), 12);
+  EXPECT_EQ(result.at("loss"), losses("run").at(11));
+  EXPECT_GT(result.at("validation").at("bits_per_byte"), 0);
+  EXPECT_THAT(outcome.errors, HasSubstr("step 10 of 12: validation loss"));
+  EXPECT_EQ(run({"generate", folder.path() / "run", "-p", "Ann", "-n", "3"}).status, 0);
+
+  const Outcome again = run({"train", "--out", folder.path() / "run", "--resume"});
+  EXPECT_EQ(again.status, 0);
+  EXPECT_THAT(again.errors, HasSubstr("already finished"));
+  EXPECT_THAT(again.output, HasSubstr("bits per byte"));
+}
+
+TEST_F(TrainCommand, RefusesBadCommandLines) {
+  EXPECT_TRUE(fails(run({"train", "mha", "--data", text}), 2, "--out"));
+  EXPECT_TRUE(fails(run({"train", "mha", "--out", folder.path() / "run"}), 2, "--data"));
+  EXPECT_TRUE(fails(run(line("run", {"--steps", "0"})), 2, "--steps"));
+  EXPECT_TRUE(fails(run(line("run", {"--dtype", "f16"})), 2, "f32 or bf16"));
+  EXPECT_TRUE(fails(run(line("run", {"--resume", "--overwrite"})), 2, "--resume"));
+  EXPECT_TRUE(fails(run(line("run", {"--set", "model.widht=8"})), 1, "model.width"));
+  EXPECT_FALSE(fs::exists(folder.path() / "run"));
+}
+
+TEST_F(TrainCommand, SavesTheCurrentStepOnCtrlC) {
+  Process process(line("run", {"--steps", "100000"}));
+  const fs::path metrics = folder.path() / "run/metrics.jsonl";
+  const Clock::time_point deadline = Clock::now() + std::chrono::minutes(1);
+  while (!(fs::exists(metrics) && fs::file_size(metrics) > 0) && Clock::now() < deadline) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+  process.signal(SIGINT);
+  const Outcome outcome = process.finish();
+  EXPECT_EQ(outcome.status, 130);
+  EXPECT_THAT(outcome.errors, HasSubstr("saved step " + std::to_string(losses("run").size())));
+  EXPECT_TRUE(fs::exists(folder.path() / "run/model.safetensors"));
+}
+
+TEST_F(TrainCommand, EndsWithTheSameWeightsHoweverOftenItIsKilled) {
+  const Arguments flags = {"--steps", "30", "--save-every", "2", "--resume"};
+  const Clock::time_point start = Clock::now();
+  ASSERT_EQ(run(line("whole", flags)).status, 0);
+  const Clock::duration whole_run = Clock::now() - start;
+
+  // Ever later, so that the first kills fall before the first save.
+  std::mt19937 random(1);
+  for (int kill = 1; kill <= 16; ++kill) {
+    Process process(line("killed", flags));
+    std::this_thread::sleep_for(whole_run * kill * static_cast<int>(50 + random() % 50) / 3200);
+    process.signal(SIGKILL);
+    const Outcome outcome = process.finish();
+    ASSERT_THAT(outcome.status, testing::AnyOf(0, -SIGKILL)) << outcome.errors;
+    if (fs::exists(folder.path() / "killed/model.safetensors")) {
+      ASSERT_EQ(run({"score", folder.path() / "killed", "-p", "Ann sees"}).status, 0);
+    }
+  }
+  ASSERT_EQ(run(line("killed", flags)).status, 0);
+  EXPECT_TRUE(file("killed/model.safetensors") == file("whole/model.safetensors"));
+  EXPECT_EQ(losses("killed"), losses("whole"));
+}
+
+}  // namespace
+}  // namespace kogia::test

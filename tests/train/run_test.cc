@@ -1,0 +1,396 @@
+#include <sys/resource.h>
+
+#include <cmath>
+#include <csignal>
+#include <cstdlib>
+#include <map>
+
+#include "base/files.h"
+#include "io/safetensors.h"
+#include "kernels/kernels.h"
+#include "kogia/model.h"
+#include "kogia/summary.h"
+#include "kogia/tokenizer.h"
+#include "kogia/train.h"
+#include "support/support.h"
+#include "tiny_run.h"
+
+namespace kogia {
+namespace {
+
+namespace fs = std::filesystem;
+
+using testing::Contains;
+using testing::HasSubstr;
+using Files = std::map<std::string, std::string>;
+
+std::string bytes_in(const fs::path& file) { return read_file(file, 1 << 30); }
+
+Files files_under(const fs::path& folder) {
+  Files files;
+  for (const auto& entry : fs::recursive_directory_iterator(folder)) {
+    if (entry.is_regular_file()) files[entry.path().lexically_relative(folder)] = bytes_in(entry);
+  }
+  return files;
+}
+
+std::map<std::string, std::vector<float>> weights_in(const fs::path& folder) {
+  const std::string file = bytes_in(folder / "model.safetensors");
+  std::map<std::string, std::vector<float>> weights;
+  for (const StoredTensor& tensor : parse_safetensors(std::as_bytes(std::span(file)), "model")) {
+    if (tensor.dtype != "F32") continue;
+    std::vector<float>& values = weights[tensor.name];
+    values.resize(tensor.bytes.size() / sizeof(float));
+    std::ranges::copy(tensor.bytes, reinterpret_cast<std::byte*>(values.data()));
+  }
+  return weights;
+}
+
+// What of each line does not depend on the clock.
+auto losses_in(const fs::path& folder) {
+  std::vector<std::tuple<Size, double, double, std::vector<std::vector<Size>>>> losses;
+  for (const TrainingStep& line : read_metrics(folder)) {
+    losses.emplace_back(line.step, line.loss, line.gradient_norm, line.expert_load);
+  }
+  return losses;
+}
+
+class Training : public testing::Test {
+ protected:
+  TrainOptions options(const std::string& recipe, const std::string& out, Size steps = 6) const {
+    TrainOptions result;
+    result.recipe = recipe;
+    result.overrides = test::tiny_settings();
+    result.data = {text};
+    result.out = folder.path() / out;
+    result.steps = steps;
+    result.threads = 1;
+    return result;
+  }
+
+  // With nothing but the folder.
+  static TrainOptions resuming(const TrainOptions& run) {
+    TrainOptions result;
+    result.out = run.out;
+    result.resume = true;
+    result.threads = 1;
+    return result;
+  }
+
+  TrainResult train_until(const TrainOptions& run, Size last = -1) {
+    TrainCallbacks callbacks;
+    callbacks.step = [&](const TrainingStep& done, Size /*steps*/) { return done.step != last; };
+    callbacks.notice = [&](std::string_view message) { notices.emplace_back(message); };
+    return train(run, callbacks);
+  }
+
+  static std::string error_of(const TrainOptions& run, const TrainCallbacks& callbacks = {}) {
+    return test::error_of([&] { train(run, callbacks); });
+  }
+
+  static void expect_alike(const TrainOptions& one, const TrainOptions& other) {
+    EXPECT_TRUE(bytes_in(one.out / "model.safetensors") ==
+                bytes_in(other.out / "model.safetensors"));
+    EXPECT_EQ(losses_in(one.out), losses_in(other.out));
+  }
+
+  test::TemporaryFolder folder;
+  fs::path text = folder.write("text.txt", test::tiny_text(44));
+  fs::path other_text = folder.write("other.txt", test::tiny_text(20, 2));
+  std::vector<std::string> notices;
+};
+
+class EveryRecipe : public Training, public testing::WithParamInterface<const char*> {};
+INSTANTIATE_TEST_SUITE_P(, EveryRecipe,
+                         testing::Values("mha", "mqa", "gqa", "mla", "v3", "v32", "v4"));
+
+TEST_P(EveryRecipe, LearnsAndLeavesACheckpointThatScoresAsItValidated) {
+  TrainOptions run = options(GetParam(), "run", 30);
+  const std::string sentence = "Ben finds old owls. Ann sees";
+  run.valid = {folder.write("valid.txt", sentence)};
+  const TrainResult result = train(run);
+
+  const std::vector<TrainingStep> lines = read_metrics(run.out);
+  ASSERT_EQ(lines.size(), 30);
+  const Validation before = lines.front().initial_validation.value_or(Validation{});
+  const Validation after = result.validation.value_or(Validation{});
+  EXPECT_LT(lines.back().loss, 0.7 * lines.front().loss);
+  EXPECT_LT(after.loss, 0.7 * before.loss);
+  EXPECT_EQ(result.parameters, summarize(run.out).parameters);
+  EXPECT_EQ(result.active_parameters, summarize(run.out).active_parameters);
+  const bool indexed = lines.back().stage == "sparse";
+  EXPECT_EQ(before.recall.has_value(), indexed);
+  EXPECT_EQ(after.dense_loss.has_value(), indexed);
+
+  const Tokenizer tokenizer(run.out);
+  std::vector<TokenId> ids = tokenizer.encode_prompt(sentence);
+  ids.push_back(tokenizer.end_of_text().value_or(0));
+  double nats = 0;
+  Model model(run.out, {.threads = 1, .precision = Precision::exact});
+  for (const float logprob : model.score(ids)) nats -= logprob;
+  EXPECT_EQ(after.tokens, std::ssize(ids) - 1);
+  EXPECT_NEAR(after.loss, nats / static_cast<double>(after.tokens), 1e-3);
+  EXPECT_NEAR(after.bits_per_byte, nats / std::log(2) / static_cast<double>(sentence.size()), 1e-3);
+}
+
+TEST_F(Training, ResumesBitForBitInsideTheSecondEpoch) {
+  for (const std::string recipe : {"v32", "v4"}) {
+    const TrainOptions whole = options(recipe, recipe + "-whole", 20);
+    const TrainOptions broken = options(recipe, recipe + "-broken", 20);
+    train(whole);
+    const TrainResult stopped = train_until(broken, 13);
+    const Size epoch = std::ssize(Tokenizer(whole.out).encode(bytes_in(text)));
+    ASSERT_GT(stopped.tokens, epoch);
+    ASSERT_LT(stopped.tokens, 2 * epoch);
+    TrainOptions rest = resuming(broken);
+    rest.threads = 3;
+    EXPECT_EQ(train(rest).step, 20);
+    expect_alike(whole, broken);
+
+    // Past the optimizer's moments come only the clock, a few counts and the checksum.
+    const std::string state = bytes_in(whole.out / "training-state/state.bin");
+    const std::string resumed = bytes_in(broken.out / "training-state/state.bin");
+    EXPECT_LT(state.end() - std::ranges::mismatch(state, resumed).in1, 300);
+  }
+}
+
+TEST_F(Training, CutsMetricsBackToTheSaveAndResumesFromFloat32) {
+  TrainOptions whole = options("mha", "whole");
+  whole.dtype = TrainOptions::Dtype::bf16;
+  train(whole);
+  for (const Size last : {1, 5}) {
+    TrainOptions broken = whole;
+    broken.out += std::to_string(last);
+    broken.save_every = 3;
+    TrainCallbacks dying;
+    dying.step = [&](const TrainingStep& done, Size /*steps*/) {
+      return done.step < last ? true : throw Error("died");
+    };
+    EXPECT_EQ(error_of(broken, dying), "died");
+    EXPECT_EQ(std::ssize(read_metrics(broken.out)), last);
+    train(resuming(broken));
+    expect_alike(whole, broken);
+  }
+  EXPECT_THAT(bytes_in(whole.out / "model.safetensors"), HasSubstr("BF16"));
+}
+
+TEST_F(Training, MovesEachRouterBiasOnceAStepHoweverManyMicroBatches) {
+  TrainOptions run = options("v3", "run", 1);
+  run.overrides.insert(run.overrides.end(), {"training.batch=5", "training.bias_step=0.5"});
+  train(run);
+  std::vector<float> sizes;
+  for (const auto& [name, values] : weights_in(run.out)) {
+    if (!name.ends_with("correction_bias")) continue;
+    for (const float value : values) sizes.push_back(std::abs(value));
+  }
+  ASSERT_EQ(sizes.size(), 4 * 4);  // three layers and the drafter
+  EXPECT_THAT(sizes, testing::Each(testing::AnyOf(0, 0.5)));
+  EXPECT_THAT(sizes, Contains(0.5));
+}
+
+TEST_F(Training, RefusesToResumeAnotherRunByName) {
+  const TrainOptions run = options("mha", "run");
+  train_until(run, 2);
+  const Files before = files_under(run.out);
+  const auto refusal = [&](const std::function<void(TrainOptions&)>& change) {
+    TrainOptions other = resuming(run);
+    change(other);
+    return error_of(other);
+  };
+  EXPECT_THAT(refusal([](auto& it) { it.steps = 7; }), HasSubstr("training.steps = 7"));
+  EXPECT_THAT(refusal([](auto& it) { it.seed = 5; }), HasSubstr("--seed is 0, not 5"));
+  EXPECT_THAT(refusal([](auto& it) { it.recipe = "mqa"; }), HasSubstr("attention.kind"));
+  EXPECT_THAT(refusal([](auto& it) { it.overrides = {"model.width=8"}; }), HasSubstr("width = 16"));
+  EXPECT_THAT(refusal([&](auto& it) { it.data = {other_text}; }), HasSubstr("--data"));
+  EXPECT_THAT(refusal([&](auto& it) { it.valid = {other_text}; }), HasSubstr("--valid"));
+  EXPECT_THAT(refusal([&](auto& it) { it.init = folder.path(); }), HasSubstr("no --init"));
+  EXPECT_THAT(refusal([](auto& it) { it.tokenizer = test::data_path("tokenizers"); }),
+              HasSubstr("--tokenizer"));
+  EXPECT_TRUE(files_under(run.out) == before);
+
+  TrainOptions moved = resuming(run);
+  moved.recipe = "mha";
+  moved.data = {folder.path() / "moved.txt"};
+  fs::rename(text, moved.data[0]);
+  const double loss = train(moved).loss;
+  EXPECT_EQ(train_until(resuming(run)).loss, loss);
+  EXPECT_THAT(notices.back(), HasSubstr("already finished its 6 steps"));
+}
+
+TEST_F(Training, SaysWhenTheInstructionSetHasChanged) {
+  const std::string other(available_kernels().back()->name);
+  const std::string usual(default_kernels().name);
+  if (other == usual) GTEST_SKIP() << "needs two instruction sets";
+  const TrainOptions run = options("mha", "run");
+  setenv("KOGIA_ISA", other.c_str(), 1);
+  train_until(run, 2);
+  setenv("KOGIA_ISA", usual.c_str(), 1);
+  train_until(resuming(run));
+  EXPECT_THAT(notices, Contains(HasSubstr("instruction set " + other)));
+}
+
+TEST_F(Training, FindsDamagedState) {
+  const TrainOptions run = options("mha", "run");
+  train_until(run, 2);
+  const auto error_with = [&](const std::string& name, const std::string& bytes) {
+    folder.write("run/training-state/" + name, bytes);
+    return error_of(resuming(run));
+  };
+  std::string state = bytes_in(run.out / "training-state/state.bin");
+  state[state.size() / 2] ^= 1;
+  EXPECT_THAT(error_with("state.bin", state), HasSubstr("state.bin is damaged (its checksum"));
+  EXPECT_THAT(error_with("state.bin", ""), HasSubstr("state.bin is damaged (it has 0 bytes"));
+  std::string record = bytes_in(run.out / "training-state/run.json");
+  record.replace(record.find("\"seed\": 0"), 9, "\"seed\": 1");
+  EXPECT_THAT(error_with("run.json", record), HasSubstr("run.json is damaged"));
+  EXPECT_THAT(error_with("run.json", R"({"format": 2})"), HasSubstr("has format 2"));
+}
+
+TEST_F(Training, KeepsASecondRunOut) {
+  TrainOptions run = options("mha", "run", 1);
+  run.overwrite = true;
+  std::string refusal;
+  TrainCallbacks callbacks;
+  callbacks.saved = [&](Size /*step*/) { refusal = error_of(run); };
+  train(run, callbacks);
+  EXPECT_THAT(refusal, HasSubstr("another run is training in"));
+}
+
+TEST_F(Training, SurvivesAFullDisk) {
+  const TrainOptions whole = options("mha", "whole");
+  train(whole);
+  std::signal(SIGXFSZ, SIG_IGN);
+  rlimit usual{};
+  getrlimit(RLIMIT_FSIZE, &usual);
+  // Room for part of a line of metrics, of the model, and of the state.
+  const rlim_t model = fs::file_size(whole.out / "model.safetensors");
+  for (const rlim_t room : {fs::file_size(whole.out / "metrics.jsonl") / 2, model / 2, model * 2}) {
+    TrainOptions broken = options("mha", std::to_string(room));
+    broken.save_every = 2;
+    TrainCallbacks filling;
+    filling.saved = [&](Size /*step*/) {
+      const rlimit full{room, usual.rlim_max};
+      setrlimit(RLIMIT_FSIZE, &full);
+    };
+    const std::string error = error_of(broken, filling);
+    setrlimit(RLIMIT_FSIZE, &usual);
+    EXPECT_THAT(error, HasSubstr("File too large"));
+    EXPECT_THAT(error, HasSubstr("as it was after step 2"));
+    EXPECT_EQ(files_under(broken.out).size(), files_under(whole.out).size());
+    EXPECT_TRUE(bytes_in(broken.out / "metrics.jsonl").ends_with('\n'));
+    train(resuming(broken));
+    expect_alike(whole, broken);
+  }
+}
+
+TEST_F(Training, StopsAtALossThatIsNotFiniteAndKeepsTheLastGoodState) {
+  TrainOptions run = options("mha", "run", 50);
+  run.overrides.emplace_back("optimizer.learning_rate=100");
+  run.save_every = 1;
+  const std::string error = error_of(run);
+  EXPECT_THAT(error, HasSubstr("is not finite at step"));
+  EXPECT_THAT(error, HasSubstr("optimizer.learning_rate"));
+  EXPECT_THAT(error, HasSubstr("keeps the run"));
+  for (const TrainingStep& line : read_metrics(run.out)) EXPECT_TRUE(std::isfinite(line.loss));
+  for (const auto& [name, values] : weights_in(run.out)) {
+    EXPECT_TRUE(std::ranges::all_of(values, [](float x) { return std::isfinite(x); })) << name;
+  }
+  EXPECT_EQ(error_of(resuming(run)), error);
+}
+
+TEST_F(Training, ReportsMistakesBeforeTouchingTheFolder) {
+  const auto mistake = [&](const std::function<void(TrainOptions&)>& change) {
+    TrainOptions run = options("mha", "new/run");
+    change(run);
+    std::string error = error_of(run);
+    EXPECT_FALSE(fs::exists(folder.path() / "new")) << error;
+    return error;
+  };
+  const fs::path missing = folder.path() / "missing";
+  EXPECT_THAT(mistake([](auto& it) { it.overrides = {"model.widht=8"}; }), HasSubstr("width"));
+  EXPECT_THAT(mistake([&](auto& it) { it.data = {missing}; }), HasSubstr("missing"));
+  EXPECT_THAT(mistake([&](auto& it) { it.valid = {missing}; }), HasSubstr("missing"));
+  EXPECT_THAT(mistake([&](auto& it) { it.init = missing; }), HasSubstr("missing"));
+  EXPECT_THAT(mistake([&](auto& it) { it.tokenizer = missing; }), HasSubstr("missing"));
+  EXPECT_THAT(mistake([&](auto& it) { it.data = {folder.write("a.txt", "a")}; }),
+              HasSubstr("batch"));
+  EXPECT_THAT(mistake([](auto& it) { it = resuming(it); }), HasSubstr("no run to resume"));
+  EXPECT_THAT(mistake([&](auto& it) { it.out = text; }), HasSubstr("needs a folder"));
+}
+
+TEST_F(Training, OverwritesOnlyWhenAskedAndOnlyItsOwnFiles) {
+  TrainOptions run = options("mha", "run", 2);
+  folder.write("run/text.txt", bytes_in(text));
+  run.data = {run.out};
+  EXPECT_THAT(error_of(run), HasSubstr("is not empty"));
+  run.resume = true;
+  EXPECT_THAT(error_of(run), HasSubstr("holds no run to resume"));
+  EXPECT_EQ(files_under(run.out).size(), 1);
+
+  run.resume = false;
+  run.overwrite = true;
+  train(run);
+  const Files before = files_under(run.out);
+  EXPECT_THAT(error_of(options("mha", "run")), HasSubstr("already holds a run"));
+  TrainOptions bad = run;
+  bad.data = {folder.write("short.txt", "short")};
+  EXPECT_THAT(error_of(bad), HasSubstr("batch"));
+  bad.data = {run.out / "recipe.toml"};
+  EXPECT_THAT(error_of(bad), HasSubstr("would replace"));
+  bad = run;
+  bad.init = run.out / ".";
+  EXPECT_THAT(error_of(bad), HasSubstr("--init and --out are both"));
+  EXPECT_TRUE(files_under(run.out) == before);
+
+  run.steps = 1;
+  run.tokenizer = run.out;
+  train(run);
+  EXPECT_EQ(read_metrics(run.out).size(), 1);
+  EXPECT_EQ(bytes_in(run.out / "text.txt"), bytes_in(text));
+  EXPECT_EQ(bytes_in(run.out / "tokenizer.json"), before.at("tokenizer.json"));
+}
+
+TEST_F(Training, HoldsOutTheEndOfTheDataWhenGivenNoOther) {
+  TrainOptions run = options("mha", "run", 1);
+  run.data = {folder.write("long.txt", test::tiny_text(700))};
+  EXPECT_TRUE(train(run).validation.has_value());
+  EXPECT_FALSE(train(options("mha", "short", 1)).validation.has_value());
+}
+
+TEST_F(Training, ContinuesFromAModelThatItNeedsOnlyUntilTheFirstSave) {
+  const TrainOptions first = options("v4", "first", 10);
+  train(first);
+  TrainOptions whole = options("v4", "whole", 3);
+  whole.init = first.out;
+  whole.seed = 9;  // which would give other hash tables
+  TrainOptions broken = whole;
+  broken.out += "-broken";
+  train(whole);
+  EXPECT_LT(read_metrics(whole.out)[0].loss, 0.9 * read_metrics(first.out)[0].loss);
+  train_until(broken, 1);
+  fs::remove_all(first.out);
+  train(resuming(broken));
+  expect_alike(whole, broken);
+}
+
+TEST_F(Training, WarmsUpANewIndexerOnAFrozenMlaModel) {
+  const TrainOptions dense = options("mla", "dense", 4);
+  train(dense);
+  TrainOptions sparse = options("v32", "sparse", 6);
+  sparse.init = dense.out;
+  sparse.overrides.insert(sparse.overrides.end(), {"indexer.dense=0", "indexer.warm_up=0.5"});
+  train_until(sparse, 1);
+  const auto early = weights_in(sparse.out);
+  train_until(resuming(sparse), 3);
+  const auto warm = weights_in(sparse.out);
+  for (const auto& [name, values] : weights_in(dense.out)) EXPECT_EQ(warm.at(name), values) << name;
+  EXPECT_NE(warm, early);
+
+  train(resuming(sparse));
+  EXPECT_EQ(read_metrics(sparse.out).back().stage, "sparse");
+  EXPECT_NE(weights_in(sparse.out).at("lm_head.weight"), warm.at("lm_head.weight"));
+  EXPECT_THAT(summarize(sparse.out).layers[0].attention, HasSubstr("DSA"));
+}
+
+}  // namespace
+}  // namespace kogia

@@ -135,8 +135,9 @@ void share_parts(const Job& job, const Plan& plan) {
   const auto merge = [&](Size begin, Size end, Arena& arena) {
     for (const Block& block : plan.blocks.subspan(begin, end - begin)) {
       const Total total(job, block, arena);
-      for (const Piece& piece : std::ranges::equal_range(pieces, &block, {}, &Piece::block)) {
-        total.merge(piece.result, piece.part.first_query);
+      auto piece = std::ranges::lower_bound(pieces, &block, {}, &Piece::block);
+      for (; piece != pieces.end() && piece->block == &block; ++piece) {
+        total.merge(piece->result, piece->part.first_query);
       }
       total.finish();
     }

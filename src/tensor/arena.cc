@@ -28,29 +28,34 @@ void forbid(const std::byte* /*data*/, Size /*count*/) {}
 
 std::byte* Arena::bytes(Size count) {
   const Size needed = round_up(count, cache_line) + guard;
-  if (block_ < 0 || used_ + needed > blocks_[block_].size()) {
+  const auto has_room = [&](Size index) {
+    return index >= 0 && index < std::ssize(blocks_) &&
+           blocks_[index].used + needed <= blocks_[index].memory.size();
+  };
+  if (!has_room(block_)) {
     // Smaller blocks stay, since gradients are used after their scope has ended.
-    if (block_ + 1 == std::ssize(blocks_) || blocks_[block_ + 1].size() < needed) {
+    if (!has_room(block_ + 1)) {
       const auto size = static_cast<Size>(std::bit_ceil<std::uint64_t>(needed));
-      blocks_.emplace(blocks_.begin() + block_ + 1, std::max(size, smallest_block));
+      blocks_.insert(blocks_.begin() + block_ + 1, Block{Memory(std::max(size, smallest_block))});
     }
     ++block_;
-    used_ = 0;
   }
-  std::byte* const start = blocks_[block_].data() + used_;
-  used_ += needed;
+  Block& block = blocks_[block_];
+  std::byte* const start = block.memory.data() + block.used;
+  block.used += needed;
   if (guarded_) forbid(start + count, needed - count);
   return start;
 }
 
 void Arena::rewind(Size block, Size used) {
-  if (block_ == block && block >= 0) allow(blocks_[block].data() + used, used_ - used);
-  for (Size i = std::max<Size>(block, 0); block_ != block && i <= block_; ++i) {
+  for (Size i = std::max<Size>(block, 0); i <= block_; ++i) {
     const Size kept = i == block ? used : 0;
-    allow(blocks_[i].data() + kept, blocks_[i].size() - kept);
+    allow(blocks_[i].memory.data() + kept, blocks_[i].used - kept);
+    blocks_[i].used = kept;
   }
   block_ = block;
-  used_ = used;
 }
+
+Arena::~Arena() { rewind(-1, 0); }
 
 }  // namespace kogia

@@ -17,7 +17,8 @@ class Arena {
   // Frees, at its end, all that was taken since its start.
   class Scope {
    public:
-    explicit Scope(Arena& arena) : arena_(arena), block_(arena.block_), used_(arena.used_) {}
+    explicit Scope(Arena& arena)
+        : arena_(arena), block_(arena.block_), used_(block_ < 0 ? 0 : arena.blocks_[block_].used) {}
     Scope(const Scope&) = delete;
     Scope& operator=(const Scope&) = delete;
     ~Scope() { arena_.rewind(block_, used_); }
@@ -31,6 +32,9 @@ class Arena {
   Arena() = default;
   // Without guards, AddressSanitizer lets memory be used after its scope.
   explicit Arena(bool guarded) : guarded_(guarded) {}
+  Arena(const Arena&) = delete;
+  Arena& operator=(const Arena&) = delete;
+  ~Arena();
 
   // Aligned to a cache line, and not cleared.
   std::byte* bytes(Size count);
@@ -58,10 +62,14 @@ class Arena {
  private:
   void rewind(Size block, Size used);
 
-  std::vector<Memory> blocks_;
+  struct Block {
+    Memory memory;
+    Size used = 0;
+  };
+
+  std::vector<Block> blocks_;
   bool guarded_ = true;
   Size block_ = -1;
-  Size used_ = 0;
 };
 
 }  // namespace kogia

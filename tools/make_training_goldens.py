@@ -47,6 +47,7 @@ SIGN_PATTERNS = 6
 RELATIVE_TOLERANCE = 1e-4
 NOISE_FACTOR = 8
 NEWTON_SCHULZ = 8 * [(3.4445, -4.7750, 2.0315)] + 2 * [(2.0, -1.5, 0.5)]
+TABLES = ("embed_tokens.weight", "lm_head.weight", "position_bias")  # which Muon leaves to AdamW
 
 # Epsilon and the clamp are set where they change the result.
 SHRUNKEN = """
@@ -132,19 +133,18 @@ def orthogonalised(x: Tensor) -> Tensor:
 
 
 class Optimizer:
-    """Decay is decoupled for every method, and leaves vectors and position tables alone."""
+    """Decay is decoupled. With Muon it takes every weight, as in V4, and otherwise matrices."""
 
     def __init__(self, weights: dict[str, Tensor], settings: Settings) -> None:
         self.settings = settings
+        muon = settings["kind"] == "muon"
         self.decaying = {
-            name: weight
-            for name, weight in weights.items()
-            if weight.dim() > 1 and not name.endswith("position_bias")
+            name: weight for name, weight in weights.items() if muon or weight.dim() > 1
         }
         self.momenta = {
             name: torch.zeros_like(weight, dtype=torch.float64)
-            for name, weight in self.decaying.items()
-            if settings["kind"] == "muon" and "embed_tokens" not in name and "lm_head" not in name
+            for name, weight in weights.items()
+            if muon and weight.dim() > 1 and not name.endswith(TABLES)
         }
         others = [weight for name, weight in weights.items() if name not in self.momenta]
         rate, betas = settings["learning_rate"], (settings["beta1"], settings["beta2"])

@@ -49,7 +49,9 @@ Axis::Axis(Extent extent, bool logarithmic) : extent_(extent), logarithmic_(loga
 
 double Axis::percent(double value) const {
   const auto [least, most] = extent_;
-  if (logarithmic_) return 100 * std::log(value / least) / std::log(most / least);
+  if (logarithmic_) {
+    return 100 * (std::log(value) - std::log(least)) / (std::log(most) - std::log(least));
+  }
   return 100 * (value - least) / (most - least);
 }
 

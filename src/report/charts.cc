@@ -12,6 +12,7 @@ namespace {
 
 constexpr Size colours = 10;  // the page's classes c0 to c9
 constexpr Size most_dots = 40;
+constexpr Size text_height = 15;  // pixels
 
 std::string legend_entry(Size colour, std::string_view name) {
   return fmt::format("<span><i class='c{}'></i>{}</span>", colour % colours, escape_html(name));
@@ -31,10 +32,12 @@ std::string vertical_rule(std::string_view style, double percent) {
   return fmt::format("<line class='{0}' x1='{1:.2f}%' x2='{1:.2f}%' y2='100%'/>", style, percent);
 }
 
-Html plot(std::string_view legend, Size height, std::string_view shapes, std::string_view x_name) {
-  return {fmt::format(
-      "<div class='legend'>{}</div><div class='plot'><svg height='{}'>{}{}</svg></div>\n", legend,
-      height, shapes, bottom_label(50, 34, x_name))};
+Html plot(std::string_view legend, Size height, std::string_view shapes, std::string_view x_name,
+          Size headroom = 0) {
+  return {
+      fmt::format("<div class='legend'>{}</div>"
+                  "<div class='plot' style='padding-top:{}px'><svg height='{}'>{}{}</svg></div>\n",
+                  legend, headroom, height, shapes, bottom_label(50, 34, x_name))};
 }
 
 bool can_draw(const LineChart& chart, Point point) {
@@ -91,15 +94,17 @@ Html draw(const LineChart& chart) {
   for (const auto& [percent, label] : across.ticks()) {
     shapes += vertical_rule("grid", percent) + bottom_label(percent, 18, label);
   }
-  int line_of_text = 0;  // each label has its own, so that close marks do not collide
-  for (const auto& [x, label] : chart.marks) {
+  Size headroom = 0;  // each label has a line above the plot, clear of curves and other labels
+  for (const auto& [x, label] : std::vector(chart.marks.rbegin(), chart.marks.rend())) {
     if (!(x >= xs.least && x <= xs.most)) continue;
     const double percent = across.percent(x);
     const bool leftwards = percent > 60;
-    shapes += vertical_rule("mark", percent);
-    shapes += fmt::format("<text x='{:.2f}%' dx='{}' y='{}' text-anchor='{}'>{}</text>", percent,
-                          leftwards ? -4 : 4, 14 * line_of_text++ - 4, leftwards ? "end" : "start",
-                          escape_html(label));
+    shapes += fmt::format(
+        "<line class='mark' x1='{0:.2f}%' x2='{0:.2f}%' y1='{1}' y2='100%'/>"
+        "<text x='{0:.2f}%' dx='{2}' y='{1}' dy='9' text-anchor='{3}'>{4}</text>",
+        percent, -(headroom + text_height), leftwards ? -4 : 4, leftwards ? "end" : "start",
+        escape_html(label));
+    headroom += text_height;
   }
   std::string legend;
   for (const auto& line : chart.lines) {
@@ -107,7 +112,7 @@ Html draw(const LineChart& chart) {
     shapes += draw_line(chart, line, across, up);
     if (!line.name.empty()) legend += legend_entry(line.colour, line.name);
   }
-  return plot(legend, 200, shapes, chart.x_name);
+  return plot(legend, 200, shapes, chart.x_name, headroom);
 }
 
 Html draw(const HeatMap& map) {

@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 #include <numeric>
 
+#include "base/files.h"
 #include "kogia/compare.h"
 #include "report/axis.h"
 #include "report/comparison_page.h"
@@ -60,7 +61,7 @@ std::vector<std::vector<std::string>> Comparison::table() const {
     return !recipe.busiest_expert.values.empty();
   });
   TextTable rows = {{"recipe", "perplexity", "bits/byte", "parameters", "active", "cache B/token",
-                     "fixed cache B", "tokens/s", "seeds"}};
+                     "fixed cache", "tokens/s", "seeds"}};
   if (has_experts) rows.back().emplace_back("busiest expert");
   for (const RecipeResult& recipe : recipes) {
     if (recipe.runs.empty()) continue;
@@ -68,7 +69,7 @@ std::vector<std::vector<std::string>> Comparison::table() const {
                     short_number(static_cast<double>(recipe.parameters), 4),
                     short_number(static_cast<double>(recipe.active_parameters), 4),
                     fmt::format("{:g}", recipe.cache_bytes_per_token),
-                    std::to_string(recipe.fixed_cache_bytes),
+                    readable_bytes(recipe.fixed_cache_bytes),
                     fmt::format("{:.0f}", recipe.tokens_per_second.mean()),
                     std::to_string(recipe.runs.size())});
     if (has_experts) rows.back().push_back(describe(recipe.busiest_expert, 2));

@@ -47,8 +47,12 @@ LineChart validation_curves(const Comparison& comparison) {
   for (const RecipeResult& recipe : comparison.recipes) {
     std::map<Size, Spread> losses;
     for (const auto& run : recipe.runs) {
+      Size sample = 0;  // in tokens; the final validation may read more, and is then left out
       for (const TrainingStep& step : read_metrics(run)) {
-        if (step.validation) losses[step.step].values.push_back(step.validation->loss);
+        if (!step.validation) continue;
+        if (sample == 0) sample = step.validation->tokens;
+        if (step.validation->tokens == sample)
+          losses[step.step].values.push_back(step.validation->loss);
       }
     }
     Curve curve;
@@ -85,7 +89,8 @@ Page comparison_page(const Comparison& comparison) {
               draw_spread(spread_rows(comparison, &RecipeResult::perplexity, 2)));
   page.figure("Bits per byte", "The same loss, in a unit that does not depend on the tokenizer.",
               draw_spread(spread_rows(comparison, &RecipeResult::bits_per_byte, 3)));
-  page.figure("Validation loss during training", "Nats a token, averaged over seeds.",
+  page.figure("Validation loss during training",
+              "Nats a token on a sample of the text, averaged over seeds.",
               draw(validation_curves(comparison)));
 
   page.heading("Cost");

@@ -31,13 +31,14 @@ dd{margin:0;font-size:17px;font-weight:600}
 blockquote{white-space:pre-wrap}
 .wide{overflow-x:auto}
 table{border-collapse:collapse;font-size:14px;font-variant-numeric:tabular-nums;overflow-wrap:normal}
-th,td{border-bottom:1px solid var(--rule);padding:5px 10px;text-align:left;vertical-align:bottom}
+th,td{border-bottom:1px solid var(--rule);padding:5px 10px;text-align:left;vertical-align:top}
+th{vertical-align:bottom}
 th.right,td.right{text-align:right}
 td.right{white-space:nowrap}
 svg{display:block;overflow:visible;width:100%}
 text{fill:var(--faint);font-size:12px}
 text.cell{fill:var(--ink);pointer-events:none}
-.plot{margin:20px 14px 40px 52px}
+.plot{margin:14px 14px 40px 52px}
 .grid{stroke:var(--rule)}
 .mark{stroke:var(--faint);stroke-dasharray:3 3}
 polyline{fill:none;stroke:currentColor;stroke-width:2;stroke-linejoin:round;

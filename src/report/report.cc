@@ -88,7 +88,7 @@ void add_samples(Page& page, const fs::path& folder, int threads) {
 
 fs::path write_report(const fs::path& folder, int threads) {
   const std::vector<TrainingStep> steps = read_metrics(folder);
-  Page page("Training run " + fs::canonical(folder).filename().string());
+  Page page("Training report: " + fs::canonical(folder).filename().string());
   add_results(page, steps);
   add_model(page, folder);
   add_training_charts(page, steps, read_config(folder / run_file::config));

@@ -51,9 +51,8 @@ LineChart empty_chart(Steps steps) {
   LineChart chart{.x_name = "step"};
   for (std::size_t i = 1; i < steps.size() && std::ssize(chart.marks) < most_marks; ++i) {
     if (steps[i].stage == steps[i - 1].stage) continue;
-    const std::string& stage = steps[i].stage;
-    chart.marks.push_back(
-        {static_cast<double>(steps[i - 1].step), stage == "indexer_warm_up" ? "warm-up" : stage});
+    const std::string stage = steps[i].stage == "indexer_warm_up" ? "indexer only" : steps[i].stage;
+    chart.marks.push_back({static_cast<double>(steps[i - 1].step), stage + " →"});
   }
   return chart;
 }
@@ -72,7 +71,16 @@ void add_losses(Page& page, Steps steps) {
   LineChart losses = empty_chart(steps);
   add_smoothed(losses, "training", curve_of(steps, &TrainingStep::loss), 0);
   add_smoothed(losses, "MTP", curve_of(steps, &TrainingStep::drafter_loss), 2);
-  losses.lines.push_back(validation_line(steps, "validation", 1, &Validation::loss));
+  // The final validation reads more text than the others, so joining them would show a false step.
+  const auto& initial = steps.front().initial_validation;
+  const auto loss_on = [&](bool sample) {
+    return [&initial, sample](const Validation& validation) {
+      const bool is_sample = !initial || validation.tokens == initial->tokens;
+      return is_sample == sample ? std::optional(validation.loss) : std::nullopt;
+    };
+  };
+  losses.lines.push_back(validation_line(steps, "validation", 1, loss_on(true)));
+  losses.lines.push_back(validation_line(steps, "on more text", 3, loss_on(false)));
   page.figure("Loss", "Cross-entropy in nats a token. Thick lines are smoothed.", draw(losses));
 
   // The first steps' fall flattens all that follows.
@@ -80,14 +88,12 @@ void add_losses(Page& page, Steps steps) {
   for (LineChart::Line& line : losses.lines) {
     std::erase_if(line.points, [&](Point point) { return point.x < start; });
   }
-  page.figure("Loss, closer",
-              "The last three quarters. Only the final validation reads all its data.",
-              draw(losses));
+  page.figure("Loss, closer", "The last three quarters of the run.", draw(losses));
 
   LineChart rates = empty_chart(steps);
   rates.from_zero = true;
   rates.lines.push_back({"", curve_of(steps, &TrainingStep::learning_rate).points()});
-  page.figure("Learning rate", "", draw(rates));
+  page.figure("Learning rate", "Of the weights that each step moves.", draw(rates));
 
   LineChart norms = empty_chart(steps);
   norms.logarithmic = true;

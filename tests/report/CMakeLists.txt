@@ -1,0 +1,1 @@
+kogia_test(report compare_test.cc page_test.cc)

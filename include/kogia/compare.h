@@ -47,7 +47,8 @@ struct RecipeResult {
   double cache_bytes_per_token = 0;
   std::int64_t fixed_cache_bytes = 0;
 
-  std::vector<std::filesystem::path> runs;  // the finished ones, by seed
+  std::vector<std::filesystem::path> runs;   // the finished ones, by seed
+  std::vector<std::int64_t> diverged_seeds;  // these have no figures
   Spread perplexity;
   Spread bits_per_byte;
   Spread tokens_per_second;
@@ -64,7 +65,7 @@ struct Comparison {
   std::vector<RecipeResult> recipes;
   bool finished = false;
 
-  // Headings, and a row for each recipe with a finished run.
+  // Headings, and a row for each recipe with a finished or diverged run.
   [[nodiscard]] std::vector<std::vector<std::string>> table() const;
   // A sentence or two on what was kept equal.
   [[nodiscard]] std::string terms() const;

@@ -10,6 +10,7 @@
 #include <string_view>
 #include <vector>
 
+#include "kogia/error.h"
 #include "kogia/progress.h"
 
 namespace kogia {
@@ -95,6 +96,12 @@ struct TrainCallbacks {
       [](const TrainingStep& /*done*/, std::int64_t /*steps*/) { return true; };
   std::function<void(std::int64_t step)> saved = [](std::int64_t /*step*/) {};
   std::function<void(std::string_view)> notice = [](std::string_view /*message*/) {};
+};
+
+// The run's numbers stopped being finite.
+class Diverged : public Error {
+ public:
+  using Error::Error;
 };
 
 // Mistakes in the options are found before `out` is touched.

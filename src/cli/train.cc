@@ -6,46 +6,22 @@
 #include "cli/commands.h"
 #include "cli/job.h"
 #include "cli/json_text.h"
-#include "cli/progress_line.h"
 #include "cli/table.h"
 #include "cli/terminal.h"
 #include "cli/text.h"
+#include "cli/training_progress.h"
 #include "kogia/report.h"
 
 namespace kogia::cli {
 namespace {
 
-std::string describe(const Validation& validation) {
-  std::string text = fmt::format("validation loss {:.4f}, {:.3f} bits per byte", validation.loss,
-                                 validation.bits_per_byte);
+std::string describe(const TrainingStep& done, Size steps) {
+  if (done.step == steps) return "";  // the result follows
+  const Validation& validation = *done.validation;
+  std::string text = fmt::format("step {} of {}: validation loss {:.4f}, {:.3f} bits per byte",
+                                 done.step, steps, validation.loss, validation.bits_per_byte);
   if (validation.dense_loss) text += fmt::format(", dense loss {:.4f}", *validation.dense_loss);
   return text;
-}
-
-TrainResult train_with_progress(const TrainOptions& options) {
-  const DeferInterrupt defer;
-  ProgressLine line;
-  bool has_unsaved_steps = false;
-  TrainCallbacks callbacks;
-  callbacks.notice = [&](std::string_view message) {
-    line.show({});  // finished work, which clears the line
-    say(message);
-  };
-  callbacks.progress = [&](const Progress& progress) {
-    if (!has_unsaved_steps) throw_if_interrupted();
-    line.show(progress);
-  };
-  callbacks.step = [&](const TrainingStep& done, Size steps) {
-    has_unsaved_steps = true;
-    if (done.validation && done.step < steps) {
-      callbacks.notice(
-          fmt::format("step {} of {}: {}", done.step, steps, describe(*done.validation)));
-    }
-    line.show({fmt::format("step {}, loss {:.3f}", done.step, done.loss), Progress::Unit::tokens,
-               done.tokens, done.tokens / done.step * steps});
-    return !was_interrupted();
-  };
-  return train(options, callbacks);
 }
 
 void print_as_json(const TrainResult& result) {
@@ -98,14 +74,15 @@ void print_as_table(const TrainResult& result) {
 void run_train(const TrainArguments& arguments) {
   TrainOptions options = arguments.options;
   if (!options.resume && (options.recipe.empty() || options.data.empty())) {
-    throw UsageError("RECIPE and --data are required without --resume; see `kogia train --help`");
+    throw UsageError(
+        "RECIPE and --data are required without --resume, in that order; see `kogia train --help`");
   }
   if (!options.init.empty()) options.init = fetch(options.init.string(), Files::all);
   if (!options.tokenizer.empty()) {
     options.tokenizer = fetch(options.tokenizer.string(), Files::tokenizer);
   }
 
-  const TrainResult result = train_with_progress(options);
+  const TrainResult result = train(options, TrainingProgress().callbacks(describe));
   if (result.step < result.steps) {
     say(fmt::format("saved step {} of {}; go on with `kogia train --out {} --resume`", result.step,
                     result.steps, options.out.string()));

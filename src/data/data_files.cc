@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
 #include <string>
 #include <string_view>
 
@@ -35,6 +36,13 @@ void add_file(const fs::path& file, DataFiles& data) {
   data.files.push_back(file);
 }
 
+// A training run or a comparison, whose metrics and tables are no text to learn.
+bool holds_results(const fs::path& folder) {
+  return fs::exists(folder / "training-state") ||
+         (fs::exists(folder / "runs") && fs::exists(folder / "recipes") &&
+          fs::exists(folder / "tokenizer"));
+}
+
 void add_folder(const fs::path& folder, DataFiles& data) {
   std::vector<std::string> names;
   for (const auto& entry : fs::directory_iterator(folder)) {
@@ -45,7 +53,7 @@ void add_folder(const fs::path& folder, DataFiles& data) {
     const fs::path path = folder / name;
     const bool hidden = name.starts_with('.');
     // A link to a folder is not followed, as it may lead in a circle.
-    if (!hidden && fs::is_directory(fs::symlink_status(path))) {
+    if (!hidden && fs::is_directory(fs::symlink_status(path)) && !holds_results(path)) {
       add_folder(path, data);
     } else if (!hidden && counts_in_folder(path) && !fs::is_directory(path)) {
       add_file(path, data);
@@ -56,6 +64,24 @@ void add_folder(const fs::path& folder, DataFiles& data) {
 }
 
 }  // namespace
+
+std::vector<fs::path> without_validation(std::vector<fs::path> files,
+                                         std::span<const fs::path> named,
+                                         std::span<const fs::path> validation) {
+  const auto real_paths = [](std::span<const fs::path> paths) {
+    std::set<fs::path> result;
+    for (const fs::path& path : paths) result.insert(fs::canonical(path));
+    return result;
+  };
+  const std::set<fs::path> wanted = real_paths(named);
+  const std::set<fs::path> held_out = real_paths(validation);
+  const auto is_held_out = [&](const fs::path& file) {
+    const fs::path real = fs::canonical(file);
+    return held_out.contains(real) && !wanted.contains(real);
+  };
+  if (!std::ranges::all_of(files, is_held_out)) std::erase_if(files, is_held_out);
+  return files;
+}
 
 DataFiles list_data_files(std::span<const fs::path> paths) try {
   if (paths.empty()) fail("there is no data: name a text file, a JSONL file or a folder");

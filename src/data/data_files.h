@@ -21,4 +21,10 @@ DataFiles list_data_files(std::span<const std::filesystem::path> paths);
 // Whether the file's extension is .jsonl, .ndjson or .json.
 bool is_json_lines(const std::filesystem::path& file);
 
+// `files` less those of `validation` that came from a folder, and not by being `named` themselves.
+// Validating on all of the data can only be meant, so then none is left out.
+std::vector<std::filesystem::path> without_validation(
+    std::vector<std::filesystem::path> files, std::span<const std::filesystem::path> named,
+    std::span<const std::filesystem::path> validation);
+
 }  // namespace kogia

@@ -59,9 +59,10 @@ class Best {
   Rank floor_ = 0;
 };
 
+// A score that is not finite would only spoil the choice, unseen. Training sees it in its loss.
 std::span<Rank> best_in_range(const Kernels& kernels, Tensor queries, const float* weights,
                               const Rows& keys, Size segment, Interval range, Size top_k,
-                              Arena& arena) {
+                              bool must_be_finite, Arena& arena) {
   const Size width = round_up(queries.cols, padding);
   const Tensor tile = padded_zeros(arena, tile_keys, width);
   const Tensor columns = arena.matrix(width, tile_keys);
@@ -76,7 +77,7 @@ std::span<Rank> best_in_range(const Kernels& kernels, Tensor queries, const floa
     kernels.transpose(tile, columns);
     kernels.product(queries, columns.row_range(0, queries.cols), dots, false);
     kernels.relu_sum(dots, weights, scores.data());
-    if (!all_finite(scores.data(), count)) {
+    if (must_be_finite && !all_finite(scores.data(), count)) {
       fail("the indexer's scores are not finite: the weights hold NaN or infinity, or overflow");
     }
     for (Size i = 0; i < count; ++i) best.offer(rank_of(scores[i], first + i));
@@ -119,9 +120,9 @@ Selection select(Pass& pass, Tensor queries, Tensor weights, const Rows& keys, S
       }
       const Arena::Scope piece_scope(arena);
       const Interval range{visible(t) * slice / slices, visible(t) * (slice + 1) / slices};
-      const std::span<Rank> best =
-          best_in_range(pass.kernels(), queries.row_range(t * weights.cols, weights.cols),
-                        weights.row(t), keys, tokens[t].segment, range, top_k, arena);
+      const std::span<Rank> best = best_in_range(
+          pass.kernels(), queries.row_range(t * weights.cols, weights.cols), weights.row(t), keys,
+          tokens[t].segment, range, top_k, pass.lesson() == nullptr, arena);
       if (slices == 1) {
         write_choice(best, top_k, chosen.row(t));
       } else {

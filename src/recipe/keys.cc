@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cctype>
 #include <cmath>
 #include <numeric>
 
@@ -206,7 +207,11 @@ std::string_view word_for(ResidualKind residual) {
 }
 std::string_view word_for(RouterScore score) { return router_words[static_cast<int>(score)]; }
 
-std::string_view nearest_word(std::string_view word, Words candidates) {
+std::string_view nearest_word(std::string_view typed, Words candidates) {
+  std::string word(typed);
+  for (char& letter : word)
+    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  if (word.ends_with(".lr")) word = word.substr(0, word.size() - 2) + "learning_rate";
   const auto last_part = [](std::string_view key) { return key.substr(key.rfind('.') + 1); };
   const auto distance = [&](std::string_view candidate) {
     const Size whole_key = edits(word, candidate);

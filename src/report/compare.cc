@@ -59,7 +59,9 @@ Size prepare_folder(const CompareOptions& options, std::vector<Entrant>& entrant
   const fs::path folder = options.out / "tokenizer";
   std::optional<TrainedTokenizer> fresh;
   if (!fs::exists(folder / run_file::tokenizer)) {
-    fresh = train_tokenizer(options.data, entrants.front().recipe.vocabulary, progress);
+    const auto files = without_validation(list_data_files(options.data).files, options.data,
+                                          list_data_files(options.valid).files);
+    fresh = train_tokenizer(files, entrants.front().recipe.vocabulary, progress);
   }
   const Size vocabulary = fresh ? fresh->size : Tokenizer(folder).size();
   match_entrants(entrants, options.match, vocabulary);
@@ -124,16 +126,20 @@ Comparison compare(const CompareOptions& options, const CompareCallbacks& callba
     RecipeResult& result = comparison.recipes[index % count];
     const TrainOptions run = run_of(options, entrants[index % count], seed);
     callbacks.starting(result.name, seed, index + 1, runs);
-    TrainResult trained;
     try {
-      trained = train(run, callbacks.training);
+      const TrainResult trained = train(run, callbacks.training);
+      if (trained.step < trained.steps) break;
+      if (!fs::exists(run.out / run_file::report)) write_report(run.out, options.threads);
+      record(result, run.out, trained);
+      comparison.tokens = trained.tokens;
+    } catch (const Diverged& error) {
+      callbacks.training.notice(error.what());
+      result.diverged_seeds.push_back(seed);
     } catch (const Error& error) {
       fail("{}, seed {}: {}", result.name, seed, error.what());
     }
-    if (trained.step < trained.steps) break;
-    if (!fs::exists(run.out / run_file::report)) write_report(run.out, options.threads);
-    record(result, run.out, trained);
-    comparison.tokens = trained.tokens;
+    if (comparison.tokens == 0 && index + 1 < runs) continue;  // nothing to chart yet
+    if (comparison.tokens == 0) fail("every run diverged: lower optimizer.learning_rate");
     comparison.finished = index + 1 == runs;
     replace_file(options.out / "comparison.json", comparison.json() + '\n');
     replace_file(options.out / "comparison.md", comparison_markdown(comparison));

@@ -64,14 +64,18 @@ std::vector<std::vector<std::string>> Comparison::table() const {
                      "fixed cache", "tokens/s", "seeds"}};
   if (has_experts) rows.back().emplace_back("busiest expert");
   for (const RecipeResult& recipe : recipes) {
-    if (recipe.runs.empty()) continue;
-    rows.push_back({recipe.name, describe(recipe.perplexity, 2), describe(recipe.bits_per_byte, 3),
-                    short_number(static_cast<double>(recipe.parameters), 4),
-                    short_number(static_cast<double>(recipe.active_parameters), 4),
-                    fmt::format("{:g}", recipe.cache_bytes_per_token),
-                    readable_bytes(recipe.fixed_cache_bytes),
-                    fmt::format("{:.0f}", recipe.tokens_per_second.mean()),
-                    std::to_string(recipe.runs.size())});
+    if (recipe.runs.empty() && recipe.diverged_seeds.empty()) continue;
+    std::string seeds = std::to_string(recipe.runs.size());
+    if (!recipe.diverged_seeds.empty())
+      seeds += fmt::format(", {} diverged", recipe.diverged_seeds.size());
+    rows.push_back(
+        {recipe.name, describe(recipe.perplexity, 2), describe(recipe.bits_per_byte, 3),
+         short_number(static_cast<double>(recipe.parameters), 4),
+         short_number(static_cast<double>(recipe.active_parameters), 4),
+         fmt::format("{:g}", recipe.cache_bytes_per_token),
+         readable_bytes(recipe.fixed_cache_bytes),
+         recipe.runs.empty() ? "-" : fmt::format("{:.0f}", recipe.tokens_per_second.mean()),
+         seeds});
     if (has_experts) rows.back().push_back(describe(recipe.busiest_expert, 2));
   }
   return rows;
@@ -103,6 +107,7 @@ std::string Comparison::json() const {
                        {"bits_per_byte", json_of(recipe.bits_per_byte)},
                        {"tokens_per_second", json_of(recipe.tokens_per_second)},
                        {"busiest_expert", json_of(recipe.busiest_expert)},
+                       {"diverged_seeds", recipe.diverged_seeds},
                        {"runs", std::vector<std::string>(recipe.runs.begin(), recipe.runs.end())}});
   }
   const OrderedJson all = {{"finished", finished},     {"matched", name_of(match)},

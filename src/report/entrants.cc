@@ -120,6 +120,9 @@ std::vector<Entrant> read_entrants(const CompareOptions& options) {
     if (&*twin != &entrant) {
       fail("{} and {} would share a folder: give each recipe once", twin->result.name, name);
     }
+    if (name.find(",model.vocabulary=") != std::string::npos) {
+      fail("{} sets its own vocabulary, but all recipes share one tokenizer: use --set", name);
+    }
     entrant.recipe.vocabulary = first.recipe.vocabulary;
   }
   return entrants;

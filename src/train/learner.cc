@@ -120,12 +120,12 @@ void Learner::diverged(std::string_view what) const {
         what);
   }
   const bool indexer = !next_plan().update.moves_model;
-  fail(
+  throw Diverged(fmt::format(
       "{} is not finite at step {}: most likely the learning rate is too high, so lower {} from "
       "{:g}{}",
       what, tally_.step + 1, indexer ? "indexer.learning_rate" : "optimizer.learning_rate",
       indexer ? recipe_.training.indexer_learning_rate : recipe_.optimizer.learning_rate,
-      recipe_.optimizer.clip > 0 ? "" : ", or set optimizer.clip");
+      recipe_.optimizer.clip > 0 ? "" : ", or set optimizer.clip"));
 }
 
 StateBlocks Learner::weights() const {

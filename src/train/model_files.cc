@@ -78,6 +78,13 @@ ModelFiles make_model_files(const TrainOptions& options, const Request& request,
   const fs::path& source = options.tokenizer.empty() ? init : options.tokenizer;
   ModelFiles files = source.empty() ? learn_tokenizer(request, callbacks) : copy_tokenizer(source);
 
+  if (const fs::path own = init / run_file::tokenizer;
+      !init.empty() && fs::exists(own) &&
+      read_file(own, largest_file) != files.texts[run_file::tokenizer]) {
+    fail("--tokenizer differs from {}, which the model's embeddings belong to: leave it out",
+         own.string());
+  }
+
   const std::span<const TokenId> prefix = files.tokenizer.prompt_prefix();
   const TokenId begin = prefix.empty() ? -1 : prefix.front();
   const TokenId end = files.tokenizer.end_of_text().value_or(-1);

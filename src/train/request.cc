@@ -108,8 +108,12 @@ Request read_request(const TrainOptions& options, const RunFolder& folder,
   record.save_every = options.save_every.value_or(record.save_every);
   if (!options.data.empty()) record.data = absolute(options.data);
   if (!options.valid.empty()) record.valid = absolute(options.valid);
-  request.data_files = text_files(record.data, folder, callbacks);
   request.valid_files = text_files(record.valid, folder, callbacks);
+  const std::vector<fs::path> found = text_files(record.data, folder, callbacks);
+  request.data_files = without_validation(found, record.data, request.valid_files);
+  if (request.data_files.size() < found.size()) {
+    callbacks.notice("the validation text lies among the data, and is left out of it");
+  }
   return request;
 }
 

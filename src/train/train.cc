@@ -1,6 +1,7 @@
 #include "kogia/train.h"
 
 #include <chrono>
+#include <cmath>
 
 #include "base/fail.h"
 #include "train/learner.h"
@@ -56,6 +57,7 @@ class Run {
     }
     // Weights that give no finite loss are a mistake in the input, too.
     if (tally().step == 0 && !record().init.empty()) learner_.check_sound(next_batch());
+    if (!request_.resumes) explain_start();
     open_folder();
     for (bool goes_on = true; goes_on && tally().step < steps();) {
       const TrainingStep done = guarded([&] { return take_step(); });
@@ -122,6 +124,22 @@ class Run {
     }
   }
 
+  // What a recipe says, but this run will not do as one might expect.
+  void explain_start() {
+    const TrainingRecipe& recipe = request_.recipe.training;
+    if (!record().init.empty()) {
+      callbacks_.notice(
+          "the model's shape comes from --init, and only its training from the recipe");
+    }
+    if (!has_indexer(learner_.model().config())) return;
+    if (recipe.indexer_dense >= 1) {
+      callbacks_.notice(
+          "indexer.dense is 1, so the indexer learns nothing, yet the saved model uses it");
+    } else if (!record().init.empty() && recipe.indexer_dense > 0) {
+      callbacks_.notice("the first steps attend to everything; --set indexer.dense=0 skips them");
+    }
+  }
+
   void open_folder() {
     if (!request_.resumes) check_may_write(options_, folder_);
     folder_.claim();
@@ -155,6 +173,12 @@ class Run {
     done.initial_validation = initial;
     if (done.step == steps() || done.step % texts_.validation_interval == 0) {
       done.validation = validate_on(done.step == steps() ? texts_.full : texts_.sample);
+      if (done.validation && !std::isfinite(done.validation->perplexity)) {
+        throw Diverged(
+            fmt::format("the validation perplexity is not finite at step {}: lower "
+                        "optimizer.learning_rate",
+                        done.step));
+      }
       done.expert_load = learner_.take_expert_load();
     }
     metrics_->append(done);
@@ -191,17 +215,20 @@ class Run {
   // Adds to a failure what is left of the run.
   template <class Work>
   std::invoke_result_t<Work> guarded(const Work& work) {
-    std::string cause;
+    const auto with_remains = [&](std::string_view cause) {
+      if (saved_step_ == 0) return fmt::format("{}; no step has been saved", cause);
+      return fmt::format("{}; {} keeps the run as it was after step {}", cause,
+                         folder_.path().string(), saved_step_);
+    };
     try {
       return work();
     } catch (const fs::filesystem_error& error) {
-      cause = describe(error);
+      throw Error(with_remains(describe(error)));
+    } catch (const Diverged& error) {
+      throw Diverged(with_remains(error.what()));
     } catch (const Error& error) {
-      cause = error.what();
+      throw Error(with_remains(error.what()));
     }
-    if (saved_step_ == 0) fail("{}; no step has been saved", cause);
-    fail("{}; {} keeps the run as it was after step {}", cause, folder_.path().string(),
-         saved_step_);
   }
 
   TrainResult result() {

@@ -43,8 +43,8 @@ class Gradients : public testing::TestWithParam<std::string> {
         return std::abs(loss_at(seed, 2e-4F) + loss_at(seed, -2e-4F) - 2 * loss_at(seed, 0)) < 1e-4;
       };
       if (std::ranges::all_of(std::array{1U, 2U, 3U, 4U}, smooth)) return text;
- }
- throw std::runtime_error("the loss is nowhere smooth");
+    }
+    throw std::runtime_error("the loss is nowhere smooth");
   }
 
   // The slope of the loss along a random direction in each tensor, against central differences.

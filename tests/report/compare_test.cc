@@ -82,11 +82,29 @@ TEST_F(Compare, ChecksEveryRecipeBeforeItWrites) {
   for (const auto& [recipe, message] : {std::pair{"gqa,model.postions=none", "model.positions"},
                                         {"gqa,training.batch=3", "same batches"},
                                         {"gqa,feed_forward.width=8", "--match none"},
+                                        {"gqa,model.vocabulary=999", "share one tokenizer"},
                                         {"mha", "each recipe once"}}) {
     options.recipes = {"mha", recipe};
     EXPECT_THAT(refusal(), HasSubstr(message));
     EXPECT_FALSE(fs::exists(options.out));
   }
+}
+
+TEST_F(Compare, GoesOnPastARecipeThatDiverges) {
+  options.recipes = {"mha,optimizer.learning_rate=1000", "gqa"};
+  const Comparison comparison = compare(options);
+  EXPECT_TRUE(comparison.finished);
+  EXPECT_THAT(comparison.recipes[0].diverged_seeds, ElementsAre(1, 2));
+  EXPECT_EQ(comparison.recipes[1].runs.size(), 2U);
+  EXPECT_THAT(text_of(options.out / "comparison.md"), HasSubstr("0, 2 diverged"));
+}
+
+TEST_F(Compare, LearnsNeitherValidationTextNorResultsThatLieAmongTheData) {
+  options.recipes = {"mha"};
+  const Comparison by_name = compare(options);
+  options.data = {folder.path()};
+  options.out = folder.path() / "again";
+  EXPECT_EQ(compare(options).recipes[0].perplexity.values, by_name.recipes[0].perplexity.values);
 }
 
 TEST_F(Compare, LeavesOtherFoldersAlone) {

@@ -15,6 +15,13 @@ namespace fs = std::filesystem;
 using testing::HasSubstr;
 using Clock = std::chrono::steady_clock;
 
+// The story was written for this test, so the model has not seen it.
+TEST(StoriesModel, ScoresAnUnseenStory) {
+  const Outcome outcome =
+      run({"score", data_path("../../models/stories"), "-f", data_path("story.txt"), "--json"});
+  EXPECT_LT(Json::parse(outcome.output).at("bits_per_byte"), 0.9);
+}
+
 class TrainCommand : public testing::Test {
  protected:
   [[nodiscard]] Arguments line(const std::string& out, Arguments flags) const {

@@ -40,7 +40,10 @@ class Gradients : public testing::TestWithParam<std::string> {
                measured.indexer_loss;
       };
       const auto smooth = [&](unsigned seed) {
-        return std::abs(loss_at(seed, 2e-4F) + loss_at(seed, -2e-4F) - 2 * loss_at(seed, 0)) < 1e-4;
+        const auto bend = [&](float step) {
+          return loss_at(seed, step) + loss_at(seed, -step) - 2 * loss_at(seed, 0);
+        };
+        return std::abs(bend(2e-4F) - 4 * bend(1e-4F)) < 1e-4;  // a curve cancels, a jump does not
       };
       if (std::ranges::all_of(std::array{1U, 2U, 3U, 4U}, smooth)) return text;
     }

@@ -48,8 +48,7 @@ class SpanReader {
         row_bytes_(weight.row_bytes()),
         whole_steps_(weight.cols / Tiles::step),
         tail_(weight.cols % Tiles::step),
-        tails_(scratch.zeros<std::byte>(4, Type::bytes + scale_bytes)),
-        ahead_(4 * row_bytes_ * divide_up(1024, row_bytes_)) {
+        tails_(scratch.zeros<std::byte>(4, Type::bytes + scale_bytes)) {
     if constexpr (std::is_same_v<Type, Fp8>) {
       factors_ = scratch.array<float>(divide_up(weight.cols, 4)).data();
       scales_ = reinterpret_cast<const std::byte*>(factors_);
@@ -76,7 +75,8 @@ class SpanReader {
   KOGIA_INLINE Span span(const Size* rows, Size first_step) const {
     const Size steps = std::min(Tiles::span_steps, whole_steps_ - first_step);
     const bool has_tail = tail_ > 0 && steps < Tiles::span_steps;
-    Span result{{{{}, {}, steps, ahead_}, {{}, {}, has_tail ? 1 : 0, 0}}};
+    const Size ahead = 4 * row_bytes_ + 3 * first_step * Type::bytes + 1024;
+    Span result{{{{}, {}, steps, ahead}, {{}, {}, has_tail ? 1 : 0, 0}}};
     KOGIA_UNROLL
     for (int r = 0; r < 4; ++r) {
       result[0].values[r] = weight_.data + rows[r] * row_bytes_ + first_step * Type::bytes;
@@ -117,7 +117,7 @@ class SpanReader {
   Size whole_steps_;
   Size tail_;
   View<std::byte> tails_;
-  Size ahead_;
+
   float* factors_ = nullptr;
   const std::byte* scales_ = nullptr;
   Size scale_pitch_ = 0;

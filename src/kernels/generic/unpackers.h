@@ -139,7 +139,7 @@ struct Stretch {
   const std::byte* values[4];
   const std::byte* scales[4];
   Size steps;
-  Size ahead;  // bytes from a value to the one to prefetch
+  Size ahead;  // bytes from its first value to the first one to prefetch
 };
 
 // A span of four rows: the steps in place, then a zero-padded copy of a last, partial one.
@@ -151,10 +151,11 @@ KOGIA_INLINE auto unpack_step(const Stretch& stretch, int row, Size step) {
                       stretch.scales[row] + step * Type::scale_count * Type::scale_size);
 }
 
+// The next four rows are fetched as one run of addresses, which memory serves faster than four.
 template <class Type>
 KOGIA_INLINE void prefetch_step(const Stretch& stretch, int row, Size step) {
   KOGIA_UNROLL
   for (Size line = 0; line < Type::bytes; line += cache_line) {
-    __builtin_prefetch(stretch.values[row] + step * Type::bytes + line + stretch.ahead);
+    __builtin_prefetch(stretch.values[0] + stretch.ahead + (4 * step + row) * Type::bytes + line);
   }
 }

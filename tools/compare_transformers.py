@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoModelForCausalLM
 
 DECODED_TOKENS = 64
 
@@ -25,7 +25,8 @@ def run_kogia(program: Path, *arguments: str, text: str = "") -> Any:
 
 
 def compare_logprobs(program: Path, name: str, text: str) -> bool:
-    ids = AutoTokenizer.from_pretrained(name)(text, return_tensors="pt").input_ids
+    # Not AutoTokenizer's ids: it can replace tokenizer.json's steps with those of a class.
+    ids = torch.tensor([run_kogia(program, "score", name, text=text)["ids"]])
     logits = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)(ids).logits[0, :-1]
     expected = logits.log_softmax(-1).gather(1, ids[0, 1:, None])[:, 0]
     perplexity = math.exp(-expected.mean().item())

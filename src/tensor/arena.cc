@@ -36,7 +36,7 @@ std::byte* Arena::bytes(Size count) {
     // Smaller blocks stay, since gradients are used after their scope has ended.
     if (!has_room(block_ + 1)) {
       const auto size = static_cast<Size>(std::bit_ceil<std::uint64_t>(needed));
-      blocks_.insert(blocks_.begin() + block_ + 1, Block{Memory(std::max(size, smallest_block))});
+      blocks_.insert(blocks_.begin() + (block_ + 1), Block{Memory(std::max(size, smallest_block))});
     }
     ++block_;
   }

@@ -4,7 +4,10 @@ function(kogia_settings target)
   set_target_properties(${target} PROPERTIES CXX_EXTENSIONS OFF POSITION_INDEPENDENT_CODE ON)
   # No contraction: a sum must round the same way in every tile shape that a compiler inlines.
   target_compile_options(${target} PRIVATE -ffp-contract=off -fno-math-errno
-                         -Wall -Wextra -Wpedantic -Wshadow $<$<BOOL:${KOGIA_WERROR}>:-Werror>)
+                         -Wall -Wextra -Wpedantic $<$<BOOL:${KOGIA_WERROR}>:-Werror>
+                         $<$<NOT:$<BOOL:$<TARGET_PROPERTY:UNITY_BUILD>>>:-Wshadow>)
+  # Where a folder is compiled as one file, which the slower checks do to save time, it is all of it.
+  set_target_properties(${target} PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
   # Position-independent code would otherwise keep g++ from inlining any exported function.
   target_compile_options(${target} PRIVATE $<$<PLATFORM_ID:Linux>:-fno-semantic-interposition>)
   if(NOT PROJECT_IS_TOP_LEVEL)

@@ -12,8 +12,9 @@ target_link_libraries(kogia_test_support PUBLIC kogia_base GTest::gmock GTest::g
 function(kogia_test layer)
   add_executable(${layer}_test ${ARGN})
   kogia_settings(${layer}_test)
-  # Tests compile a quarter faster so, and the layers that they call keep -O3.
-  target_compile_options(${layer}_test PRIVATE $<$<CONFIG:Release>:-O1>)
+  # Tests compile far faster so, and the layers that they call stay optimised.
+  target_compile_options(${layer}_test PRIVATE -O0)
+  set_target_properties(${layer}_test PROPERTIES UNITY_BUILD ON)
   target_link_libraries(${layer}_test PRIVATE kogia_${layer} kogia_test_support)
   gtest_discover_tests(${layer}_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
                        PROPERTIES ENVIRONMENT RC_PARAMS=seed=1 LABELS ${layer})

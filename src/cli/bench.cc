@@ -19,7 +19,7 @@ double bandwidth_share(const BenchmarkResult& result) {
          result.bandwidth_bytes_per_second;
 }
 
-JsonObject as_json(const BenchmarkOptions& work, const BenchmarkResult& result) {
+JsonObject bench_as_json(const BenchmarkOptions& work, const BenchmarkResult& result) {
   return JsonObject()
       .add("prefill_tokens_per_second", result.prefill_tokens_per_second)
       .add("decode_tokens_per_second", result.decode_tokens_per_second)
@@ -71,7 +71,7 @@ void run_bench(const BenchArguments& arguments) {
   const BenchmarkResult result = with_progress([&](const auto& progress) {
     return benchmark(path, arguments.engine, arguments.work, progress);
   });
-  if (arguments.json) return print_json(as_json(arguments.work, result));
+  if (arguments.json) return print_json(bench_as_json(arguments.work, result));
   print(as_table(arguments.work, result));
 }
 

@@ -17,8 +17,8 @@ namespace {
 
 using Matrix = std::vector<std::vector<float>>;
 
-constexpr Size most_tokens = 2048;  // four million pairs
-constexpr Size widest_matrix = 10;  // as many columns as fit a terminal
+constexpr Size most_embedded = 2048;  // four million pairs
+constexpr Size widest_matrix = 10;    // as many columns as fit a terminal
 constexpr Size nearest_shown = 3;
 
 double dot(const std::vector<float>& a, const std::vector<float>& b) {
@@ -81,9 +81,9 @@ void run_embed(const EmbedArguments& arguments) {
   if (arguments.layer > layers) {
     fail("--layer takes 0 to {} for this model, not {}", layers, arguments.layer);
   }
-  if (std::ssize(ids) > most_tokens) {
+  if (std::ssize(ids) > most_embedded) {
     fail("{} has {} tokens, and embed, which compares every pair, takes at most {}: shorten it",
-         job.input.origin, ids.size(), most_tokens);
+         job.input.origin, ids.size(), most_embedded);
   }
   const std::optional<Tokenizer> tokenizer = tokenizer_for_output(job, arguments.model);
   Model model = load_model(arguments);

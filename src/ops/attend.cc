@@ -149,6 +149,7 @@ void forward(const Job& job) {
   const Pass& pass = job.pass;
   const auto scope = pass.temporaries();
   const Size tokens = std::ssize(pass.tokens());
+  if (tokens == 0) return;
   Size seen = 0;
   for (Size t = 0; t < tokens; ++t) {
     for (const Entries& source : job.entries) {

@@ -125,8 +125,9 @@ struct Kernels {
   // out = Σᵢ softmax(gates)ᵢ · valuesᵢ, with a softmax over the rows for each column.
   void (*pool)(Tensor values, Tensor gates, float* out);
   float (*log_sum_exp)(const float* x, Size count);
-  // Reads `count` values as fast as memory allows, in that many streams.
-  float (*stream_sum)(const float* x, Size count, Size streams);
+  // Reads `count` values as fast as memory allows, in that many streams, prefetching that far
+  // ahead.
+  float (*stream_sum)(const float* x, Size count, Size streams, Size ahead);
 
   // For training. out = exp(x − shift) · factor.
   void (*exp_shifted)(const float* x, float shift, float factor, Size count, float* out);

@@ -34,7 +34,7 @@ std::string_view word_for(Positions positions);
 std::string_view word_for(ResidualKind residual);
 std::string_view word_for(RouterScore score);
 
-// The candidate that the fewest edits turn `word` into. A key's section may be wrong or left out.
+// The candidate that the fewest edits turn `typed` into. A key's section may be wrong or left out.
 std::string_view nearest_word(std::string_view typed, std::span<const std::string_view> candidates);
 
 }  // namespace kogia

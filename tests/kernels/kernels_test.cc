@@ -259,7 +259,7 @@ TEST_P(Kernel, TheBandwidthProbeReadsEveryValue) {
   Floats values(1024);
   std::iota(values.begin(), values.end(), 1.0F);
   for (const Size streams : {1, 8}) {
-    EXPECT_EQ(kernels.stream_sum(values.data(), 1024, streams), 1024 * 1025 / 2);
+    EXPECT_EQ(kernels.stream_sum(values.data(), 1024, streams, 0), 1024 * 1025 / 2);
   }
 }
 

@@ -132,12 +132,16 @@ inline void encode_f16_row(const float* values, Size count, std::byte* out) {
   for (; i < count; ++i) store(out + 2 * i, encode_f16(values[i]));
 }
 
-inline float stream_sum(const float* x, Size count, Size streams) {
+inline float stream_sum(const float* x, Size count, Size streams, Size ahead) {
   constexpr Size step = 32;  // two cache lines
   const Size length = count / streams;
   Floats sums[step / lanes] = {};
   for (Size i = 0; i + step <= length; i += step) {
     for (Size stream = 0; stream < streams; ++stream) {
+      if (ahead > 0) {
+        __builtin_prefetch(x + stream * length + i + ahead);
+        __builtin_prefetch(x + stream * length + i + ahead + step / 2);
+      }
       KOGIA_UNROLL
       for (Size j = 0; j < step / lanes; ++j) sums[j] += load(x + stream * length + i + j * lanes);
     }

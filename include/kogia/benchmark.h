@@ -13,6 +13,8 @@ struct BenchmarkOptions {
   std::int64_t prefill = 512;
   std::int64_t decode = 64;
   int repeats = 3;
+  std::int64_t batch = 1;  // tokens in each call of the decode, as when drafts are checked
+  bool profile = false;
 };
 
 // Medians over the repeats, each of which measures all three in turn. A part with no tokens is 0.

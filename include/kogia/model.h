@@ -15,7 +15,7 @@ namespace kogia {
 struct ModelOptions {
   int threads = 0;  // 0 for every physical core that the process may use
   Precision precision = Precision::fast;
-  std::int64_t chunk = 512;  // most tokens in one forward call
+  std::int64_t chunk = 0;  // most tokens in one forward call; 0 suits it to the model
   std::string device = "cpu";
 };
 

@@ -101,7 +101,8 @@ void add_engine(CLI::App& command, ModelOptions& engine) {
               }
               engine.precision = text == "fast" ? Precision::fast : Precision::exact;
             });
-  add_number<Size>(command, "--chunk", engine.chunk, {1, 1 << 20}, "Tokens per forward call");
+  add_number<Size>(command, "--chunk", engine.chunk, {0, 1 << 20},
+                   "Tokens per forward call; 0 suits it to the model");
   add_value(command, "--device", "cpu", "Where the model runs", [&](const std::string& text) {
     if (text != "cpu") throw UsageError("--device takes cpu, not " + quote(text));
     engine.device = text;
@@ -163,6 +164,8 @@ void declare_bench(CLI::App& command, BenchArguments& arguments) {
   add_number<Size>(command, "--depth", work.depth, {0, most_tokens}, "Tokens already in the cache");
   add_number<Size>(command, "--prefill", work.prefill, {0, most_tokens}, "Tokens read at once");
   add_number<Size>(command, "--decode", work.decode, {0, most_tokens}, "Tokens read one by one");
+  add_number<Size>(command, "--batch", work.batch, {1, 512}, "Tokens in each call of the decode");
+  command.add_flag("--profile", work.profile, "Show where the time goes, op by op");
   add_number<int>(command, "--repeats", work.repeats, {1, 1000}, "Runs to take the median of");
   add_model(command, arguments,
             "A checkpoint folder, a hub name, or a config.json for random weights");

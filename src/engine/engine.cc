@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "base/fail.h"
-#include "io/config_file.h"
+#include "io/open_model.h"
 #include "io/random_weights.h"
 #include "ops/loss.h"
 
@@ -20,33 +20,25 @@ const ModelOptions& checked(const ModelOptions& options) {
     fail("threads is {}, but must be from 1 to {}, or 0 for all cores", options.threads,
          most_threads);
   }
-  if (options.chunk < 1 || options.chunk > longest_chunk) {
-    fail("chunk is {}, but must be from 1 to {}", options.chunk, longest_chunk);
+  if (options.chunk < 0 || options.chunk > longest_chunk) {
+    fail("chunk is {}, but must be from 1 to {}, or 0 for the default", options.chunk,
+         longest_chunk);
   }
   return options;
 }
 
 }  // namespace
 
-std::filesystem::path config_path(const std::filesystem::path& path) {
-  return std::filesystem::is_directory(path) ? path / "config.json" : path;
-}
-
 Engine::Engine(const std::filesystem::path& path, const ModelOptions& options,
                const Kernels& kernels, const ProgressCallback& progress)
-    : chunk_(checked(options).chunk), device_(kernels, options.threads, options.precision) {
-  const ModelConfig config = read_config(config_path(path));
-  if (!std::filesystem::is_directory(path)) {
-    weights_ = std::make_unique<RandomWeights>(config, 1);
-    model_.emplace(config, *weights_, options.precision);
-    return;
-  }
-  auto checkpoint = std::make_unique<Checkpoint>(path, config);
-  const Checkpoint& files = *checkpoint;
-  weights_ = std::move(checkpoint);
-  model_.emplace(config, *weights_, options.precision);
-  files.check_all_used();
-  residency_.emplace(files, *model_, device_.pool, progress);
+    : chunk_(checked(options).chunk > 0 ? options.chunk : 512),
+      device_(kernels, options.threads, options.precision) {
+  StoredModel stored = open_model(path);
+  weights_ = stored.weights ? std::move(stored.weights)
+                            : std::make_unique<RandomWeights>(stored.config, 1);
+  model_.emplace(std::move(stored.config), *weights_, options.precision);
+  weights_->check_all_used();
+  if (!weights_->files().empty()) residency_.emplace(*weights_, *model_, device_.pool, progress);
 }
 
 void Engine::finish_loading() {
@@ -103,25 +95,32 @@ void Engine::predict(SequenceCache& cache, std::span<const TokenId> ids,
   read(cache, ids, std::ssize(config().layers), progress, std::cref(last_logits));
 }
 
+void Engine::predict_each(SequenceCache& cache, std::span<const TokenId> ids,
+                          const ProgressCallback& progress, const ChunkCallback& logits_done) {
+  constexpr Size most_rows = 96;
+  const auto chunk_done = [&](Pass& pass, Tensor streams, Size first) {
+    for (Size row = 0; row < streams.rows; row += most_rows) {
+      const auto scope = pass.scope();
+      const Tensor logits =
+          model_->logits(pass, streams.row_range(row, std::min(most_rows, streams.rows - row)));
+      logits_done(pass, logits, first + row);
+    }
+  };
+  read(cache, ids, std::ssize(config().layers), progress, std::cref(chunk_done));
+}
+
 std::vector<float> Engine::score(std::span<const TokenId> ids, const ProgressCallback& progress) {
-  constexpr Size most_rows = 96;  // of logits at once
   if (ids.size() == 1) fail("one token has no score: give at least two");
   std::vector<float> logprobs;
   SequenceCache cache = new_cache();
-  read(cache, ids, std::ssize(config().layers), progress,
-       [&](Pass& pass, Tensor streams, Size first) {
-         const Size rows = std::min(streams.rows, std::ssize(ids) - 1 - first);
-         for (Size row = 0; row < rows; row += most_rows) {
-           const auto scope = pass.scope();
-           const Tensor logits =
-               model_->logits(pass, streams.row_range(row, std::min(most_rows, rows - row)));
-           const Tensor values = log_probability(pass, logits, ids.subspan(first + row + 1));
-           for (const float value : std::span(values.data, values.rows)) {
-             if (!std::isfinite(value)) refuse_non_finite("logits", std::ssize(logprobs));
-             logprobs.push_back(value);
-           }
-         }
-       });
+  predict_each(cache, ids, progress, [&](Pass& pass, Tensor logits, Size first) {
+    logits.rows = std::min(logits.rows, std::ssize(ids) - 1 - first);
+    const Tensor values = log_probability(pass, logits, ids.subspan(first + 1));
+    for (const float value : std::span(values.data, values.rows)) {
+      if (!std::isfinite(value)) refuse_non_finite("logits", std::ssize(logprobs));
+      logprobs.push_back(value);
+    }
+  });
   return logprobs;
 }
 

@@ -12,7 +12,10 @@ namespace kogia {
 // A model, its weights and the device that it runs on.
 class Engine {
  public:
-  // `path` is a checkpoint folder, or a config file, which gets random weights.
+  // Gets rows for some tokens, and the place of the first among the ids.
+  using ChunkCallback = std::function<void(Pass&, Tensor rows, Size first)>;
+
+  // `path` is as for open_model. A config alone gets random weights.
   Engine(const std::filesystem::path& path, const ModelOptions& options, const Kernels& kernels,
          const ProgressCallback& progress);
 
@@ -27,15 +30,15 @@ class Engine {
   // Reads `ids`, and writes the logits that follow the last of them.
   void predict(SequenceCache& cache, std::span<const TokenId> ids, const ProgressCallback& progress,
                std::span<float> logits);
+  // Reads `ids`, and hands over the logits that follow each of them, a few rows at a time.
+  void predict_each(SequenceCache& cache, std::span<const TokenId> ids,
+                    const ProgressCallback& progress, const ChunkCallback& logits_done);
   // As Model's.
   std::vector<float> score(std::span<const TokenId> ids, const ProgressCallback& progress);
   std::vector<std::vector<float>> embed(std::span<const TokenId> ids, Size layer,
                                         const ProgressCallback& progress);
 
  private:
-  // Gets each chunk's streams, and the place of its first token among the ids.
-  using ChunkCallback = std::function<void(Pass&, Tensor streams, Size first)>;
-
   // Checks `ids` and runs them through the first `layers` layers, a chunk at a time.
   void read(SequenceCache& cache, std::span<const TokenId> ids, Size layers,
             const ProgressCallback& progress, const ChunkCallback& chunk_done);
@@ -48,8 +51,5 @@ class Engine {
   std::optional<Transformer> model_;
   std::optional<Residency> residency_;
 };
-
-// `path` itself, or the config.json in that folder.
-std::filesystem::path config_path(const std::filesystem::path& path);
 
 }  // namespace kogia

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "base/fail.h"
+#include "io/tensor_names.h"
 
 namespace kogia {
 namespace {
@@ -28,7 +29,7 @@ struct Move {
 // How often each huge page of each file is read.
 class PageUses {
  public:
-  explicit PageUses(const Checkpoint& checkpoint) {
+  explicit PageUses(const WeightSource& checkpoint) {
     for (const auto& file : checkpoint.files()) {
       files_[file->bytes().data()] = {
           file.get(), std::vector(divide_up(std::ssize(file->bytes()), page), Use{})};
@@ -90,7 +91,7 @@ void refuse_fp8_nan(const Transformer& model, bool with_experts, ThreadPool& poo
 
 }  // namespace
 
-Residency::Residency(const Checkpoint& checkpoint, const Transformer& model, ThreadPool& pool,
+Residency::Residency(const WeightSource& checkpoint, const Transformer& model, ThreadPool& pool,
                      const ProgressCallback& progress) {
   PageUses uses(checkpoint);
   for (const auto& [id, weight] : model.inventory().weights) {

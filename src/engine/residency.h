@@ -4,7 +4,6 @@
 #include <thread>
 
 #include "base/thread_pool.h"
-#include "io/checkpoint.h"
 #include "kogia/progress.h"
 #include "model/transformer.h"
 
@@ -15,7 +14,7 @@ namespace kogia {
 // change, so a large set of experts moves in the background while the model already runs.
 class Residency {
  public:
-  Residency(const Checkpoint& checkpoint, const Transformer& model, ThreadPool& pool,
+  Residency(const WeightSource& checkpoint, const Transformer& model, ThreadPool& pool,
             const ProgressCallback& progress);
   Residency(const Residency&) = delete;
   Residency& operator=(const Residency&) = delete;

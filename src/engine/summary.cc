@@ -5,6 +5,7 @@
 #include <map>
 
 #include "engine/engine.h"
+#include "io/checkpoint.h"
 #include "io/config_file.h"
 #include "io/config_weights.h"
 
@@ -60,7 +61,8 @@ void count_weights(const Transformer& model, ModelSummary& summary) {
 }  // namespace
 
 ModelSummary summarize(const std::filesystem::path& path) {
-  const ModelConfig config = read_config(config_path(path));
+  const ModelConfig config =
+      read_config(std::filesystem::is_directory(path) ? path / "config.json" : path);
   ModelSummary summary;
   summary.family = config.family;
   summary.vocabulary = config.vocabulary;

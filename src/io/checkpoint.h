@@ -31,11 +31,12 @@ class Checkpoint : public WeightSource {
   // Whether there is a tensor for `id`, of whatever shape.
   [[nodiscard]] bool holds(const WeightId& id) const;
 
-  // Fails if `find` has passed over a tensor, since the config then describes another model.
   // Drafters, RoPE buffers, empty tensors and a tied head's copy do not count.
-  void check_all_used() const;
+  void check_all_used() const override;
 
-  [[nodiscard]] std::span<const std::unique_ptr<MappedFile>> files() const { return files_; }
+  [[nodiscard]] std::span<const std::unique_ptr<MappedFile>> files() const override {
+    return files_;
+  }
 
  private:
   struct Entry : StoredTensor {

@@ -1,8 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
+#include <span>
 
 #include "base/integers.h"
+#include "base/platform.h"
 #include "tensor/weight.h"
 
 namespace kogia {
@@ -70,6 +73,10 @@ enum class Role : std::uint8_t {
   drafter_joint,      // eh_proj, without streams
   drafter_embedding,  // e_proj and h_proj, with streams
   drafter_state,
+  // In place of key_value_up, with AttentionConfig::split_up. New roles go last, since a role's
+  // number seeds its first values.
+  key_up,    // each head's key rows, transposed: [heads × C, n]
+  value_up,  // [heads × v, C]
 };
 
 constexpr bool is_norm(Role role) {
@@ -98,6 +105,11 @@ class WeightSource {
   // A matrix [rows, cols], or with rows == 0 a vector [cols], which comes back as one row. One
   // that is missing, or has another shape or an unusable format, is an error that names it.
   virtual Weight find(const WeightId& id, Size rows, Size cols) = 0;
+
+  // Fails if `find` has passed over a tensor, since the config then describes another model.
+  virtual void check_all_used() const {}
+  // Those that the views point into.
+  [[nodiscard]] virtual std::span<const std::unique_ptr<MappedFile>> files() const { return {}; }
 };
 
 }  // namespace kogia

@@ -99,6 +99,8 @@ struct Kernels {
 
   // As Weight::decode. `first` is a multiple of 32 for scaled formats.
   void (*decode)(const Weight& weight, Size row, Size first, Size count, float* out);
+  // Rows [first_row, first_row + out.rows) of a weight in any format, whole and exact.
+  void (*decode_rows)(const Weight& weight, Size first_row, Tensor out, Arena& scratch);
   void (*encode_f16)(const float* values, Size count, std::byte* out);
 
   // out = xᵀ. x.rows is a multiple of `padding`, and x.cols of 4.

@@ -59,10 +59,17 @@ class LatentAttention final : public Sublayer {
     down_ = parts.linear(Role::key_value_down, entry_width, width, config_.input_bias);
     latent_norm_ =
         parts.norm(Role::key_value_norm, config_.latent_rank, config_.inner_norm_epsilon);
-    const Weight up = parts.matrix(
-        Role::key_value_up, config_.heads * (content + config_.value_width), config_.latent_rank);
-    key_up_ = {up, config_.heads, 0, content};
-    value_up_ = {up, config_.heads, content, config_.value_width};
+    const Size heads = config_.heads;
+    const Size rank = config_.latent_rank;
+    const Size value = config_.value_width;
+    if (config_.split_up) {
+      key_up_ = {parts.matrix(Role::key_up, heads * rank, content), heads, 0, rank, true};
+      value_up_ = {parts.matrix(Role::value_up, heads * value, rank), heads, 0, value};
+    } else {
+      const Weight up = parts.matrix(Role::key_value_up, heads * (content + value), rank);
+      key_up_ = {up, heads, 0, content};
+      value_up_ = {up, heads, content, value};
+    }
     output_ =
         parts.linear(Role::output, width, config_.heads * config_.value_width, config_.output_bias);
     entries_ = parts.entries(entry_width);

@@ -110,6 +110,26 @@ void absorb_backward(Pass& pass, Tensor queries, const HeadBlocks& key_up, Tenso
   accumulate(pass, out.last_cols(rope).gradient(), queries.last_cols(rope).gradient());
 }
 
+void multiply_heads(Pass& pass, Tensor x, const HeadBlocks& blocks, Tensor out) {
+  const auto products = pass.arena().array<Product>(blocks.heads);
+  for (Size head = 0; head < blocks.heads; ++head) {
+    products[head] = {&blocks.weight, blocks.first_row(head), x.every(blocks.heads, head),
+                      out.every(blocks.heads, head)};
+  }
+  multiply(pass, products);
+}
+
+Tensor absorb_transposed(Pass& pass, Tensor queries, const HeadBlocks& key_up) {
+  const Size content = key_up.weight.cols;
+  const Size rope = queries.cols - content;
+  const Tensor out = pass.tensor(queries.rows, key_up.rows + rope);
+  multiply_heads(pass, queries.first_cols(content), key_up, out.first_cols(key_up.rows));
+  pass.for_rows(out.rows, rope, [&](Size i) {
+    std::copy_n(queries.row(i) + content, rope, out.row(i) + key_up.rows);
+  });
+  return out;
+}
+
 }  // namespace
 
 void multiply(Pass& pass, std::span<const Product> products) {
@@ -138,16 +158,12 @@ void matmul(Pass& pass, Tensor x, std::span<const Linear* const> layers, std::sp
 
 Tensor matmul_heads(Pass& pass, Tensor x, const HeadBlocks& blocks) {
   const Tensor out = pass.tensor(x.rows, blocks.rows);
-  const auto products = pass.arena().array<Product>(blocks.heads);
-  for (Size head = 0; head < blocks.heads; ++head) {
-    products[head] = {&blocks.weight, blocks.first_row(head), x.every(blocks.heads, head),
-                      out.every(blocks.heads, head)};
-  }
-  multiply(pass, products);
+  multiply_heads(pass, x, blocks, out);
   return out;
 }
 
 Tensor absorb(Pass& pass, Tensor queries, const HeadBlocks& key_up) {
+  if (key_up.transposed) return absorb_transposed(pass, queries, key_up);
   constexpr Size slab_rows = 8;  // of decoded weights, for a few tokens: stays in the first cache
   constexpr Size most_tokens = 96;
   const Size latent = key_up.weight.cols;

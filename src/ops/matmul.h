@@ -43,6 +43,7 @@ struct HeadBlocks {
   Size heads = 0;
   Size first = 0;  // the rows in use, within each head's block
   Size rows = 0;
+  bool transposed = false;  // each block is stored as its transpose; only `absorb` takes that
 
   [[nodiscard]] Size first_row(Size head) const { return head * (weight.rows / heads) + first; }
 };

@@ -1,27 +1,13 @@
 #include "tensor/weight.h"
 
 #include <algorithm>
-#include <array>
+#include <cassert>
 #include <cstring>
 
 #include "tensor/numbers.h"
 
 namespace kogia {
 namespace {
-
-struct FormatFacts {
-  std::string_view name;
-  int bits;
-};
-
-constexpr std::array<FormatFacts, 8> facts = {{{"F32", 32},
-                                               {"F16", 16},
-                                               {"BF16", 16},
-                                               {"FP8", 8},
-                                               {"FP4", 4},
-                                               {"E8M0", 8},
-                                               {"I32", 32},
-                                               {"I64", 64}}};
 
 template <class T>
 T load(const std::byte* data, Size index) {
@@ -31,12 +17,6 @@ T load(const std::byte* data, Size index) {
 }
 
 }  // namespace
-
-std::string_view format_name(Format format) { return facts[static_cast<int>(format)].name; }
-
-Size bytes_of(Format format, Size values) {
-  return divide_up(values * facts[static_cast<int>(format)].bits, 8);
-}
 
 float decode_value(Format format, const std::byte* data, Size index) {
   switch (format) {
@@ -54,8 +34,8 @@ float decode_value(Format format, const std::byte* data, Size index) {
       return decode_e8m0(load<std::uint8_t>(data, index));
     case Format::i32:
       return static_cast<float>(load<std::int32_t>(data, index));
-    case Format::i64:
-      break;
+    default:
+      assert(format == Format::i64);
   }
   return static_cast<float>(load<std::int64_t>(data, index));
 }

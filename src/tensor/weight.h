@@ -1,26 +1,13 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
-#include <string_view>
+#include <vector>
 
+#include "tensor/format.h"
 #include "tensor/tensor.h"
 
 namespace kogia {
-
-enum class Format : std::uint8_t {
-  f32,
-  f16,
-  bf16,
-  fp8,   // E4M3, times a scale per block
-  fp4,   // E2M1, the even column in the low nibble, times an E8M0 scale per 32 columns of a row
-  e8m0,  // scales only
-  i32,
-  i64,
-};
-
-std::string_view format_name(Format format);
-// Without scales.
-Size bytes_of(Format format, Size values);
 
 // One factor per block of a matrix. Blocks at the edges are short.
 struct Scales {
@@ -28,6 +15,14 @@ struct Scales {
   Format format = Format::f32;      // f32, f16, bf16 or e8m0
   Size block_rows = 1;
   Size block_cols = 1;  // a multiple of 32
+};
+
+// A copy of a matrix in the order in which the kernels read it, as one slab of rows for each memory
+// node. It may be filled while the model runs, and products have the same bits without it.
+struct Repacked {
+  Size slab_rows = 0;
+  std::vector<const std::byte*> slabs;
+  std::atomic<bool> ready{false};
 };
 
 // A view of a row-major matrix [out, in] in its stored format, at any alignment. A vector is one
@@ -39,6 +34,7 @@ struct Weight {
   const std::byte* data = nullptr;
   Scales scales{};
   float* grad = nullptr;  // for training, which has aligned f32 data
+  const Repacked* repacked = nullptr;
 
   [[nodiscard]] Size row_bytes() const { return bytes_of(format, cols); }
   [[nodiscard]] bool scaled() const { return format == Format::fp8 || format == Format::fp4; }
@@ -46,7 +42,8 @@ struct Weight {
   [[nodiscard]] Size scale_bytes() const;
   [[nodiscard]] Size bytes() const { return rows * row_bytes() + scale_bytes(); }
 
-  // Columns [first, first + count) of a row, scaled. Plain and slow: the kernels' oracle.
+  // Columns [first, first + count) of a row, scaled. Plain and slow, and not for formats in
+  // blocks: Kernels::decode_rows takes any.
   void decode(Size row, Size first, Size count, float* out) const;
   // The weight itself, if it is f32 and aligned. Only training may write to it.
   [[nodiscard]] Tensor floats() const {

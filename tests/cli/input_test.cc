@@ -94,7 +94,7 @@ TEST_F(Command, NamesAFlagWithABadValue) {
            {"--seed", {"-1", "18446744073709551616"}},
            {"--stop", {"", "\xff"}},
            {"--threads", {"-1", "100000"}},
-           {"--chunk", {"0"}},
+           {"--chunk", {"1048577"}},
            {"--precision", {"half"}},
            {"--device", {"abacus"}}}) {
     for (const std::string& value : values) {

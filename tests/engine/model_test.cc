@@ -44,7 +44,7 @@ TEST(Model, RefusesBadOptions) {
     return error_of([&] { const Model model(data_path("models/gqa"), options); });
   };
   EXPECT_THAT(error({.threads = -1}), HasSubstr("threads is -1"));
-  EXPECT_THAT(error({.chunk = 0}), HasSubstr("chunk is 0"));
+  EXPECT_THAT(error({.chunk = -1}), HasSubstr("chunk is -1"));
   EXPECT_THAT(error({.device = "tpu"}), HasSubstr("no device 'tpu'"));
   EXPECT_THAT(error_of([] { const Model model(data_path("models/gqa/config.json")); }),
               HasSubstr("not a folder"));

@@ -15,6 +15,7 @@ constexpr Kernels table = {
     .pack = pack,
     .multiply = multiply,
     .decode = decode,
+    .decode_rows = decode_rows,
     .encode_f16 = encode_f16_row,
     .transpose = transpose,
     .product = product,

@@ -88,6 +88,10 @@ inline void decode(const Weight& weight, Size row, Size first, Size count, float
   if (whole < count) weight.decode(row, first + whole, count - whole, out + whole);
 }
 
+inline void decode_rows(const Weight& weight, Size first_row, Tensor out, Arena& /*scratch*/) {
+  for (Size r = 0; r < out.rows; ++r) decode(weight, first_row + r, 0, weight.cols, out.row(r));
+}
+
 // ---- To small integers. A step is one block of 32 values for each lane, so a block's scale is
 // applied once per eight dot products, and the stored layout needs no repacking.
 

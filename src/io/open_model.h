@@ -1,0 +1,21 @@
+#pragma once
+
+// The one place that tells the kinds of model files apart.
+
+#include <filesystem>
+#include <memory>
+
+#include "io/model_config.h"
+#include "io/weight_source.h"
+
+namespace kogia {
+
+struct StoredModel {
+  ModelConfig config;
+  std::unique_ptr<WeightSource> weights;  // null for a config alone
+};
+
+// `path` is a checkpoint folder or a config file. Checks the headers, and reads no weights.
+StoredModel open_model(const std::filesystem::path& path);
+
+}  // namespace kogia

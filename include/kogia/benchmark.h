@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <string>
+#include <vector>
 
 #include "kogia/model.h"
 
@@ -17,6 +18,22 @@ struct BenchmarkOptions {
   bool profile = false;
 };
 
+struct OpProfile {
+  std::string name;
+  std::string format;  // of its weights, if it has any
+  double share_of_time = 0;
+  // The time that its bytes or its operations take at the machine's limit, over the time it took.
+  double share_of_bandwidth = 0;
+  double share_of_arithmetic = 0;
+  double barriers = 0;             // in one forward call
+  std::int64_t fewest_pieces = 0;  // of a job with four million multiplications or more; 0 for none
+};
+
+struct PhaseProfile {
+  std::vector<OpProfile> ops;  // the slowest first
+  std::int64_t most_barriers_in_a_layer = 0;
+};
+
 // Medians over the repeats, each of which measures all three in turn. A part with no tokens is 0.
 struct BenchmarkResult {
   double prefill_tokens_per_second = 0;
@@ -26,9 +43,18 @@ struct BenchmarkResult {
   std::int64_t peak_rss_bytes = 0;  // without the bandwidth probe
   int threads = 0;
   std::string instruction_set;
+  int numa_nodes = 0;
+  std::int64_t chunk = 0;
+  bool streams_experts = false;  // they do not fit in memory, and are read from their files
+  // Only with BenchmarkOptions::profile.
+  double float_operations_per_second = 0;
+  double int8_operations_per_second = 0;
+  PhaseProfile prefill_profile;
+  PhaseProfile decode_profile;
 };
 
-// `path` is a checkpoint folder, or a config.json, which gets random weights in its formats.
+// `path` is a checkpoint folder, a GGUF file, or a config.json, which gets random weights in its
+// formats.
 BenchmarkResult benchmark(const std::filesystem::path& path, const ModelOptions& model,
                           const BenchmarkOptions& options,
                           const ProgressCallback& progress = ignore_progress);

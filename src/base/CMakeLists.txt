@@ -1,3 +1,3 @@
 kogia_layer(base
-  SOURCES digest.cc files.cc json.cc open_file.cc platform.cc thread_pool.cc
+  SOURCES digest.cc files.cc json.cc open_file.cc platform.cc thread_pool.cc topology.cc
   LIBRARIES fmt::fmt nlohmann_json::nlohmann_json OpenSSL::Crypto PkgConfig::hwloc Threads::Threads)

@@ -1,7 +1,6 @@
 #include "base/platform.h"
 
 #include <fcntl.h>
-#include <hwloc.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -60,38 +59,9 @@ Size number_in(const fs::path& path, const std::string& key = {}) {
   return number;
 }
 
-class Topology {
- public:
-  Topology() {
-    hwloc_topology_init(&topology_);
-    hwloc_topology_load(topology_);
-    hwloc_bitmap_t allowed = hwloc_bitmap_alloc();
-    if (hwloc_get_cpubind(topology_, allowed, HWLOC_CPUBIND_PROCESS) == 0) {
-      hwloc_topology_restrict(topology_, allowed, 0);
-    }
-    hwloc_bitmap_free(allowed);
-    depth_ = hwloc_get_type_or_below_depth(topology_, HWLOC_OBJ_CORE);
-  }
-  Topology(const Topology&) = delete;
-  Topology& operator=(const Topology&) = delete;
-  ~Topology() { hwloc_topology_destroy(topology_); }
-
-  [[nodiscard]] int cores() const {
-    return static_cast<int>(hwloc_get_nbobjs_by_depth(topology_, depth_));
-  }
-  void pin(int core) const {
-    hwloc_set_cpubind(topology_, hwloc_get_obj_by_depth(topology_, depth_, core)->cpuset,
-                      HWLOC_CPUBIND_THREAD);
-  }
-
- private:
-  hwloc_topology_t topology_{};
-  int depth_ = 0;
-};
-
-const Topology& topology() {
-  static const Topology instance;
-  return instance;
+// The start of the page that holds `data`.
+std::byte* page_start(const std::byte* data) {
+  return const_cast<std::byte*>(data) - reinterpret_cast<std::intptr_t>(data) % getpagesize();
 }
 
 }  // namespace
@@ -147,30 +117,29 @@ MappedFile::MappedFile(const fs::path& path)
 
 MappedFile::~MappedFile() { close(descriptor_); }
 
-void MappedFile::make_resident(Size offset, Size size) const {
-#ifdef __linux__
-  Memory copy(size);
-  const Size wanted = std::min(size, size_ - offset);
-  for (Size done = 0; done < wanted;) {
-    const ssize_t count = pread(descriptor_, copy.data() + done, wanted - done, offset + done);
+void MappedFile::read(Size offset, Size size, std::byte* out) const {
+  for (Size done = 0; done < size;) {
+    const ssize_t count = pread(descriptor_, out + done, size - done, offset + done);
     if (count == 0) fail("{} shrank while it was being read", path_.string());
     if (count < 0 && errno != EINTR) fail("cannot read {}: {}", path_.string(), last_error());
     done += std::max<ssize_t>(count, 0);
   }
-  if (mremap(copy.data(), size, size, MREMAP_MAYMOVE | MREMAP_FIXED, mapping_.data() + offset) ==
-      MAP_FAILED) {
-    fail("cannot move {} into memory: {}", path_.string(), last_error());
-  }
-  copy.bytes_ = {};
-#else
-  posix_madvise(mapping_.data() + offset, size, POSIX_MADV_WILLNEED);
-#endif
 }
 
 void MappedFile::release_cache([[maybe_unused]] Size offset, [[maybe_unused]] Size size) const {
 #ifdef __linux__
   posix_fadvise(descriptor_, offset, size, POSIX_FADV_DONTNEED);
 #endif
+}
+
+void read_ahead(const std::byte* data, Size size) {
+  madvise(page_start(data), data + size - page_start(data), MADV_WILLNEED);
+}
+
+void discard_pages(const std::byte* data, Size size) {
+  std::byte* const first = page_start(data + getpagesize() - 1);
+  std::byte* const end = page_start(data + size);
+  if (first < end) madvise(first, end - first, MADV_DONTNEED);
 }
 
 Size available_memory() {
@@ -198,10 +167,6 @@ Size peak_resident_memory() {
 #endif
 }
 
-int allowed_cores() { return topology().cores(); }
-
-void pin_to_core(int core) { topology().pin(core); }
-
 int processor_quota(const fs::path& root) {
   Size fewest = 0;
   for (const fs::path& group : control_groups(root, "cpu")) {
@@ -218,11 +183,6 @@ int processor_quota(const fs::path& root) {
   return static_cast<int>(fewest);
 }
 
-int default_threads() {
-  const int quota = processor_quota("/");
-  return quota > 0 ? std::min(quota, allowed_cores()) : allowed_cores();
-}
-
 ProcessorFeatures processor_features() {
   ProcessorFeatures has;
 #if defined(__x86_64__)
@@ -232,10 +192,9 @@ ProcessorFeatures processor_features() {
                __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
                __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512vnni");
 #elif defined(__aarch64__) && defined(__linux__)
-  has.neon = true;
   has.neon_dot = (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
 #elif defined(__aarch64__) && defined(__APPLE__)
-  has.neon = has.neon_dot = true;
+  has.neon_dot = true;
 #endif
   return has;
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-// Everything that asks the operating system about memory, files or processors.
+// Everything that asks the operating system about memory, files or processors, but for topology.h.
 
 #include <filesystem>
 #include <span>
@@ -40,10 +40,8 @@ class MappedFile {
 
   static constexpr Size huge_page = 2 << 20;
 
-  // Replaces the file's pages in [offset, offset + size) with a copy in huge pages, at the same
-  // address and in one step, so other threads may go on reading. Both are multiples of
-  // `huge_page`. Where the system cannot do this, it reads the range ahead instead.
-  void make_resident(Size offset, Size size) const;
+  // Copies a range out, without touching the mapping.
+  void read(Size offset, Size size, std::byte* out) const;
   // Lets the system reuse its cache of that range.
   void release_cache(Size offset, Size size) const;
 
@@ -54,16 +52,14 @@ class MappedFile {
   Memory mapping_;
 };
 
+// Starts reading a mapped range from its file, and returns without waiting.
+void read_ahead(const std::byte* data, Size size);
+// Frees the whole pages in a range. Those of a file are read again if they are touched.
+void discard_pages(const std::byte* data, Size size);
+
 // What this process may still take without swapping, within its container's limit.
 Size available_memory();
 Size peak_resident_memory();
-
-// Physical cores in this process's affinity mask.
-int allowed_cores();
-// The same, capped by the container's processor quota.
-int default_threads();
-// Keeps the calling thread on the `core`th allowed core.
-void pin_to_core(int core);
 
 // The container's quota in whole processors, or 0 for none. `root` stands for "/".
 int processor_quota(const std::filesystem::path& root);
@@ -71,7 +67,6 @@ int processor_quota(const std::filesystem::path& root);
 struct ProcessorFeatures {
   bool avx2 = false;    // with FMA and F16C
   bool avx512 = false;  // F, BW, DQ, VL and VNNI
-  bool neon = false;
   bool neon_dot = false;
 };
 ProcessorFeatures processor_features();

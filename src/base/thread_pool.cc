@@ -25,17 +25,29 @@ void relax(int turn, int patience) {
 #endif
 }
 
+int default_threads(int cores) {
+  const int quota = processor_quota("/");
+  return quota > 0 ? std::min(quota, cores) : cores;
+}
+
 }  // namespace
 
 ThreadPool::ThreadPool(int threads)
-    : threads_(threads > 0 ? threads : default_threads()), shares_(threads_) {
-  // A pool that leaves cores free is not pinned: other processes would choose the same ones.
-  const bool pinned = threads_ == allowed_cores();
-  patience_ = threads_ <= allowed_cores() ? 4096 : 0;
+    : threads_(threads > 0 ? threads : default_threads(topology_.cores())), shares_(threads_) {
+  const std::vector<Topology::Seat> seats = topology_.seats(threads_);
+  for (int thread = 0; thread < threads_; ++thread) {
+    if (thread == 0 || seats[thread].node != nodes_.back().index) {
+      nodes_.push_back({seats[thread].node, thread, 0});
+    }
+    ++nodes_.back().threads;
+    node_of_.push_back(nodes() - 1);
+  }
+  patience_ = threads_ <= topology_.cores() ? 4096 : 0;
   try {
+    // The caller's thread is not the pool's to bind. It tends to the seat that stays free.
     for (int thread = 1; thread < threads_; ++thread) {
-      workers_.emplace_back([this, thread, pinned] {
-        if (pinned) pin_to_core(thread);
+      workers_.emplace_back([this, thread, seat = seats[thread]] {
+        topology_.take(seat);
         serve(thread);
       });
     }
@@ -46,6 +58,10 @@ ThreadPool::ThreadPool(int threads)
 }
 
 ThreadPool::~ThreadPool() { stop(); }
+
+void ThreadPool::place(std::span<std::byte> memory, int node) const {
+  if (nodes() > 1) topology_.place(memory, nodes_[node].index);
+}
 
 void ThreadPool::stop() {
   {
@@ -83,8 +99,11 @@ void ThreadPool::run(Size pieces, const void* context, Call call) {
 // from the back. Runs are half of what is left, so that all threads end together.
 void ThreadPool::claim_and_work(int thread) {
   Size finished = 0;
+  const Node& home = nodes_[node_of_[thread]];
   for (int offset = 0; offset < threads_; ++offset) {
-    std::atomic<std::uint64_t>& share = shares_[(thread + offset) % threads_].range;
+    const int away =
+        offset < home.threads ? (thread - home.first_thread + offset) % home.threads : offset;
+    std::atomic<std::uint64_t>& share = shares_[(home.first_thread + away) % threads_].range;
     std::uint64_t range = share.load(std::memory_order_acquire);
     while ((range & low_half) < range >> 32) {
       const auto begin = static_cast<Size>(range & low_half);

@@ -8,13 +8,13 @@
 #include <thread>
 #include <vector>
 
-#include "base/integers.h"
+#include "base/topology.h"
 
 namespace kogia {
 
 // Each thread starts with an even share of a job's pieces, and then helps with the others' shares.
 // A job waits for its pieces, not for its workers, so one that the system has put aside holds
-// nobody up.
+// nobody up. Threads are numbered node by node, and help their own node first.
 class ThreadPool {
  public:
   // `threads` counts the caller; 0 means every physical core that the process may use.
@@ -24,6 +24,10 @@ class ThreadPool {
   ~ThreadPool();
 
   [[nodiscard]] int threads() const { return threads_; }
+  // The NUMA nodes that have threads, from 0.
+  [[nodiscard]] int nodes() const { return static_cast<int>(std::ssize(nodes_)); }
+  [[nodiscard]] int node_of(int thread) const { return node_of_[thread]; }
+  void place(std::span<std::byte> memory, int node) const;
 
   // Calls work(begin, end, thread) on runs that cover [0, pieces), and rethrows what it throws.
   // One caller at a time, and no nesting.
@@ -63,6 +67,15 @@ class ThreadPool {
   alignas(64) std::atomic<Size> unfinished_{0};
   alignas(64) std::atomic<int> sleepers_{0};
   std::atomic<bool> stopping_{false};
+  struct Node {
+    int index = 0;  // the topology's
+    int first_thread = 0;
+    int threads = 0;
+  };
+
+  Topology topology_;
+  std::vector<Node> nodes_;
+  std::vector<int> node_of_;
   int threads_;
   int patience_ = 0;
   std::vector<Share> shares_;

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 
 #include "base/fail.h"
 #include "base/files.h"
@@ -19,20 +20,61 @@ double bandwidth_share(const BenchmarkResult& result) {
          result.bandwidth_bytes_per_second;
 }
 
-JsonObject bench_as_json(const BenchmarkOptions& work, const BenchmarkResult& result) {
+JsonObject phase_as_json(const PhaseProfile& phase) {
+  std::vector<JsonObject> ops;
+  for (const OpProfile& op : phase.ops) {
+    ops.emplace_back()
+        .add("name", op.name)
+        .add("format", op.format)
+        .add("share_of_time", op.share_of_time)
+        .add("share_of_bandwidth", op.share_of_bandwidth)
+        .add("share_of_arithmetic", op.share_of_arithmetic)
+        .add("barriers", op.barriers)
+        .add("fewest_pieces", op.fewest_pieces);
+  }
   return JsonObject()
-      .add("prefill_tokens_per_second", result.prefill_tokens_per_second)
+      .add("ops", ops)
+      .add("most_barriers_in_a_layer", phase.most_barriers_in_a_layer);
+}
+
+std::string phase_as_table(const std::string& name, const PhaseProfile& phase) {
+  if (phase.ops.empty()) return {};
+  Table rows = {{name, "time", "of its limit", "", "barriers", "pieces"}};
+  for (const OpProfile& op : phase.ops) {
+    const double reached = std::max(op.share_of_bandwidth, op.share_of_arithmetic);
+    const char* const limit = reached == op.share_of_bandwidth ? "memory" : "arithmetic";
+    rows.push_back({op.name + ' ' + op.format, fmt::format("{:.1f}%", 100 * op.share_of_time),
+                    reached > 0 ? fmt::format("{:.0f}%", 100 * reached) : "",
+                    reached > 0 ? limit : "", fmt::format("{:.0f}", op.barriers),
+                    op.fewest_pieces > 0 ? grouped(op.fewest_pieces) : ""});
+  }
+  return fmt::format("\n{}at most {} barriers in a layer\n", lay_out(rows, "<>><>>"),
+                     phase.most_barriers_in_a_layer);
+}
+
+JsonObject bench_as_json(const BenchmarkOptions& work, const BenchmarkResult& result) {
+  JsonObject object;
+  object.add("prefill_tokens_per_second", result.prefill_tokens_per_second)
       .add("decode_tokens_per_second", result.decode_tokens_per_second)
       .add("weight_bytes_per_token", result.weight_bytes_per_token)
       .add("bandwidth_bytes_per_second", result.bandwidth_bytes_per_second)
-      .add("decode_share_of_bandwidth", bandwidth_share(result))
+      .add("decode_share_of_bandwidth", work.batch == 1 ? bandwidth_share(result) : NAN)
       .add("peak_rss_bytes", result.peak_rss_bytes)
       .add("threads", result.threads)
       .add("instruction_set", result.instruction_set)
+      .add("numa_nodes", result.numa_nodes)
+      .add("chunk", result.chunk)
+      .add("streams_experts", result.streams_experts)
       .add("depth", work.depth)
       .add("prefill", work.prefill)
       .add("decode", work.decode)
+      .add("batch", work.batch)
       .add("repeats", work.repeats);
+  if (!work.profile) return object;
+  return object.add("float_operations_per_second", result.float_operations_per_second)
+      .add("int8_operations_per_second", result.int8_operations_per_second)
+      .add("prefill_profile", phase_as_json(result.prefill_profile))
+      .add("decode_profile", phase_as_json(result.decode_profile));
 }
 
 std::string as_table(const BenchmarkOptions& work, const BenchmarkResult& result) {
@@ -47,12 +89,21 @@ std::string as_table(const BenchmarkOptions& work, const BenchmarkResult& result
   rows.push_back({"weights per token", readable_bytes(result.weight_bytes_per_token)});
   rows.push_back({"memory bandwidth",
                   readable_bytes(static_cast<Size>(result.bandwidth_bytes_per_second)) + "/s"});
-  if (work.decode > 0) {
+  if (work.decode > 0 && work.batch == 1) {
     rows.back().push_back(fmt::format("decode uses {:.0f}%", 100 * bandwidth_share(result)));
   }
-  rows.push_back({"peak memory", readable_bytes(result.peak_rss_bytes)});
+  if (work.profile) {
+    rows.push_back({"arithmetic",
+                    fmt::format("{:.0f} GFLOP/s", result.float_operations_per_second / 1e9),
+                    fmt::format("{:.0f} GOP/s in int8", result.int8_operations_per_second / 1e9)});
+  }
+  rows.push_back({"peak memory", readable_bytes(result.peak_rss_bytes),
+                  result.streams_experts ? "the experts are read from disk" : ""});
   rows.push_back({"threads", grouped(result.threads), result.instruction_set});
-  return lay_out(rows, "<<<");
+  if (result.numa_nodes > 1)
+    rows.back().back() += fmt::format(", on {} NUMA nodes", result.numa_nodes);
+  return lay_out(rows, "<<<") + phase_as_table("prefill", result.prefill_profile) +
+         phase_as_table("decode", result.decode_profile);
 }
 
 }  // namespace

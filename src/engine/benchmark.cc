@@ -1,54 +1,19 @@
 #include "kogia/benchmark.h"
 
 #include <algorithm>
-#include <chrono>
 #include <random>
 
 #include "base/fail.h"
 #include "engine/engine.h"
+#include "engine/limits.h"
 
 namespace kogia {
 namespace {
-
-template <class Work>
-double seconds_of(const Work& work) {
-  const auto start = std::chrono::steady_clock::now();
-  work();
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-}
 
 double median(std::vector<double> values) {
   if (values.empty()) return 0;
   std::ranges::sort(values);
   return (values[values.size() / 2] + values[(values.size() - 1) / 2]) / 2;
-}
-
-// All threads read a buffer in huge pages, far larger than the caches. Processors differ in how
-// many streams a thread needs and in whether prefetching helps, so this is the best of several
-// ways.
-double measure_bandwidth(Device& device) {
-  constexpr Size piece = 8 * 1'000'064;  // streams a power of two apart would share memory banks
-  const Size pieces = std::clamp<Size>(available_memory() / 4 / piece, 1,
-                                       std::max<Size>(128, Size{4} * device.pool.threads()));
-  const Memory buffer((pieces + 1) * piece);
-  auto* const values = reinterpret_cast<float*>(buffer.data());
-  constexpr Size count = piece / sizeof(float);
-  device.pool.for_each(pieces, [&](Size i, int) { std::fill_n(values + i * count, count, 1.0F); });
-  double best = 0;
-  for (const Size streams : {1, 2, 4, 8}) {
-    for (const Size ahead : {Size{0}, 1024 / streams}) {
-      constexpr int passes = 3;
-      const double seconds = seconds_of([&] {
-        for (int pass = 0; pass < passes; ++pass) {
-          device.pool.for_each(pieces, [&](Size i, int) {
-            device.kernels.stream_sum(values + i * count, count, streams, ahead);
-          });
-        }
-      });
-      best = std::max(best, static_cast<double>(passes * pieces * piece) / seconds);
-    }
-  }
-  return best;
 }
 
 Size weight_bytes_per_token(const Transformer& model) {
@@ -60,13 +25,31 @@ Size weight_bytes_per_token(const Transformer& model) {
 }
 
 void check(const BenchmarkOptions& options, Size context) {
-  if (std::min({options.depth, options.prefill, options.decode}) < 0 || options.repeats < 1) {
-    fail("depth, prefill and decode cannot be negative, and repeats must be at least 1");
+  if (std::min({options.depth, options.prefill, options.decode}) < 0 || options.repeats < 1 ||
+      options.batch < 1) {
+    fail("depth, prefill and decode cannot be negative, and repeats and batch must be at least 1");
   }
   if (std::max(options.prefill, options.decode) > context - options.depth) {
     fail("depth {} and {} more tokens are beyond the model's context of {}", options.depth,
          std::max(options.prefill, options.decode), context);
   }
+}
+
+PhaseProfile describe(const Profile& profile, const BenchmarkResult& limits, Size calls) {
+  PhaseProfile phase{{}, profile.most_barriers_in_a_layer()};
+  double seconds = 0;
+  for (const Profile::Op& op : profile.ops()) seconds += op.seconds;
+  for (const Profile::Op& op : profile.ops()) {
+    const double memory = op.effort.bytes / limits.bandwidth_bytes_per_second;
+    const double arithmetic = op.effort.float_operations / limits.float_operations_per_second +
+                              op.effort.int8_operations / limits.int8_operations_per_second;
+    phase.ops.push_back({std::string(op.name), std::string(op.format), op.seconds / seconds,
+                         memory / op.seconds, arithmetic / op.seconds,
+                         static_cast<double>(op.barriers) / static_cast<double>(calls),
+                         op.fewest_pieces});
+  }
+  std::ranges::sort(phase.ops, std::greater{}, &OpProfile::share_of_time);
+  return phase;
 }
 
 }  // namespace
@@ -81,7 +64,7 @@ BenchmarkResult benchmark(const std::filesystem::path& path, const ModelOptions&
   std::vector<float> logits(engine.config().vocabulary);
   Progress overall{"measuring", Progress::Unit::tokens, 0,
                    options.depth + options.repeats * (options.prefill + options.decode)};
-  const auto feed = [&](SequenceCache& cache, Size tokens) {
+  const auto feed = [&](SequenceCache& cache, Size tokens, bool all_logits = false) {
     std::vector<TokenId> ids(tokens);
     for (TokenId& id : ids) id = static_cast<TokenId>(random() % logits.size());
     const Size before = overall.done;
@@ -89,6 +72,7 @@ BenchmarkResult benchmark(const std::filesystem::path& path, const ModelOptions&
       overall.done = before + part.done;
       progress(overall);
     };
+    if (all_logits) return engine.predict_each(cache, ids, std::cref(report), [](auto&&...) {});
     engine.predict(cache, ids, std::cref(report), logits);
   };
   SequenceCache past = engine.new_cache();
@@ -98,20 +82,29 @@ BenchmarkResult benchmark(const std::filesystem::path& path, const ModelOptions&
   std::vector<double> prefill;
   std::vector<double> decode;
   std::vector<double> bandwidth;
+  Profile prefill_profile;
+  Profile decode_profile;
   for (int repeat = 0; repeat < options.repeats; ++repeat) {
-    if (options.prefill > 0) {
+    const auto rate = [&](Size tokens, Size each, bool all_logits, Profile& profile) {
       SequenceCache cache = past;
-      prefill.push_back(static_cast<double>(options.prefill) /
-                        seconds_of([&] { feed(cache, options.prefill); }));
-    }
-    if (options.decode > 0) {
-      SequenceCache cache = past;
-      decode.push_back(static_cast<double>(options.decode) / seconds_of([&] {
-                         for (Size step = 0; step < options.decode; ++step) feed(cache, 1);
-                       }));
-    }
+      engine.device().profile = options.profile ? &profile : nullptr;
+      return static_cast<double>(tokens) / seconds_of([&] {
+               for (Size done = 0; done < tokens; done += each) {
+                 feed(cache, std::min(each, tokens - done), all_logits);
+               }
+             });
+    };
+    if (options.prefill > 0)
+      prefill.push_back(rate(options.prefill, options.prefill, false, prefill_profile));
+    if (options.decode > 0)
+      decode.push_back(rate(options.decode, options.batch, options.batch > 1, decode_profile));
     if (repeat == 0) result.peak_rss_bytes = peak_resident_memory();
     bandwidth.push_back(measure_bandwidth(engine.device()));
+    if (!options.profile) continue;
+    result.float_operations_per_second =
+        std::max(result.float_operations_per_second, measure_arithmetic(engine.device(), false));
+    result.int8_operations_per_second =
+        std::max(result.int8_operations_per_second, measure_arithmetic(engine.device(), true));
   }
   result.prefill_tokens_per_second = median(prefill);
   result.decode_tokens_per_second = median(decode);
@@ -119,6 +112,13 @@ BenchmarkResult benchmark(const std::filesystem::path& path, const ModelOptions&
   result.weight_bytes_per_token = weight_bytes_per_token(engine.model());
   result.threads = engine.device().pool.threads();
   result.instruction_set = engine.device().kernels.name;
+  result.numa_nodes = engine.device().pool.nodes();
+  result.chunk = engine.chunk();
+  result.streams_experts = engine.streams_experts();
+  result.prefill_profile = describe(prefill_profile, result,
+                                    options.repeats * divide_up(options.prefill, engine.chunk()));
+  result.decode_profile =
+      describe(decode_profile, result, options.repeats * divide_up(options.decode, options.batch));
   return result;
 }
 

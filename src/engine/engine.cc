@@ -29,20 +29,40 @@ const ModelOptions& checked(const ModelOptions& options) {
 
 }  // namespace
 
+Size default_chunk(const ModelConfig& config, bool streams_experts, Size spare_memory) {
+  constexpr Size tokens_per_expert = 48;  // enough to hide the time that reading it takes
+  const AttentionConfig& attention = config.attention;
+  const RouterConfig& router = config.router;
+  // About the most activations that a token has at once.
+  const Size token_bytes =
+      4 * (3 * attention.heads * (attention.head_width + attention.latent_rank) +
+           2 * (config.hyper.streams + 1) * config.width +
+           2 * router.chosen * (config.width + config.feed_forward.expert_width));
+  Size chunk = 512;
+  while (chunk < 4096 && 2 * chunk * token_bytes <= spare_memory / 4 &&
+         (streams_experts || chunk * router.chosen < tokens_per_expert * router.experts)) {
+    chunk *= 2;
+  }
+  return chunk;
+}
+
 Engine::Engine(const std::filesystem::path& path, const ModelOptions& options,
-               const Kernels& kernels, const ProgressCallback& progress)
-    : chunk_(checked(options).chunk > 0 ? options.chunk : 512),
-      device_(kernels, options.threads, options.precision) {
+               const Kernels& kernels, const ProgressCallback& progress, std::optional<Size> memory)
+    : chunk_(checked(options).chunk), device_(kernels, options.threads, options.precision) {
   StoredModel stored = open_model(path);
   weights_ = stored.weights ? std::move(stored.weights)
                             : std::make_unique<RandomWeights>(stored.config, 1);
   model_.emplace(std::move(stored.config), *weights_, options.precision);
   weights_->check_all_used();
-  if (!weights_->files().empty()) residency_.emplace(*weights_, *model_, device_.pool, progress);
+  residency_.emplace(*weights_, *model_, device_, memory.value_or(available_memory()), progress);
+  if (chunk_ == 0) {
+    chunk_ = default_chunk(config(), residency_->streams_experts(), residency_->spare_memory());
+  }
 }
 
 void Engine::finish_loading() {
-  if (residency_) residency_->wait();
+  residency_->wait();
+  residency_->check();
 }
 
 void Engine::check_ids(std::span<const TokenId> ids, Size start) const {
@@ -69,14 +89,18 @@ void Engine::read(SequenceCache& cache, std::span<const TokenId> ids, Size layer
                   const ProgressCallback& progress, const ChunkCallback& chunk_done) {
   check_ids(ids, cache.length());
   for (Size first = 0; first < std::ssize(ids); first += chunk_) {
+    residency_->check();
     const Segment segment{&cache, std::min(chunk_, std::ssize(ids) - first)};
     Pass pass(device_, {&segment, 1}, ids.subspan(first, segment.length));
+    const auto timed = pass.timed("other");
     Tensor streams = model_->embed(pass);
     // A layer at a time, since one chunk of a large model can take minutes.
     for (Size layer = 0; layer < layers; ++layer) {
       progress({"reading", Progress::Unit::tokens, first + segment.length * layer / layers,
                 std::ssize(ids)});
+      if (device_.profile != nullptr) device_.profile->start_layer();
       streams = model_->forward(pass, streams, layer, layer + 1);
+      if (device_.profile != nullptr) device_.profile->end_layer();
     }
     chunk_done(pass, streams, first);
     cache.advance(segment.length);

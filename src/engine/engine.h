@@ -9,16 +9,22 @@
 
 namespace kogia {
 
+// 512 tokens, or up to 4,096 where experts are many or read from disk, and memory allows.
+Size default_chunk(const ModelConfig& config, bool streams_experts, Size spare_memory);
+
 // A model, its weights and the device that it runs on.
 class Engine {
  public:
   // Gets rows for some tokens, and the place of the first among the ids.
   using ChunkCallback = std::function<void(Pass&, Tensor rows, Size first)>;
 
-  // `path` is as for open_model. A config alone gets random weights.
+  // `path` is as for open_model. A config alone gets random weights. `memory` stands in for
+  // what the system has free.
   Engine(const std::filesystem::path& path, const ModelOptions& options, const Kernels& kernels,
-         const ProgressCallback& progress);
+         const ProgressCallback& progress, std::optional<Size> memory = {});
 
+  [[nodiscard]] Size chunk() const { return chunk_; }
+  [[nodiscard]] bool streams_experts() const { return residency_->streams_experts(); }
   [[nodiscard]] const Transformer& model() const { return *model_; }
   [[nodiscard]] const ModelConfig& config() const { return model_->config(); }
   [[nodiscard]] Device& device() { return device_; }

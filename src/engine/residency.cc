@@ -1,6 +1,7 @@
 #include "engine/residency.h"
 
 #include <algorithm>
+#include <cstring>
 #include <map>
 
 #include "base/fail.h"
@@ -9,129 +10,205 @@
 namespace kogia {
 namespace {
 
-constexpr Size page = MappedFile::huge_page;
-constexpr Size longest_move = 32 * page;  // each may stay a mapping, and a process has 65,530
+using Item = Inventory::Item;
+using Items = std::vector<const Item*>;
+
 constexpr Size most_waited_for = Size{6} << 30;
+constexpr Size batch_bytes = 128 << 20;  // between reports of progress
+constexpr Size band_bytes = 512 << 10;   // passes through the second-level cache
 
-enum class Use : std::uint8_t { seldom, experts, always };
+Weight with_rows(Weight weight, Size rows) {
+  weight.rows = rows;
+  return weight;
+}
 
-struct Move {
-  const MappedFile* file;
-  Size offset;
-  Size size;
-
-  void operator()(bool release_cache) const {
-    file->make_resident(offset, size);
-    if (release_cache) file->release_cache(offset, size);
-  }
+// Some rows of one matrix, all for one node.
+struct RowBand {
+  const Item* item;
+  Size node;
+  Size first_row;
+  Size rows;
 };
 
-// How often each huge page of each file is read.
-class PageUses {
+class Repacker {
  public:
-  explicit PageUses(const WeightSource& checkpoint) {
-    for (const auto& file : checkpoint.files()) {
-      files_[file->bytes().data()] = {
-          file.get(), std::vector(divide_up(std::ssize(file->bytes()), page), Use{})};
+  Repacker(const WeightSource& source, const ModelConfig& config, const Kernels& kernels,
+           bool tight)
+      : config_(config), kernels_(kernels), tight_(tight) {
+    for (const auto& file : source.files()) files_[file->bytes().data()] = file.get();
+  }
+
+  void add_bands(const Item& item, std::vector<RowBand>& bands) const {
+    const Size slab_rows = item.weight.repacked->slab_rows;
+    const Size each = round_up(divide_up(band_bytes, item.weight.row_bytes()), kernels_.panel_rows);
+    for (Size row = 0; row < item.weight.rows; row += bands.back().rows) {
+      const Size end = std::min({item.weight.rows, round_up(row + 1, slab_rows), row + each});
+      bands.push_back({&item, row / slab_rows, row, end - row});
     }
   }
 
-  void mark(const std::byte* data, Size bytes, Use use) {
-    if (bytes == 0) return;
-    auto& [start, file] = *std::prev(files_.upper_bound(data));
-    for (Size i = (data - start) / page; i < divide_up(data - start + bytes, page); ++i) {
-      file.pages[i] = std::max(file.pages[i], use);
+  void copy(const RowBand& band, Arena& scratch) const {
+    const Arena::Scope scope(scratch);
+    const auto& [id, whole] = *band.item;
+    Weight part = with_rows(whole, band.rows);
+    const Size bytes = band.rows * whole.row_bytes();
+    part.data = fetch(whole.data + band.first_row * whole.row_bytes(), bytes, scratch);
+    if (whole.format == Format::fp4) {
+      part.scales.data = fetch(whole.scales.data + band.first_row * whole.scale_cols(),
+                               part.scale_bytes(), scratch);
     }
+    if (whole.format == Format::fp8) refuse_nan(id, {part.data, part.data + bytes});
+    const Size before =
+        kernels_.repacked_bytes(with_rows(whole, band.first_row % whole.repacked->slab_rows));
+    kernels_.repack(part, whole.repacked->slabs[band.node] + before);
   }
 
-  [[nodiscard]] std::vector<Move> moves(Use use) const {
-    std::vector<Move> result;
-    for (const auto& [start, file] : files_) {
-      for (Size i = 0; i < std::ssize(file.pages); ++i) {
-        if (file.pages[i] != use) continue;
-        if (i == 0 || file.pages[i - 1] != use || result.back().size == longest_move) {
-          result.push_back({file.mapped, i * page, 0});
-        }
-        result.back().size += page;
-      }
-    }
-    return result;
+  // Switches the model to the copy, and lets the original go.
+  void finish(const Item& item) const {
+    item.weight.repacked->ready = true;
+    const Weight& weight = item.weight;
+    release(weight.data, weight.rows * weight.row_bytes());
+    if (weight.format == Format::fp4) release(weight.scales.data, weight.scale_bytes());
   }
 
  private:
-  struct File {
-    const MappedFile* mapped = nullptr;
-    std::vector<Use> pages;
-  };
-  std::map<const std::byte*, File> files_;
-};
+  [[nodiscard]] const MappedFile* file_of(const std::byte* data) const {
+    return files_.empty() ? nullptr : std::prev(files_.upper_bound(data))->second;
+  }
 
-Size total_size(std::span<const Move> moves) {
-  Size total = 0;
-  for (const Move& move : moves) total += move.size;
-  return total;
-}
+  // Reading is quicker than faulting the mapping in, and its errors can be reported.
+  const std::byte* fetch(const std::byte* data, Size size, Arena& scratch) const {
+    const MappedFile* const file = file_of(data);
+    if (file == nullptr) return data;
+    std::byte* const staged = scratch.bytes(size);
+    file->read(data - file->bytes().data(), size, staged);
+    return staged;
+  }
 
-// The kernels read FP8's NaN as a number, so it is looked for here, where the bytes are at hand.
-void refuse_fp8_nan(const Transformer& model, bool with_experts, ThreadPool& pool) {
-  const std::vector<Inventory::Item>& items = model.inventory().weights;
-  pool.for_each(std::ssize(items), [&](Size i, int /*thread*/) {
-    const auto& [id, weight] = items[i];
-    if (weight.format != Format::fp8 || (id.expert >= 0 && !with_experts)) return;
+  void release(const std::byte* data, Size size) const {
+    discard_pages(data, size);
+    const MappedFile* const file = file_of(data);
+    if (tight_ && file != nullptr) file->release_cache(data - file->bytes().data(), size);
+  }
+
+  // The kernels read FP8's NaN as a number, so it is looked for here, where the bytes are at hand.
+  void refuse_nan(const WeightId& id, std::span<const std::byte> codes) const {
     std::uint8_t largest = 0;
-    for (const std::byte code : std::span(weight.data, weight.rows * weight.cols)) {
+    for (const std::byte code : codes) {
       largest = std::max<std::uint8_t>(largest, static_cast<std::uint8_t>(code) & 0x7F);
     }
     if (largest == 0x7F) {
       fail("{} is not finite: it holds NaN, so the checkpoint is damaged",
-           tensor_name(released_layout(model.config()), id));
+           tensor_name(released_layout(config_), id));
     }
-  });
+  }
+
+  const ModelConfig& config_;
+  const Kernels& kernels_;
+  bool tight_;
+  std::map<const std::byte*, const MappedFile*> files_;
+};
+
+// Gives each matrix its slabs, in one block of memory for each node.
+std::vector<Memory> allocate_slabs(const Items& items, const Device& device) {
+  const auto slab_bytes = [&](const Weight& weight, Size node) {
+    const Size each = device.slab_rows(weight.rows);
+    const Size rows = std::clamp<Size>(weight.rows - node * each, 0, each);
+    return round_up(device.kernels.repacked_bytes(with_rows(weight, rows)), 64);
+  };
+  std::vector<Memory> blocks;
+  for (int node = 0; node < device.pool.nodes(); ++node) {
+    Size bytes = 0;
+    for (const Item* item : items) bytes += slab_bytes(item->weight, node);
+    const Memory& block = blocks.emplace_back(bytes);
+    device.pool.place({block.data(), block.data() + block.size()}, node);
+    for (std::byte* next = block.data(); const Item* item : items) {
+      item->weight.repacked->slab_rows = device.slab_rows(item->weight.rows);
+      item->weight.repacked->slabs.push_back(next);
+      next += slab_bytes(item->weight, node);
+    }
+  }
+  return blocks;
+}
+
+Size stored_bytes(std::span<const Item* const> items) {
+  Size bytes = 0;
+  for (const Item* item : items) bytes += item->weight.bytes();
+  return bytes;
+}
+
+void repack_now(const Repacker& repacker, std::span<const Item* const> items, Device& device,
+                const ProgressCallback& progress) {
+  Progress loading{"loading", Progress::Unit::bytes, 0, stored_bytes(items)};
+  while (!items.empty()) {
+    std::vector<RowBand> bands;
+    Size count = 0;
+    for (Size bytes = 0; count < std::ssize(items) && bytes < batch_bytes; ++count) {
+      repacker.add_bands(*items[count], bands);
+      bytes += items[count]->weight.bytes();
+    }
+    // Where placing is refused, a page goes to the node of the thread that first touches it.
+    std::ranges::stable_sort(bands, {}, &RowBand::node);
+    device.pool.for_each(std::ssize(bands), [&](Size i, int thread) {
+      repacker.copy(bands[i], device.scratch[thread]);
+    });
+    for (const Item* item : items.first(count)) repacker.finish(*item);
+    loading.done += stored_bytes(items.first(count));
+    items = items.subspan(count);
+    progress(loading);
+  }
 }
 
 }  // namespace
 
-Residency::Residency(const WeightSource& checkpoint, const Transformer& model, ThreadPool& pool,
-                     const ProgressCallback& progress) {
-  PageUses uses(checkpoint);
-  for (const auto& [id, weight] : model.inventory().weights) {
-    if (model.looks_up(id)) continue;
-    const Use use = id.expert >= 0 ? Use::experts : Use::always;
-    uses.mark(weight.data, weight.rows * weight.row_bytes(), use);
-    uses.mark(weight.scales.data, weight.scale_bytes(), use);
+Residency::Residency(const WeightSource& source, const Transformer& model, Device& device,
+                     Size available, const ProgressCallback& progress)
+    : spare_memory_(available) {
+  Items items;
+  Items experts;
+  for (const Item& item : model.inventory().weights) {
+    if (item.weight.repacked == nullptr || model.looks_up(item.id)) continue;
+    (item.id.expert >= 0 ? experts : items).push_back(&item);
   }
-  // Unlike a file's pages, these cannot be evicted, so leave room for the cache and other programs.
-  const Size available = available_memory();
-  const Size room = available - std::max<Size>(available / 5, Size{1} << 30);
-  std::vector<Move> now = uses.moves(Use::always);
-  std::vector<Move> later = uses.moves(Use::experts);
-  // The system's cache of the files makes the next start quick, but only if it has room too.
-  const bool tight = 2 * (total_size(now) + total_size(later)) > room;
-  if (total_size(now) + total_size(later) > room) later.clear();
-  if (total_size(now) > room) now.clear();
-  const bool experts_now = !later.empty() && total_size(later) <= most_waited_for;
-  if (experts_now) {
-    now.insert(now.end(), later.begin(), later.end());
-    later.clear();
-  }
+  const Size dense_bytes = stored_bytes(items);
+  const Size expert_bytes = stored_bytes(experts);
+  // Unlike a file's pages, copies cannot be evicted, so leave room for the cache and other
+  // programs. Weights without a file only change places.
+  const bool moving = source.files().empty();
+  const Size room = available - std::max(available / 5, std::min(available / 2, Size{1} << 30));
+  streams_experts_ = !moving && !experts.empty() && dense_bytes + expert_bytes > room;
+  if (streams_experts_) experts.clear();
+  if (!moving && dense_bytes > room) return;
+  const Size waited_for =
+      std::ssize(items) + (moving || expert_bytes <= most_waited_for ? std::ssize(experts) : 0);
+  items.insert(items.end(), experts.begin(), experts.end());
+  if (!moving) spare_memory_ -= stored_bytes(items);
 
-  Progress loading{"loading", Progress::Unit::bytes, 0, total_size(now)};
-  for (std::span<const Move> left = now; !left.empty();) {
-    const auto batch = left.first(std::min<Size>(std::ssize(left), Size{4} * pool.threads()));
-    pool.for_each(std::ssize(batch), [&](Size i, int /*thread*/) { batch[i](tight); });
-    left = left.subspan(batch.size());
-    loading.done += total_size(batch);
-    progress(loading);
-  }
-  if (!now.empty()) refuse_fp8_nan(model, experts_now, pool);
-  if (later.empty()) return;
-  background_ = std::thread([this, tight, moves = std::move(later)] {
+  // The system's cache of the files makes the next start quick, but only if it has room too.
+  Repacker repacker(source, model.config(), device.kernels,
+                    2 * (dense_bytes + expert_bytes) > room);
+  memory_ = allocate_slabs(items, device);
+  repack_now(repacker, std::span(items).first(waited_for), device, progress);
+  items.erase(items.begin(), items.begin() + waited_for);
+  if (items.empty()) return;
+  background_ = std::thread([this, later = std::move(repacker), left = std::move(items)] {
     try {
-      for (auto move = moves.begin(); move != moves.end() && !stopping_; ++move) (*move)(tight);
-    } catch (const Error&) {
-      return;  // the rest keep running from their files
+      Arena scratch;
+      for (auto item = left.begin(); item != left.end() && !stopping_; ++item) {
+        std::vector<RowBand> bands;
+        later.add_bands(**item, bands);
+        for (const RowBand& band : bands) later.copy(band, scratch);
+        later.finish(**item);
+      }
+    } catch (...) {
+      failure_ = std::current_exception();
+      failed_ = true;
     }
   });
+}
+
+void Residency::check() const {
+  if (failed_) std::rethrow_exception(failure_);
 }
 
 void Residency::wait() {

@@ -1,29 +1,41 @@
 #pragma once
 
 #include <atomic>
+#include <exception>
 #include <thread>
 
-#include "base/thread_pool.h"
 #include "kogia/progress.h"
 #include "model/transformer.h"
 
 namespace kogia {
 
-// Moves weights from their files' pages into huge pages, where decoding reads them faster: first
-// those that every token reads, then the experts, each only if all of them fit. Addresses do not
-// change, so a large set of experts moves in the background while the model already runs.
+// Repacks matrices into huge pages, each one's rows shared out among the NUMA nodes: first those
+// that every token reads, then the experts, each only if all of them fit. The rest run from their
+// files, and so do many experts until their turn comes in the background.
 class Residency {
  public:
-  Residency(const WeightSource& checkpoint, const Transformer& model, ThreadPool& pool,
+  // `available` is the memory that this process may still take.
+  Residency(const WeightSource& source, const Transformer& model, Device& device, Size available,
             const ProgressCallback& progress);
   Residency(const Residency&) = delete;
   Residency& operator=(const Residency&) = delete;
   ~Residency();
 
+  [[nodiscard]] bool streams_experts() const { return streams_experts_; }
+  // What is left of `available` when all copies are made.
+  [[nodiscard]] Size spare_memory() const { return spare_memory_; }
+
+  // Throws what the background has met, if anything.
+  void check() const;
   void wait();
 
  private:
+  std::vector<Memory> memory_;  // for each node
+  bool streams_experts_ = false;
+  Size spare_memory_;
   std::atomic<bool> stopping_{false};
+  std::atomic<bool> failed_{false};
+  std::exception_ptr failure_;
   std::thread background_;
 };
 

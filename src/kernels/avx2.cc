@@ -12,8 +12,10 @@ namespace {
 
 constexpr std::string_view name = "avx2";
 constexpr int lanes = 8;
-constexpr int float_tile = 3;
-constexpr int int8_tile = 2;
+constexpr int float_tile = 6;
+constexpr int narrow_tile = 5;
+constexpr int wide_tile = 4;
+constexpr int wide_offset = 0;
 constexpr int product_rows = 6;
 constexpr int product_vectors = 2;
 
@@ -36,12 +38,26 @@ KOGIA_INLINE void store_f16(std::byte* data, Floats values) {
   store(data, _mm256_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT));
 }
 
-KOGIA_INLINE Floats load_bf16(const std::byte* data) {
-  return cast<Floats>(_mm256_slli_epi32(_mm256_cvtepu16_epi32(load<__m128i>(data)), 16));
+KOGIA_INLINE Halves split_f16(Ints pairs) {
+  const __m128i order = _mm_setr_epi8(0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15);
+  const __m256i sorted = _mm256_permute4x64_epi64(
+      _mm256_shuffle_epi8(raw(pairs), _mm256_broadcastsi128_si256(order)), 0xD8);
+  return {_mm256_cvtph_ps(_mm256_castsi256_si128(sorted)),
+          _mm256_cvtph_ps(_mm256_extracti128_si256(sorted, 1))};
 }
 
 KOGIA_INLINE Ints load_bytes(const std::byte* data) {
   return cast<Ints>(_mm256_cvtepu8_epi32(_mm_cvtsi64_si128(load<std::int64_t>(data))));
+}
+
+KOGIA_INLINE void store_low_bytes(std::byte* data, Ints values) {
+  const auto fours = cast<Ints>(_mm256_shuffle_epi8(raw(values), _mm256_set1_epi32(0x0C080400)));
+  store(data, fours[0]);
+  store(data + 4, fours[4]);
+}
+
+KOGIA_INLINE Ints gather(const std::int32_t* table, Ints indices) {
+  return cast<Ints>(_mm256_i32gather_epi32(table, raw(indices), 4));
 }
 
 KOGIA_INLINE void load_blocks(const std::byte* data, Size stride, Ints* out) {
@@ -64,17 +80,25 @@ KOGIA_INLINE Ints lookup(Ints table, Ints indices) {
 }
 
 // Running sums are 16 bits wide and may wrap on the way, which halves the multiplications.
-KOGIA_INLINE Ints add_dots(Ints sum, Ints codes, Ints activations) {
+KOGIA_INLINE Ints add_narrow_dots(Ints sum, Ints codes, Ints activations) {
   Ints result =
       cast<Ints>(_mm256_add_epi16(raw(sum), _mm256_maddubs_epi16(raw(codes), raw(activations))));
   asm("" : "+x"(result));  // or the compiler regroups the chain of additions, and spills
   return result;
 }
-KOGIA_INLINE Ints multiply_dots(Ints sum, int factor) {
+KOGIA_INLINE Ints multiply_narrow_dots(Ints sum, int factor) {
   return cast<Ints>(_mm256_mullo_epi16(raw(sum), _mm256_set1_epi16(static_cast<short>(factor))));
 }
-KOGIA_INLINE Floats finish_dots(Ints sum) {
+KOGIA_INLINE Floats finish_narrow_dots(Ints sum) {
   return _mm256_cvtepi32_ps(_mm256_madd_epi16(raw(sum), _mm256_set1_epi16(1)));
+}
+// The weights' signs move to the activations, so that a pair of products cannot saturate.
+KOGIA_INLINE Ints add_wide_dots(Ints sum, Ints codes, Ints activations) {
+  const __m256i pairs = _mm256_maddubs_epi16(_mm256_abs_epi8(raw(codes)),
+                                             _mm256_sign_epi8(raw(activations), raw(codes)));
+  Ints result = sum + cast<Ints>(_mm256_madd_epi16(pairs, _mm256_set1_epi16(1)));
+  asm("" : "+x"(result));
+  return result;
 }
 
 #include "kernels/generic/all.h"

@@ -18,7 +18,9 @@ namespace {
 constexpr std::string_view name = "avx512";
 constexpr int lanes = 16;
 constexpr int float_tile = 6;
-constexpr int int8_tile = 4;
+constexpr int narrow_tile = 6;
+constexpr int wide_tile = 6;
+constexpr int wide_offset = 128;
 constexpr int product_rows = 6;
 constexpr int product_vectors = 4;
 
@@ -42,12 +44,21 @@ KOGIA_INLINE void store_f16(std::byte* data, Floats values) {
   store(data, _mm512_maskz_cvtps_ph(0xFFFF, values, _MM_FROUND_TO_NEAREST_INT));
 }
 
-KOGIA_INLINE Floats load_bf16(const std::byte* data) {
-  return cast<Floats>(_mm512_slli_epi32(_mm512_cvtepu16_epi32(load<__m256i>(data)), 16));
+KOGIA_INLINE Halves split_f16(Ints pairs) {
+  return {_mm512_cvtph_ps(_mm512_cvtepi32_epi16(raw(pairs))),
+          _mm512_cvtph_ps(_mm512_cvtepi32_epi16(raw(pairs >> 16)))};
 }
 
 KOGIA_INLINE Ints load_bytes(const std::byte* data) {
   return cast<Ints>(_mm512_cvtepu8_epi32(load<__m128i>(data)));
+}
+
+KOGIA_INLINE void store_low_bytes(std::byte* data, Ints values) {
+  store(data, _mm512_cvtepi32_epi8(raw(values)));
+}
+
+KOGIA_INLINE Ints gather(const std::int32_t* table, Ints indices) {
+  return cast<Ints>(_mm512_i32gather_epi32(raw(indices), table, 4));
 }
 
 KOGIA_INLINE void load_blocks(const std::byte* data, Size stride, Ints* out) {
@@ -71,11 +82,14 @@ KOGIA_INLINE Ints lookup(Ints table, Ints indices) {
   return cast<Ints>(_mm512_shuffle_epi8(raw(table), raw(indices)));
 }
 
-KOGIA_INLINE Ints add_dots(Ints sum, Ints codes, Ints activations) {
+KOGIA_INLINE Ints add_narrow_dots(Ints sum, Ints codes, Ints activations) {
   return cast<Ints>(_mm512_dpbusd_epi32(raw(sum), raw(codes), raw(activations)));
 }
-KOGIA_INLINE Ints multiply_dots(Ints sum, int factor) { return sum * factor; }
-KOGIA_INLINE Floats finish_dots(Ints sum) { return to_floats(sum); }
+KOGIA_INLINE Ints multiply_narrow_dots(Ints sum, int factor) { return sum * factor; }
+KOGIA_INLINE Floats finish_narrow_dots(Ints sum) { return to_floats(sum); }
+KOGIA_INLINE Ints add_wide_dots(Ints sum, Ints codes, Ints activations) {
+  return add_narrow_dots(sum, codes, activations);
+}
 
 #include "kernels/generic/all.h"
 

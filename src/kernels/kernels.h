@@ -13,27 +13,31 @@
 
 namespace kogia {
 
-enum class Packing : std::uint8_t {
-  floats,          // for any weights
-  floats_by_four,  // in the order of FP8's unpacker
-  int8,            // a scale per 32 values, in the order of FP4's nibbles
+struct Interval {
+  Size begin = 0;
+  Size end = 0;
 };
 
 // Rows of activations as `multiply` reads them: [span of columns][row], padded with zeros.
 struct Packed {
-  Packing packing = Packing::floats;
+  const void* form = nullptr;  // the set's own; formats that have the same one can share the rows
+  bool int8 = false;
   Size rows = 0;
   Size cols = 0;
-  Size pitch = 0;  // bytes of one row in one span
+  Size spans = 0;
   Size bytes = 0;
   std::byte* data = nullptr;
 };
 
-// Rows [first_row, first_row + out.cols) of `weight`, times each packed row.
+// Rows [first_row, first_row + out.cols) of `weight`, times out.rows packed rows from
+// `first_token`, over some spans. Adding up the results of single spans, in order, gives the same
+// bits as the whole.
 struct Multiplication {
   const Weight* weight = nullptr;
   Size first_row = 0;
   const Packed* input = nullptr;
+  Size first_token = 0;
+  Interval spans;
   Tensor out;
 };
 
@@ -71,11 +75,6 @@ struct Softmax {
   Tensor values;          // [queries, padded width], weighted likewise
 };
 
-struct Interval {
-  Size begin = 0;
-  Size end = 0;
-};
-
 // One row of y = x · factor · weight, where factor = 1 / rms(x).
 struct NormGradient {
   const float* x = nullptr;
@@ -93,14 +92,19 @@ constexpr Size padding = 16;
 struct Kernels {
   std::string_view name;
 
-  Packed (*plan_packing)(Packing packing, Size rows, Size cols);  // all but `data`
+  // Products take rows of weights in panels of this many, and read them fastest when repacked.
+  Size panel_rows;
+  Size (*repacked_bytes)(const Weight& weight);
+  void (*repack)(const Weight& weight, std::byte* out);
+
+  // All but `data`. Unless `in_floats`, weights in FP4 or in blocks get int8 activations.
+  Packed (*plan_packing)(Format weights, bool in_floats, Size rows, Size cols);
   void (*pack)(const float* values, Size row, const Packed& packed);
   void (*multiply)(const Multiplication& job, Arena& scratch);
 
-  // As Weight::decode. `first` is a multiple of 32 for scaled formats.
-  void (*decode)(const Weight& weight, Size row, Size first, Size count, float* out);
   // Rows [first_row, first_row + out.rows) of a weight in any format, whole and exact.
   void (*decode_rows)(const Weight& weight, Size first_row, Tensor out, Arena& scratch);
+  void (*decode_f16)(const std::byte* data, Size count, float* out);
   void (*encode_f16)(const float* values, Size count, std::byte* out);
 
   // out = xᵀ. x.rows is a multiple of `padding`, and x.cols of 4.
@@ -130,6 +134,8 @@ struct Kernels {
   // Reads `count` values as fast as memory allows, in that many streams, prefetching that far
   // ahead.
   float (*stream_sum)(const float* x, Size count, Size streams, Size ahead);
+  // Does that many multiplications and additions, in registers alone.
+  float (*spin_arithmetic)(bool int8, Size operations);
 
   // For training. out = exp(x − shift) · factor.
   void (*exp_shifted)(const float* x, float shift, float factor, Size count, float* out);

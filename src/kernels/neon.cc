@@ -11,7 +11,9 @@ namespace {
 constexpr std::string_view name = "neon";
 constexpr int lanes = 4;
 constexpr int float_tile = 6;
-constexpr int int8_tile = 4;
+constexpr int narrow_tile = 6;
+constexpr int wide_tile = 6;
+constexpr int wide_offset = 0;
 constexpr int product_rows = 5;
 constexpr int product_vectors = 4;
 
@@ -29,12 +31,22 @@ KOGIA_INLINE Floats load_f16(const std::byte* data) {
 
 KOGIA_INLINE void store_f16(std::byte* data, Floats values) { store(data, vcvt_f16_f32(values)); }
 
-KOGIA_INLINE Floats load_bf16(const std::byte* data) {
-  return cast<Floats>(vshll_n_u16(load<uint16x4_t>(data), 16));
+KOGIA_INLINE Halves split_f16(Ints pairs) {
+  return {vcvt_f32_f16(cast<float16x4_t>(vmovn_s32(pairs))),
+          vcvt_f32_f16(cast<float16x4_t>(vshrn_n_s32(pairs, 16)))};
 }
 
 KOGIA_INLINE Ints load_bytes(const std::byte* data) {
   return cast<Ints>(vmovl_u16(vget_low_u16(vmovl_u8(vcreate_u8(load<std::uint32_t>(data))))));
+}
+
+KOGIA_INLINE void store_low_bytes(std::byte* data, Ints values) {
+  store(data,
+        cast<Ints>(vqtbl1q_u8(cast<uint8x16_t>(values), cast<uint8x16_t>(Ints{0x0C080400})))[0]);
+}
+
+KOGIA_INLINE Ints gather(const std::int32_t* table, Ints indices) {
+  return Ints{table[indices[0]], table[indices[1]], table[indices[2]], table[indices[3]]};
 }
 
 KOGIA_INLINE void load_blocks(const std::byte* data, Size stride, Ints* out) {
@@ -54,14 +66,17 @@ KOGIA_INLINE Ints lookup(Ints table, Ints indices) {
 }
 
 // In assembly, since compilers disagree on how to enable the intrinsic for part of a file.
-KOGIA_INLINE Ints add_dots(Ints sum, Ints codes, Ints activations) {
+KOGIA_INLINE Ints add_narrow_dots(Ints sum, Ints codes, Ints activations) {
   asm(".arch armv8.2-a+dotprod\n sdot %0.4s, %1.16b, %2.16b"
       : "+w"(sum)
       : "w"(codes), "w"(activations));
   return sum;
 }
-KOGIA_INLINE Ints multiply_dots(Ints sum, int factor) { return sum * factor; }
-KOGIA_INLINE Floats finish_dots(Ints sum) { return to_floats(sum); }
+KOGIA_INLINE Ints multiply_narrow_dots(Ints sum, int factor) { return sum * factor; }
+KOGIA_INLINE Floats finish_narrow_dots(Ints sum) { return to_floats(sum); }
+KOGIA_INLINE Ints add_wide_dots(Ints sum, Ints codes, Ints activations) {
+  return add_narrow_dots(sum, codes, activations);
+}
 
 #include "kernels/generic/all.h"
 

@@ -7,8 +7,10 @@ namespace {
 
 constexpr std::string_view name = "plain";
 constexpr int lanes = 4;
-constexpr int float_tile = 2;    // tokens beside four rows of weights, in registers
-constexpr int int8_tile = 2;     // likewise
+constexpr int float_tile = 2;  // tokens beside a panel of weights, in registers, for each form
+constexpr int narrow_tile = 2;
+constexpr int wide_tile = 2;
+constexpr int wide_offset = 0;   // what add_wide_dots wants added to an int8 weight
 constexpr int product_rows = 4;  // the tile of `product`
 constexpr int product_vectors = 2;
 
@@ -31,15 +33,28 @@ KOGIA_INLINE void store_f16(std::byte* data, Floats values) {
   for (Size i = 0; i < lanes; ++i) store(data + 2 * i, encode_f16(values[i]));
 }
 
-KOGIA_INLINE Floats load_bf16(const std::byte* data) {
-  const auto bits = load<std::array<std::uint16_t, lanes>>(data);
-  return cast<Floats>(Ints{bits[0], bits[1], bits[2], bits[3]} << 16);
+// Each lane holds two float16s.
+KOGIA_INLINE Halves split_f16(Ints pairs) {
+  Halves halves{};
+  for (int i = 0; i < lanes; ++i) {
+    halves.low[i] = decode_f16(static_cast<std::uint16_t>(pairs[i]));
+    halves.high[i] = decode_f16(static_cast<std::uint16_t>(pairs[i] >> 16));
+  }
+  return halves;
 }
 
 // One byte to a lane.
 KOGIA_INLINE Ints load_bytes(const std::byte* data) {
   const auto bytes = load<std::array<std::uint8_t, lanes>>(data);
   return Ints{bytes[0], bytes[1], bytes[2], bytes[3]};
+}
+
+KOGIA_INLINE void store_low_bytes(std::byte* data, Ints values) {
+  for (int i = 0; i < lanes; ++i) data[i] = static_cast<std::byte>(values[i]);
+}
+
+KOGIA_INLINE Ints gather(const std::int32_t* table, Ints indices) {
+  return Ints{table[indices[0]], table[indices[1]], table[indices[2]], table[indices[3]]};
 }
 
 // Lane b of out[j] is word j of the 16 bytes at data + b · stride.
@@ -56,14 +71,18 @@ KOGIA_INLINE Ints lookup(Ints table, Ints indices) {
   return cast<Ints>(picked);
 }
 
-// Adds the products of each lane's four bytes to a running sum. Codes are below 32, and the sum,
+// Adds the products of each lane's four bytes to a running sum. Codes are below 128, and the sum,
 // whose form is the set's own, must fit 16 bits for each pair of bytes in the end.
-KOGIA_INLINE Ints add_dots(Ints sum, Ints codes, Ints activations) {
+KOGIA_INLINE Ints add_narrow_dots(Ints sum, Ints codes, Ints activations) {
   for (int i = 0; i < 16; ++i) sum[i / 4] += cast<Bytes>(codes)[i] * cast<Bytes>(activations)[i];
   return sum;
 }
-KOGIA_INLINE Ints multiply_dots(Ints sum, int factor) { return sum * factor; }
-KOGIA_INLINE Floats finish_dots(Ints sum) { return to_floats(sum); }
+KOGIA_INLINE Ints multiply_narrow_dots(Ints sum, int factor) { return sum * factor; }
+KOGIA_INLINE Floats finish_narrow_dots(Ints sum) { return to_floats(sum); }
+// The same for any codes, into a plain sum. Activations are never −128.
+KOGIA_INLINE Ints add_wide_dots(Ints sum, Ints codes, Ints activations) {
+  return add_narrow_dots(sum, codes, activations);
+}
 
 #include "kernels/generic/all.h"
 

@@ -7,11 +7,14 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cassert>
 #include <cmath>
 #include <cstring>
 #include <limits>
 #include <type_traits>
+#include <utility>
 
+#include "kernels/codebooks.h"
 #include "kernels/kernels.h"
 #include "tensor/numbers.h"
 
@@ -27,6 +30,7 @@
 #endif
 
 #define KOGIA_INLINE [[gnu::always_inline]] inline
+#define KOGIA_INLINE_LAMBDA __attribute__((always_inline))
 // Arrays of vectors stay in registers only if every index is a constant.
 #define KOGIA_UNROLL KOGIA_PRAGMA(GCC unroll 16)
 

@@ -2,7 +2,7 @@
 
 namespace kogia {
 
-Weight Parts::find(const WeightId& id, Size rows, Size cols) const {
+Weight& Parts::find(const WeightId& id, Size rows, Size cols) const {
   return inventory_.weights.emplace_back(Inventory::Item{id, source_.find(id, rows, cols)}).weight;
 }
 
@@ -15,12 +15,14 @@ Tensor Parts::decode(const Weight& weight) const {
   }
   std::vector<float>& values = inventory_.decoded.emplace_back(weight.rows * weight.cols);
   const Tensor result{values.data(), weight.rows, weight.cols, weight.cols};
-  for (Size row = 0; row < weight.rows; ++row) weight.decode(row, 0, weight.cols, result.row(row));
+  default_kernels().decode_rows(weight, 0, result, inventory_.scratch);
   return result;
 }
 
 Weight Parts::matrix(Role role, Size rows, Size cols, Size expert) const {
-  return find({role, layer_, expert}, rows, cols);
+  Weight& weight = find({role, layer_, expert}, rows, cols);
+  if (weight.grad == nullptr) weight.repacked = &inventory_.copies.emplace_back();
+  return weight;
 }
 
 Linear Parts::linear(Role role, Size rows, Size cols, bool bias) const {
@@ -28,7 +30,7 @@ Linear Parts::linear(Role role, Size rows, Size cols, bool bias) const {
 }
 
 Tensor Parts::table(Role role, Size rows, Size cols) const {
-  return decode(matrix(role, rows, cols));
+  return decode(find({role, layer_}, rows, cols));
 }
 
 Tensor Parts::bias(Role role, Size size) const {

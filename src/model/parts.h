@@ -19,8 +19,10 @@ struct Inventory {
   };
 
   std::vector<Item> weights;
+  std::deque<Repacked> copies;
   std::vector<Stream> streams;
   std::deque<std::vector<float>> decoded;  // the vectors and small tables
+  Arena scratch;
 };
 
 // Hands one layer its weights and cache streams, and lists them in the inventory.
@@ -54,7 +56,7 @@ class Parts {
   [[nodiscard]] Stream pending(Size width, Size keep) const;
 
  private:
-  [[nodiscard]] Weight find(const WeightId& id, Size rows, Size cols) const;
+  [[nodiscard]] Weight& find(const WeightId& id, Size rows, Size cols) const;
   [[nodiscard]] Tensor decode(const Weight& weight) const;
   [[nodiscard]] Stream declare(Stream stream) const;
 

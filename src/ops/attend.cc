@@ -145,6 +145,21 @@ void share_parts(const Job& job, const Plan& plan) {
   job.pass.for_runs(std::ssize(plan.blocks), plan.cost / part_entries, merge);
 }
 
+// `seen` counts the entries of all tokens. Each sequence's last token must read its own from
+// memory.
+Effort effort_of(const Job& job, Size seen) {
+  Size bytes = 0;
+  for (Size end = 0; const Segment& segment : job.pass.segments()) {
+    end += segment.length;
+    for (const Entries& source : job.entries) {
+      const Interval range = segment.length > 0 ? job.visible(source, end - 1) : Interval{};
+      bytes += (range.end - range.begin) * (source.keys.row_bytes + source.values.row_bytes);
+    }
+  }
+  return {static_cast<double>(bytes),
+          2 * static_cast<double>(seen * job.head_count() * (job.queries.cols + job.out.cols))};
+}
+
 void forward(const Job& job) {
   const Pass& pass = job.pass;
   const auto scope = pass.temporaries();
@@ -157,6 +172,7 @@ void forward(const Job& job) {
       seen += range.end - range.begin;
     }
   }
+  const auto timed = pass.timed("attend", effort_of(job, seen));
   // Heads are split further only if the tokens, groups and parts are too few for the threads.
   const Size parts_each = std::max<Size>(seen / tokens / part_entries, 1);
   const Size wanted = pass.threads() == 1 ? 1 : Size{4} * pass.threads();

@@ -65,6 +65,7 @@ struct Compression {
 
 Tensor compress(Pass& pass, const Rows& values, const Rows& gates, Tensor position_bias,
                 bool overlapped) {
+  const auto timed = pass.timed("compress");
   const std::span<const Place> blocks = pass.blocks(position_bias.rows);
   const Tensor out = pass.tensor(std::ssize(blocks), position_bias.cols / (overlapped ? 2 : 1));
   if (blocks.empty()) return out;

@@ -12,6 +12,7 @@ void accumulate(Pass& pass, Tensor from, Tensor to) {
 }
 
 Tensor add(Pass& pass, Tensor x, Tensor y) {
+  const auto timed = pass.timed("add");
   const Tensor out = pass.overwrite(x);
   pass.for_rows(x.rows, x.cols, [&](Size t) {
     const std::array<const float*, 2> terms = {x.row(t), y.row(t)};
@@ -32,6 +33,7 @@ Tensor add_bias(Pass& pass, Tensor x, Tensor bias) {
 }
 
 Tensor swiglu(Pass& pass, Tensor gate, Tensor up, float limit) {
+  const auto timed = pass.timed("swiglu");
   const float top = limit > 0 ? limit : INFINITY;
   const Tensor out = pass.overwrite(gate);
   pass.for_rows(gate.rows, 4 * gate.cols, [&](Size t) {

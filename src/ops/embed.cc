@@ -23,13 +23,16 @@ Tensor embed(Pass& pass, const Weight& table, std::span<const TokenId> ids, Size
              AddedPositions positions) {
   const Size width = table.cols;
   const Tensor out = pass.tensor(std::ssize(ids), copies * width);
-  pass.for_rows(out.rows, out.cols, [&](Size t) {
-    float* const row = out.row(t);
-    pass.kernels().decode(table, ids[t], 0, width, row);
-    for (Size i = 0; i < width && positions != AddedPositions::none; ++i) {
-      row[i] += position_code(positions, pass.tokens()[t].index, i, width);
+  const auto timed = pass.timed("embed");
+  pass.for_runs(out.rows, out.rows * out.cols, [&](Size begin, Size end, Arena& scratch) {
+    for (Size t = begin; t < end; ++t) {
+      float* const row = out.row(t);
+      pass.kernels().decode_rows(table, ids[t], {row, 1, width, width}, scratch);
+      for (Size i = 0; i < width && positions != AddedPositions::none; ++i) {
+        row[i] += position_code(positions, pass.tokens()[t].index, i, width);
+      }
+      for (Size copy = 1; copy < copies; ++copy) std::copy_n(row, width, row + copy * width);
     }
-    for (Size copy = 1; copy < copies; ++copy) std::copy_n(row, width, row + copy * width);
   });
   pass.record([&pass, &table, ids, out, width] {
     for (Size t = 0; t < out.rows; ++t) {

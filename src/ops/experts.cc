@@ -63,36 +63,108 @@ void combine(Pass& pass, Tensor results, Indices slots, Tensor weights, Tensor o
   });
 }
 
+// A busy expert and its slots.
+struct Share {
+  const Expert* expert;
+  Size first;
+  Size slots;
+
+  [[nodiscard]] std::array<const Weight*, 3> matrices() const {
+    return {&expert->gate, &expert->up, &expert->down};
+  }
+};
+
+std::span<Share> busy_experts(Arena& arena, const Slots& slots, std::span<const Expert> experts) {
+  const auto shares = arena.array<Share>(std::ssize(experts));
+  Size count = 0;
+  for (Size e = 0, first = 0; e < std::ssize(experts); first = slots.ends[e++]) {
+    if (slots.ends[e] > first) shares[count++] = {&experts[e], first, slots.ends[e] - first};
+  }
+  return shares.first(count);
+}
+
+bool is_in_file(const Weight& weight) {
+  return weight.repacked != nullptr && !weight.is_repacked();
+}
+
+// The first of `shares`, with as much to read from files as a small page cache can hold twice.
+std::span<Share> next_wave(std::span<Share> shares) {
+  constexpr Size wave_bytes = 128 << 20;
+  Size count = 0;
+  for (Size bytes = 0; count < std::ssize(shares) && bytes < wave_bytes; ++count) {
+    for (const Weight* weight : shares[count].matrices()) {
+      bytes += is_in_file(*weight) ? weight->bytes() : 0;
+    }
+  }
+  return shares.first(count);
+}
+
+// All threads ask for the wave's pages at once, which keeps the disk's queue full.
+void read_wave_ahead(Pass& pass, std::span<const Share> wave) {
+  constexpr Size request = 128 << 10;  // Linux may cut a longer one short
+  std::vector<std::span<const std::byte>> ranges;
+  const auto add = [&](const std::byte* data, Size bytes) {
+    for (Size at = 0; at < bytes; at += request) {
+      ranges.emplace_back(data + at, std::min(request, bytes - at));
+    }
+  };
+  for (const Share& share : wave) {
+    for (const Weight* weight : share.matrices()) {
+      if (!is_in_file(*weight)) continue;
+      add(weight->data, weight->rows * weight->row_bytes());
+      add(weight->scales.data, weight->scale_bytes());
+    }
+  }
+  if (ranges.empty()) return;
+  const auto timed = pass.timed("read ahead");
+  pass.for_rows(std::ssize(ranges), request / 32,
+                [&](Size i) { read_ahead(ranges[i].data(), std::ssize(ranges[i])); });
+}
+
+// `sent` and `results` have the wave's slots alone.
+void run_wave(Pass& pass, std::span<const Share> wave, Tensor sent, float limit, Tensor results) {
+  const auto scope = pass.scope();
+  using Step = std::pair<Weight Expert::*, Tensor>;
+  const auto multiply_all = [&](Tensor input, std::initializer_list<Step> steps) {
+    const auto products = pass.arena().array<Product>(std::ssize(steps) * std::ssize(wave));
+    Size count = 0;
+    for (const Share& share : wave) {
+      const Size first = share.first - wave[0].first;
+      for (const auto& [matrix, result] : steps) {
+        products[count++] = {&(share.expert->*matrix), 0, input.row_range(first, share.slots),
+                             result.row_range(first, share.slots)};
+      }
+    }
+    multiply(pass, products, "experts");
+  };
+  const Tensor gates = pass.tensor(sent.rows, wave[0].expert->gate.rows);
+  const Tensor ups = pass.tensor(sent.rows, gates.cols);
+  multiply_all(sent, {{&Expert::gate, gates}, {&Expert::up, ups}});
+  multiply_all(swiglu(pass, gates, ups, limit), {{&Expert::down, results}});
+}
+
 }  // namespace
 
 Tensor run_experts(Pass& pass, Tensor x, const Routes& routes, std::span<const Expert> experts,
                    float limit) {
   const Tensor out = pass.tensor(x.rows, x.cols);
   const auto scope = pass.scope();
+  const auto timed = pass.timed("dispatch, combine");
   const Slots slots = assign_slots(pass.arena(), routes.experts, std::ssize(experts));
   const Tensor sent = dispatch(pass, x, slots.of_routes);
 
-  // Multiplies each busy expert's slots by its matrices, as one job.
-  using Step = std::pair<Weight Expert::*, Tensor>;
-  const auto multiply_all = [&](Tensor input, std::initializer_list<Step> steps) {
-    const auto products =
-        pass.arena().array<Product>(std::ssize(steps) * std::min(sent.rows, std::ssize(experts)));
-    Size count = 0;
-    for (Size e = 0, first = 0; e < std::ssize(experts); first = slots.ends[e++]) {
-      const Size rows = slots.ends[e] - first;
-      if (rows == 0) continue;
-      for (const auto& [matrix, result] : steps) {
-        products[count++] = {&(experts[e].*matrix), 0, input.row_range(first, rows),
-                             result.row_range(first, rows)};
-      }
-    }
-    multiply(pass, products.first(count));
-  };
-  const Tensor gates = pass.tensor(sent.rows, experts[0].gate.rows);
-  const Tensor ups = pass.tensor(sent.rows, gates.cols);
-  multiply_all(sent, {{&Expert::gate, gates}, {&Expert::up, ups}});
   const Tensor results = pass.has_tape() ? pass.tensor(sent.rows, sent.cols) : sent;
-  multiply_all(swiglu(pass, gates, ups, limit), {{&Expert::down, results}});
+
+  std::span<Share> left = busy_experts(pass.arena(), slots, experts);
+  read_wave_ahead(pass, next_wave(left));
+  while (!left.empty()) {
+    const std::span<Share> wave = next_wave(left);
+    left = left.subspan(wave.size());
+    read_wave_ahead(pass, next_wave(left));
+    const Size first = wave[0].first;
+    const Size count = wave.back().first + wave.back().slots - first;
+    run_wave(pass, wave, sent.row_range(first, count), limit, results.row_range(first, count));
+  }
   combine(pass, results, slots.of_routes, routes.weights, out);
   return out;
 }

@@ -107,6 +107,7 @@ void write_streams_backward(Pass& pass, Tensor streams, Tensor y, const Mixing& 
 }  // namespace
 
 Mixing mixing(Pass& pass, Tensor streams, const Mixer& mixer) {
+  const auto timed = pass.timed("mix streams");
   const Size n = mixer.config.streams;
   const Tensor projected = matmul(pass, streams, mixer.project);
   const Tensor all = pass.overwrite(projected);
@@ -127,6 +128,7 @@ Mixing mixing(Pass& pass, Tensor streams, const Mixer& mixer) {
 }
 
 Tensor read_streams(Pass& pass, Tensor streams, Tensor pre) {
+  const auto timed = pass.timed("mix streams");
   const Tensor out = pass.tensor(streams.rows, streams.cols / pre.cols);
   pass.for_runs(out.rows, streams.rows * streams.cols, [&](Size begin, Size end, Arena& scratch) {
     const auto terms = scratch.array<const float*>(pre.cols);
@@ -148,6 +150,7 @@ Tensor read_streams(Pass& pass, Tensor streams, Tensor pre) {
 }
 
 Tensor write_streams(Pass& pass, Tensor streams, Tensor y, const Mixing& mixing) {
+  const auto timed = pass.timed("mix streams");
   const Size n = mixing.post.cols;
   const Tensor out = pass.overwrite(streams);
   pass.for_runs(y.rows, streams.rows * streams.cols * n, [&](Size begin, Size end, Arena& scratch) {

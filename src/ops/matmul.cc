@@ -8,73 +8,6 @@
 namespace kogia {
 namespace {
 
-struct Plan {
-  Packed input;
-  Size packs_end = 0;   // rows to pack, counted from the first product
-  Size pieces_end = 0;  // pieces to multiply, likewise
-  Size piece_rows = 0;
-};
-
-Packing packing_for(Format format, Precision precision) {
-  if (format == Format::fp4 && precision == Precision::fast) return Packing::int8;
-  return format == Format::fp8 ? Packing::floats_by_four : Packing::floats;
-}
-
-// Calls work(product, begin, end) for each product's share of a run that counts through them all.
-template <class Work>
-void for_shares(std::span<const Plan> plans, Size Plan::*ends, Size begin, Size end,
-                const Work& work) {
-  for (Size i = std::ranges::upper_bound(plans, begin, {}, ends) - plans.begin(); begin < end;
-       ++i) {
-    const Size start = i == 0 ? 0 : plans[i - 1].*ends;
-    const Size stop = std::min(end, plans[i].*ends);
-    work(i, begin - start, stop - start);
-    begin = stop;
-  }
-}
-
-void multiply_stored(Pass& pass, std::span<const Product> products) {
-  const Kernels& kernels = pass.kernels();
-  const auto plans = pass.arena().array<Plan>(std::ssize(products));
-  Plan last;
-  Size packed_values = 0;
-  Size cost = 0;
-  for (Size i = 0; i < std::ssize(products); ++i) {
-    const Product& product = products[i];
-    const Weight& weight = *product.weight;
-    const Packing packing = packing_for(weight.format, pass.precision());
-    if (i == 0 || packing != last.input.packing ||
-        product.input.data != products[i - 1].input.data) {
-      last.input = kernels.plan_packing(packing, product.out.rows, weight.cols);
-      last.input.data = pass.arena().bytes(last.input.bytes);
-      last.packs_end += product.out.rows;
-      packed_values += product.out.rows * weight.cols;
-    }
-    // A cache line of each output row, unless that leaves a matrix too few pieces to share.
-    last.piece_rows = product.out.cols >= 256 ? 16 : 4;
-    last.pieces_end += divide_up(product.out.cols, last.piece_rows);
-    cost += product.out.rows * product.out.cols * weight.cols;
-    plans[i] = last;
-  }
-  pass.for_runs(last.packs_end, packed_values, [&](Size begin, Size end, Arena& /*scratch*/) {
-    for_shares(plans, &Plan::packs_end, begin, end, [&](Size i, Size first, Size stop) {
-      for (Size row = first; row < stop; ++row) {
-        kernels.pack(products[i].input.row(row), row, plans[i].input);
-      }
-    });
-  });
-  pass.for_runs(last.pieces_end, cost, [&](Size begin, Size end, Arena& scratch) {
-    for_shares(plans, &Plan::pieces_end, begin, end, [&](Size i, Size first, Size stop) {
-      const Product& product = products[i];
-      const Size row = first * plans[i].piece_rows;
-      const Size row_end = std::min(product.out.cols, stop * plans[i].piece_rows);
-      kernels.multiply({product.weight, product.first_row + row, &plans[i].input,
-                        product.out.col_range(row, row_end - row)},
-                       scratch);
-    });
-  });
-}
-
 Tensor learned_rows(const Product& product) {
   return product.weight->floats().row_range(product.first_row, product.out.cols);
 }
@@ -132,10 +65,10 @@ Tensor absorb_transposed(Pass& pass, Tensor queries, const HeadBlocks& key_up) {
 
 }  // namespace
 
-void multiply(Pass& pass, std::span<const Product> products) {
+void multiply(Pass& pass, std::span<const Product> products, std::string_view name) {
   pass.record([&pass, products] { multiply_backward(pass, products); });
   const auto scope = pass.temporaries();
-  if (products[0].weight->grad == nullptr) return multiply_stored(pass, products);
+  if (products[0].weight->grad == nullptr) return multiply_stored(pass, products, name);
   // Training's many rows and short sums suit the other kernel.
   const auto jobs = pass.arena().array<Gemm>(std::ssize(products));
   std::ranges::transform(products, jobs.begin(), [](const Product& product) {
@@ -164,7 +97,6 @@ Tensor matmul_heads(Pass& pass, Tensor x, const HeadBlocks& blocks) {
 
 Tensor absorb(Pass& pass, Tensor queries, const HeadBlocks& key_up) {
   if (key_up.transposed) return absorb_transposed(pass, queries, key_up);
-  constexpr Size slab_rows = 8;  // of decoded weights, for a few tokens: stays in the first cache
   constexpr Size most_tokens = 96;
   const Size latent = key_up.weight.cols;
   const Size rope = queries.cols - key_up.rows;
@@ -173,9 +105,13 @@ Tensor absorb(Pass& pass, Tensor queries, const HeadBlocks& key_up) {
   const Tensor out = pass.tensor(queries.rows, latent + rope);
   pass.record([&pass, queries, &key_up, out] { absorb_backward(pass, queries, key_up, out); });
   const Size cost = queries.rows * key_up.rows * latent;
+  const double bytes = static_cast<double>(key_up.weight.row_bytes() * key_up.heads * key_up.rows);
+  const auto timed = pass.timed("absorb", {bytes, 2 * static_cast<double>(cost)},
+                                format_name(key_up.weight.format));
   pass.for_runs(key_up.heads * token_blocks, cost, [&](Size begin, Size end, Arena& scratch) {
     const Size padded = round_up(latent, padding);
-    const Tensor slab = scratch.zeros(tokens > 4 ? key_up.rows : slab_rows, padded + padding);
+    const Tensor slab =
+        scratch.zeros(tokens > 4 ? key_up.rows : pass.kernels().panel_rows, padded + padding);
     const Tensor sums = scratch.matrix(std::min(tokens, most_tokens), padded + padding);
     for (Size piece = begin; piece < end; ++piece) {
       const Size head = piece / token_blocks;
@@ -185,10 +121,8 @@ Tensor absorb(Pass& pass, Tensor queries, const HeadBlocks& key_up) {
 
       for (Size row = 0; row < key_up.rows; row += slab.rows) {
         const Size rows = std::min(slab.rows, key_up.rows - row);
-        for (Size r = 0; r < rows; ++r) {
-          pass.kernels().decode(key_up.weight, key_up.first_row(head) + row + r, 0, latent,
-                                slab.row(r));
-        }
+        pass.kernels().decode_rows(key_up.weight, key_up.first_row(head) + row,
+                                   slab.row_range(0, rows).first_cols(latent), scratch);
         pass.kernels().product(from.col_range(row, rows),
                                slab.row_range(0, rows).first_cols(padded), sums, row > 0);
       }

@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "ops/pass.h"
+#include "ops/products.h"
 
 namespace kogia {
 
@@ -11,17 +11,9 @@ struct Linear {
   Tensor bias{};  // [1, out] or empty
 };
 
-// out = input · (rows [first_row, first_row + out.cols) of weight)ᵀ.
-struct Product {
-  const Weight* weight = nullptr;
-  Size first_row = 0;
-  Tensor input;
-  Tensor out;
-};
-
-// Runs all the products, which last as long as the pass's tensors, as one job. Neighbours with the
-// same input pack it once.
-void multiply(Pass& pass, std::span<const Product> products);
+// As multiply_stored, and for weights in training too. The products last as long as the pass's
+// tensors.
+void multiply(Pass& pass, std::span<const Product> products, std::string_view name = "matmul");
 
 void matmul(Pass& pass, Tensor x, std::span<const Linear* const> layers, std::span<Tensor> outs);
 

@@ -32,6 +32,7 @@ Tensor center(Pass& pass, Tensor x) {
 // Returns each row's factor. `weight` may be null.
 std::span<const float> normalize(Pass& pass, Tensor x, const float* weight, float epsilon,
                                  Tensor out) {
+  const auto timed = pass.timed("norm");
   const auto factors = pass.arena().array<float>(x.rows);
   pass.for_rows(x.rows, x.cols, [&](Size t) {
     factors[t] = inverse_rms(pass.kernels(), x.row(t), x.cols, epsilon);

@@ -110,6 +110,7 @@ Rows Pass::without_cache(const Stream& stream, Tensor fresh) const {
 }
 
 Rows Pass::extend(const Stream& stream, Tensor fresh) {
+  const auto timing = timed("extend cache");
   if (segments_[0].cache == nullptr) return without_cache(stream, fresh);
   const auto tables = arena().array<Rows::PageTable>(std::ssize(segments_));
   for (Size s = 0; s < std::ssize(segments_); ++s) {

@@ -7,6 +7,7 @@
 #include "cache/sequence_cache.h"
 #include "kernels/kernels.h"
 #include "kogia/precision.h"
+#include "ops/profile.h"
 #include "ops/tape.h"
 
 namespace kogia {
@@ -18,12 +19,18 @@ struct Device {
 
   struct alignas(64) ThreadArena : Arena {};
 
+  // A matrix's rows are shared out among the NUMA nodes, this many to each.
+  [[nodiscard]] Size slab_rows(Size rows) const {
+    return round_up(divide_up(rows, pool.nodes()), kernels.panel_rows);
+  }
+
   const Kernels& kernels;
   const Precision precision;
   ThreadPool pool;
   Arena activations;
   Arena gradients{false};
   std::vector<ThreadArena> scratch;
+  Profile* profile = nullptr;
 };
 
 // The next `length` tokens of one sequence. A batch is any list of these, so prefill, decode and
@@ -65,9 +72,6 @@ struct Rows {
     const PageTable& table = tables[place.segment];
     return table.pages[index / page_rows - table.first] + index % page_rows * row_bytes;
   }
-  [[nodiscard]] Weight stored(Place place) const {
-    return {stream.format, 1, stream.width, row(place)};
-  }
 };
 
 // One forward call over one batch. Its tensors last until the scope that they were made in ends.
@@ -98,6 +102,12 @@ class Pass {
   [[nodiscard]] Scope scope() { return Scope(*this); }
   // For an op's own working memory, which no tape keeps.
   [[nodiscard]] Arena::Scope temporaries() const { return Arena::Scope(arena()); }
+
+  // Until its end, the time counts for this op in the device's profile, if it has one.
+  [[nodiscard]] Profile::Scope timed(std::string_view op, const Effort& effort = {},
+                                     std::string_view format = {}) const {
+    return {device_.profile, op, format, effort};
+  }
 
   Tensor tensor(Size rows, Size cols);
   // Room for a result that takes x's place. A tape keeps x's values, and only the gradient is
@@ -143,6 +153,7 @@ class Pass {
       work(begin, end, static_cast<Arena&>(device_.scratch[thread]));
     };
     if (cost < least_shared_cost) return run(0, pieces, 0);
+    if (device_.profile != nullptr) device_.profile->count_barrier(pieces, cost);
     device_.pool.for_runs(pieces, run);
   }
 

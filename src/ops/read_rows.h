@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstring>
+
 #include "ops/pass.h"
 
 namespace kogia {
@@ -7,7 +9,9 @@ namespace kogia {
 // Copies columns of a cached row out as floats.
 inline void read_row(const Kernels& kernels, const Rows& rows, Place place, Size first, Size count,
                      float* out) {
-  kernels.decode(rows.stored(place), 0, first, count, out);
+  if (rows.stream.format == Format::f16)
+    return kernels.decode_f16(rows.row(place) + 2 * first, count, out);
+  std::memcpy(out, rows.row(place) + 4 * first, 4 * count);
 }
 
 // Asks for those columns ahead of time: rows are scattered, so the processor cannot guess them.

@@ -23,6 +23,7 @@ void rotate_row(float* __restrict x, const float* cos, const float* sin, Size pa
 }  // namespace
 
 Turns turns(Pass& pass, const Rope& rope, Size stride) {
+  const auto timed = pass.timed("rotate");
   const std::span<const Place> places = pass.blocks(stride);
   const Size pairs = rope.width() / 2;
   const Turns result{pass.arena().matrix(std::ssize(places), pairs),
@@ -62,6 +63,7 @@ Turns turns(Pass& pass, const Rope& rope, Size stride) {
 namespace {
 
 void rotate_rows(Pass& pass, Tensor x, const Turns& turns, float cos_factor, float sin_factor) {
+  const auto timed = pass.timed("rotate");
   const Size heads = x.rows / turns.cos.rows;
   const auto rotate = turns.interleaved ? rotate_row<true> : rotate_row<false>;
   pass.for_rows(turns.cos.rows, 4 * heads * turns.width(), [&](Size row) {

@@ -161,6 +161,7 @@ Routes route_with(Pass& pass, Tensor scores, const RouterConfig& config, Size la
 }  // namespace
 
 Routes route(Pass& pass, Tensor logits, const RouterConfig& config, Tensor bias, Size layer) {
+  const auto timed = pass.timed("route");
   const Tensor scores = score(pass, logits, config.score);
   pass.record_loss(
       [&pass, scores, chosen = config.chosen] { add_balance_loss(pass, scores, chosen); });
@@ -178,6 +179,7 @@ Routes route(Pass& pass, Tensor logits, const RouterConfig& config, Tensor bias,
 
 Routes route_by_id(Pass& pass, Tensor logits, const RouterConfig& config, const Weight& table,
                    Size layer) {
+  const auto timed = pass.timed("route");
   const Tensor scores = score(pass, logits, config.score);
   return route_with(pass, scores, config, layer, [&](Size t, auto experts, Arena& /*arena*/) {
     for (Size i = 0; i < config.chosen; ++i) {

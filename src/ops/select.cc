@@ -100,7 +100,14 @@ Selection select(Pass& pass, Tensor queries, Tensor weights, const Rows& keys, S
   const std::span<const Place> tokens = pass.tokens();
   const auto visible = [&](Size t) { return (tokens[t].index + 1) / keys.stream.stride; };
   Size most = 0;
-  for (Size t = 0; t < weights.rows; ++t) most = std::max(most, visible(t));
+  Size scored = 0;
+  for (Size t = 0; t < weights.rows; ++t) {
+    most = std::max(most, visible(t));
+    scored += visible(t) > top_k ? visible(t) : 0;
+  }
+  const auto timed =
+      pass.timed("select", {static_cast<double>(std::min(most, scored) * keys.row_bytes),
+                            2 * static_cast<double>(scored * weights.cols * queries.cols)});
   const Indices chosen = pass.arena().matrix<std::int32_t>(weights.rows, std::min(top_k, most));
 
   // A few tokens with a long past share it out in slices, and choose among the slices' best.

@@ -21,7 +21,7 @@ struct Scales {
 // node. It may be filled while the model runs, and products have the same bits without it.
 struct Repacked {
   Size slab_rows = 0;
-  std::vector<const std::byte*> slabs;
+  std::vector<std::byte*> slabs;
   std::atomic<bool> ready{false};
 };
 
@@ -33,9 +33,10 @@ struct Weight {
   Size cols = 0;
   const std::byte* data = nullptr;
   Scales scales{};
-  float* grad = nullptr;  // for training, which has aligned f32 data
-  const Repacked* repacked = nullptr;
+  float* grad = nullptr;         // for training, which has aligned f32 data
+  Repacked* repacked = nullptr;  // for whoever loads the model to fill
 
+  [[nodiscard]] bool is_repacked() const { return repacked != nullptr && repacked->ready; }
   [[nodiscard]] Size row_bytes() const { return bytes_of(format, cols); }
   [[nodiscard]] bool scaled() const { return format == Format::fp8 || format == Format::fp4; }
   [[nodiscard]] Size scale_cols() const { return divide_up(cols, scales.block_cols); }

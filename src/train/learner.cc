@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "base/fail.h"
+#include "ops/loss.h"
 #include "train/validation.h"
 
 namespace kogia {
@@ -20,9 +21,7 @@ std::vector<Trainable> trainables(const Parameters& parameters) {
 
 std::span<float> values_of(Tensor x) { return {x.data, static_cast<std::size_t>(x.rows * x.cols)}; }
 
-bool is_finite(Tensor x) {
-  return std::ranges::all_of(values_of(x), [](float value) { return std::isfinite(value); });
-}
+bool is_finite(Tensor x) { return all_finite(x.data, x.rows * x.cols); }
 
 }  // namespace
 

@@ -50,15 +50,23 @@ TEST(ProcessorQuota, ReadsVersionOneGroups) {
   EXPECT_EQ(processor_quota(root.path()), 1);
 }
 
-TEST(MappedFile, KeepsItsBytesAndAddressWhenMadeResident) {
+TEST(MappedFile, KeepsItsBytesWhenItsPagesAreDiscarded) {
   std::string bytes(2 * MappedFile::huge_page + 123, 0);
   for (std::size_t i = 0; i < bytes.size(); ++i) bytes[i] = static_cast<char>(i % 251);
   TemporaryFolder folder;
   const MappedFile file(folder.write("weights", bytes));
   const std::string_view view(reinterpret_cast<const char*>(file.bytes().data()),
                               file.bytes().size());
-  file.make_resident(MappedFile::huge_page, 2 * MappedFile::huge_page);
   EXPECT_TRUE(view == bytes);
+  discard_pages(file.bytes().data() + 5, std::ssize(bytes) - 5);
+  read_ahead(file.bytes().data() + 7, 99'999);
+  EXPECT_TRUE(view == bytes);
+  std::string part(200, 0);
+  auto* const out = reinterpret_cast<std::byte*>(part.data());
+  file.read(2 * MappedFile::huge_page - 77, 200, out);
+  EXPECT_EQ(part, bytes.substr(2 * MappedFile::huge_page - 77));
+  EXPECT_THAT(error_of([&] { file.read(2 * MappedFile::huge_page, 200, out); }),
+              HasSubstr("shrank"));
 }
 
 TEST(Files, RefusesWhatIsTooLargeOrUnreadable) {

@@ -5,9 +5,13 @@
 #include <gtest/gtest.h>
 
 #include <cmath>
+#include <nlohmann/json.hpp>
 #include <numeric>
 
+#include "base/digest.h"
+#include "base/files.h"
 #include "random_matrix.h"
+#include "support/support.h"
 
 namespace kogia::test {
 namespace {
@@ -31,57 +35,87 @@ Floats rounded_to_int8(Floats values, Size cols) {
   return values;
 }
 
+std::vector<Format> block_formats() {
+  std::vector<Format> formats;
+  for (int i = 0; i < std::ssize(format_facts); ++i) {
+    if (in_blocks(static_cast<Format>(i))) formats.push_back(static_cast<Format>(i));
+  }
+  return formats;
+}
+
 class Kernel : public testing::TestWithParam<const Kernels*> {
  protected:
-  Floats multiply(const Weight& weight, Interval rows, Packing packing, const float* x,
+  Floats multiply(const Weight& weight, Interval rows, bool in_floats, const float* x,
                   Size tokens) {
     const Arena::Scope scope(arena);
-    Packed packed = kernels.plan_packing(packing, tokens, weight.cols);
+    Packed packed = kernels.plan_packing(weight.format, in_floats, tokens, weight.cols);
     packed.data = arena.bytes(packed.bytes);
     for (Size t = 0; t < tokens; ++t) kernels.pack(x + t * weight.cols, t, packed);
     Floats out(tokens * (rows.end - rows.begin));
-    kernels.multiply({&weight, rows.begin, &packed, view(out, rows.end - rows.begin)}, arena);
+    kernels.multiply(
+        {&weight, rows.begin, &packed, 0, {0, packed.spans}, view(out, rows.end - rows.begin)},
+        arena);
     return out;
   }
 
-  void check_product(Format format, Packing packing, Size rows, Size cols, Size tokens) {
-    SCOPED_TRACE(testing::Message() << format_name(format) << ' ' << rows << 'x' << cols);
-    const RandomMatrix matrix(random, format, rows, cols);
+  Floats decode(const Weight& weight, Interval rows) {
+    Floats values((rows.end - rows.begin) * weight.cols);
+    kernels.decode_rows(weight, rows.begin, view(values, weight.cols), arena);
+    return values;
+  }
+
+  // In one slab. The original is out of reach.
+  Weight repacked(Weight weight, Repacked& copy) {
+    copy.slab_rows = round_up(weight.rows, kernels.panel_rows);
+    copy.slabs = {arena.bytes(kernels.repacked_bytes(weight))};
+    kernels.repack(weight, copy.slabs[0]);
+    copy.ready = true;
+    weight.data = nullptr;
+    weight.repacked = &copy;
+    return weight;
+  }
+
+  void check_product(const Weight& weight, bool in_floats, Size tokens) {
+    const Size rows = weight.rows;
+    const Size cols = weight.cols;
+    SCOPED_TRACE(testing::Message() << format_name(weight.format) << ' ' << rows << 'x' << cols);
     const Floats x = random_floats(random, tokens * cols);
-    const Floats seen = packing == Packing::int8 ? rounded_to_int8(x, cols) : x;
-    const Floats out = multiply(matrix.weight(), {0, rows}, packing, x.data(), tokens);
-    Floats row(cols);
+    const bool int8 = kernels.plan_packing(weight.format, in_floats, 1, cols).int8;
+    const Floats seen = int8 ? rounded_to_int8(x, cols) : x;
+    const Floats out = multiply(weight, {0, rows}, in_floats, x.data(), tokens);
+    const Floats values = decode(weight, {0, rows});
     for (Size r = 0; r < rows; ++r) {
-      matrix.weight().decode(r, 0, cols, row.data());
       for (Size t = 0; t < tokens; ++t) {
         double sum = 0;
         double size = 0;
         for (Size c = 0; c < cols; ++c) {
-          sum += double{row[c]} * seen[t * cols + c];
-          size += std::abs(row[c] * seen[t * cols + c]);
+          sum += double{values[r * cols + c]} * seen[t * cols + c];
+          size += std::abs(values[r * cols + c] * seen[t * cols + c]);
         }
         ASSERT_NEAR(out[t * rows + r], sum, 1e-6 * size) << "row " << r << ", token " << t;
       }
     }
-    // Any part of the product has the same bits as the whole.
-    for (Size count = 1; count <= std::min<Size>(tokens, 7); ++count) {
+    // Any part of the product has the same bits as the whole, from either layout.
+    Repacked copy;
+    const std::array layouts = {weight, repacked(weight, copy)};
+    for (Size trial = 0; trial < 2 * std::min<Size>(tokens, 7); ++trial) {
+      const Size count = trial / 2 + 1;
       const Size first = static_cast<Size>(random()) % rows;
       const Size token = tokens - count;
       const Floats part =
-          multiply(matrix.weight(), {first, rows}, packing, x.data() + token * cols, count);
+          multiply(layouts[trial % 2], {first, rows}, in_floats, x.data() + token * cols, count);
       for (Size i = 0; i < std::ssize(part); ++i) {
         ASSERT_EQ(part[i], out[(token + i / (rows - first)) * rows + first + i % (rows - first)]);
       }
     }
+    EXPECT_EQ(decode(layouts[1], {0, rows}), values);
   }
 
-  void check_products(Format format, Packing packing) {
-    check_product(format, packing, 1, 2, 1);
-    check_product(format, packing, 7, 38, 9);
-    check_product(format, packing, 133, 256, 101);
-    check_product(format, packing, 9, 1408, 13);
-    check_product(format, packing, 6, 4096, 8);
-    check_product(format, packing, 5, 4096 + 34, 7);
+  // With float activations, and with the format's own.
+  void check_shape(Format format, Size rows, Size cols, Size tokens) {
+    const RandomMatrix matrix(random, format, rows, round_up(cols, facts(format).block_values));
+    check_product(matrix.weight(), true, tokens);
+    if (format == Format::fp4 || in_blocks(format)) check_product(matrix.weight(), false, tokens);
   }
 
   const Kernels& kernels = *GetParam();
@@ -89,23 +123,83 @@ class Kernel : public testing::TestWithParam<const Kernels*> {
   std::mt19937 random{1};
 };
 
-TEST_P(Kernel, MultipliesEveryFormatInFloats) {
+TEST_P(Kernel, MultipliesSafetensorsFormats) {
   for (const Format format : {Format::f32, Format::f16, Format::bf16, Format::fp8, Format::fp4}) {
-    check_products(format, Packing::floats);
+    check_shape(format, 1, 2, 1);
+    check_shape(format, 7, 38, 9);
+    check_shape(format, 133, 256, 31);
+    check_shape(format, 9, 1408, 13);
+    check_shape(format, 5, 4096 + 34, 7);
+  }
+  check_shape(Format::bf16, 33, 270, 530);
+}
+
+TEST_P(Kernel, MultipliesEveryFormatOfBlocks) {
+  for (const Format format : block_formats()) check_shape(format, 35, 672, 7);
+}
+
+TEST_P(Kernel, MultipliesFp8WhoseScalesChangeWithinAPanel) {
+  const RandomMatrix matrix(random, Format::fp8, 70, 300);
+  const Floats scales = random_floats(random, 14 * 4);
+  Weight weight = matrix.weight();
+  weight.scales = {reinterpret_cast<const std::byte*>(scales.data()), Format::f32, 5, 96};
+  Floats expected(70 * 300);
+  for (Size r = 0; r < 70; ++r) weight.decode(r, 0, 300, &expected[r * 300]);
+  EXPECT_EQ(decode(weight, {0, 70}), expected);
+  check_product(weight, true, 3);
+}
+
+// tools/make_block_tables.py draws the same bytes.
+TEST_P(Kernel, DecodesBlocksAsTheGgufPackageDoes) {
+  const auto digests = nlohmann::json::parse(read_file(data_path("block_digests.json"), 1 << 16));
+  for (const Format format : block_formats()) {
+    std::minstd_rand sequence(1);
+    std::vector<std::byte> bytes(bytes_of(format, Size{64} * 4096));
+    for (std::byte& byte : bytes) byte = static_cast<std::byte>(sequence() >> 8);
+    Floats values = decode({format, 64, 4096, bytes.data()}, {0, 64});
+    for (float& value : values) value = std::isnan(value) ? 0.5F : value;
+    Digest digest = Digest::sha256();
+    digest.add({reinterpret_cast<const char*>(values.data()), 4 * values.size()});
+    EXPECT_EQ(digest.finish(), digests.at(std::string(format_name(format)))) << format_name(format);
   }
 }
 
-TEST_P(Kernel, MultipliesFp8ByShifts) { check_products(Format::fp8, Packing::floats_by_four); }
-
-TEST_P(Kernel, MultipliesFp4InInt8) { check_products(Format::fp4, Packing::int8); }
+// Bytes of these patterns give each format its largest and its smallest codes.
+TEST_P(Kernel, Int8SumsOfBlocksSurviveTheLargestCodes) {
+  for (const Format format : block_formats()) {
+    for (const int pattern : {0x00, 0x77, 0x7F, 0x80, 0xFF}) {
+      std::vector bytes(bytes_of(format, 256), static_cast<std::byte>(pattern));
+      // Keeps the scales finite and above zero, wherever the format has them.
+      for (Size at = 0; at < std::ssize(bytes); at += facts(format).block_bytes) {
+        for (const Size i :
+             {Size{0}, Size{2}, facts(format).block_bytes - 4, facts(format).block_bytes - 2}) {
+          bytes[at + i] = std::byte{0x7E};
+          bytes[at + i + 1] = std::byte{0x3B};
+        }
+      }
+      const Weight weight{format, 1, 256, bytes.data()};
+      const Floats values = decode(weight, {0, 1});
+      double sum = 0;
+      double size = 0;
+      for (const float value : values) {
+        sum += value;
+        size += std::abs(value);
+      }
+      for (const float x : {127.0F, -127.0F}) {
+        EXPECT_NEAR(multiply(weight, {0, 1}, false, Floats(256, x).data(), 1)[0], x * sum,
+                    1e-6 * 127 * size)
+            << format_name(format) << ' ' << pattern;
+      }
+    }
+  }
+}
 
 TEST_P(Kernel, Int8SumsSurviveTheLargestCodes) {
   const std::vector codes(512, std::byte{0x77});  // all 6
   const std::vector scales(32, std::byte{127});
   const Weight weight{Format::fp4, 1, 1024, codes.data(), {scales.data(), Format::e8m0, 1, 32}};
   for (const float value : {127.0F, -127.0F}) {
-    EXPECT_EQ(multiply(weight, {0, 1}, Packing::int8, Floats(1024, value).data(), 1)[0],
-              value * 6 * 1024);
+    EXPECT_EQ(multiply(weight, {0, 1}, false, Floats(1024, value).data(), 1)[0], value * 6 * 1024);
   }
 }
 
@@ -114,9 +208,9 @@ TEST_P(Kernel, Fp8SubnormalsAndNotANumberScalesSurvive) {
   const std::vector scales = {std::byte{127}, std::byte{0xFF}};
   const Floats ones(64, 1);
   const Weight fp8{Format::fp8, 1, 64, codes.data(), {scales.data(), Format::e8m0, 128, 128}};
-  EXPECT_EQ(multiply(fp8, {0, 1}, Packing::floats_by_four, ones.data(), 1)[0], 64 * 0x1p-9F);
+  EXPECT_EQ(multiply(fp8, {0, 1}, true, ones.data(), 1)[0], 64 * 0x1p-9F);
   const Weight fp4{Format::fp4, 1, 64, codes.data(), {scales.data(), Format::e8m0, 1, 32}};
-  EXPECT_TRUE(std::isnan(multiply(fp4, {0, 1}, Packing::int8, ones.data(), 1)[0]));
+  EXPECT_TRUE(std::isnan(multiply(fp4, {0, 1}, false, ones.data(), 1)[0]));
 }
 
 TEST_P(Kernel, GemmTakesAnyShapeAndEitherOrientation) {
@@ -144,18 +238,18 @@ TEST_P(Kernel, Int8PackingKeepsANotANumber) {
   const RandomMatrix matrix(random, Format::fp4, 1, 64);
   Floats x(64, 1);
   x[37] = NAN;
-  EXPECT_TRUE(std::isnan(multiply(matrix.weight(), {0, 1}, Packing::int8, x.data(), 1)[0]));
+  EXPECT_TRUE(std::isnan(multiply(matrix.weight(), {0, 1}, false, x.data(), 1)[0]));
 }
 
 TEST_P(Kernel, DecodesAsThePlainDecoder) {
   for (const Format format : {Format::f32, Format::f16, Format::bf16, Format::fp8, Format::fp4}) {
     const RandomMatrix matrix(random, format, 130, 302);
-    for (const Size row : {0, 127, 129}) {
-      Floats expected(270);
-      Floats decoded(270);
-      matrix.weight().decode(row, 32, 270, expected.data());
-      kernels.decode(matrix.weight(), row, 32, 270, decoded.data());
-      EXPECT_EQ(decoded, expected) << format_name(format);
+    for (const Interval rows : {Interval{0, 1}, {127, 130}, {3, 101}}) {
+      Floats expected((rows.end - rows.begin) * 302);
+      for (Size r = rows.begin; r < rows.end; ++r) {
+        matrix.weight().decode(r, 0, 302, &expected[(r - rows.begin) * 302]);
+      }
+      EXPECT_EQ(decode(matrix.weight(), rows), expected) << format_name(format);
     }
   }
 }
@@ -166,6 +260,9 @@ TEST_P(Kernel, EncodesFloat16AsThePlainEncoder) {
     std::vector<std::uint16_t> bits(values.size());
     kernels.encode_f16(values.data(), 1003, reinterpret_cast<std::byte*>(bits.data()));
     for (int i = 0; i < 1003; ++i) ASSERT_EQ(bits[i], encode_f16(values[i])) << values[i];
+    Floats back(1003);
+    kernels.decode_f16(reinterpret_cast<const std::byte*>(bits.data()), 1003, back.data());
+    for (int i = 0; i < 1003; ++i) ASSERT_EQ(back[i], decode_f16(bits[i]));
   }
 }
 

@@ -1,9 +1,12 @@
 #pragma once
 
+#include <cmath>
 #include <cstring>
+#include <numeric>
 #include <random>
 #include <vector>
 
+#include "kernels/kernels.h"
 #include "tensor/numbers.h"
 #include "tensor/weight.h"
 
@@ -29,6 +32,7 @@ class RandomMatrix {
       const auto bits = format == Format::f16 ? encode_f16(values[i]) : encode_bf16(values[i]);
       std::memcpy(data + 2 * i, &bits, 2);
     }
+    if (in_blocks(format)) draw_blocks(random);
     if (!weight_.scaled()) return;
     for (std::byte& code : bytes_) {
       code = static_cast<std::byte>(random());
@@ -49,6 +53,22 @@ class RandomMatrix {
   [[nodiscard]] const Weight& weight() const { return weight_; }
 
  private:
+  // Any bytes make a block, but not always one of moderate values.
+  void draw_blocks(std::mt19937& random) {
+    const FormatFacts& stored = facts(weight_.format);
+    std::vector<float> values(stored.block_values);
+    Arena scratch;
+    for (Size at = 1; at < std::ssize(bytes_);) {
+      for (Size i = 0; i < stored.block_bytes; ++i)
+        bytes_[at + i] = static_cast<std::byte>(random());
+      if (weight_.format == Format::mxfp4) bytes_[at] = static_cast<std::byte>(123 + random() % 5);
+      available_kernels()[0]->decode_rows({weight_.format, 1, stored.block_values, &bytes_[at]}, 0,
+                                          {values.data(), 1, stored.block_values, 0}, scratch);
+      if (std::isfinite(std::accumulate(values.begin(), values.end(), 0.0F)))
+        at += stored.block_bytes;
+    }
+  }
+
   Weight weight_;
   std::vector<std::byte> bytes_;
   std::vector<std::byte> scales_;

@@ -1,21 +1,30 @@
 // clang-format off
 #include "kernels/generic/rows.h"
+#include "kernels/generic/interleave.h"
+#include "kernels/generic/forms.h"
 #include "kernels/generic/unpackers.h"
-#include "kernels/generic/float_tiles.h"
-#include "kernels/generic/int8_tiles.h"
+#include "kernels/generic/k_unpackers.h"
+#include "kernels/generic/codebook_unpackers.h"
+#include "kernels/generic/tiles.h"
+#include "kernels/generic/catalogue.h"
+#include "kernels/generic/panels.h"
 #include "kernels/generic/multiply.h"
 #include "kernels/generic/product.h"
 #include "kernels/generic/attention.h"
 #include "kernels/generic/gradients.h"
+#include "kernels/generic/probes.h"
 // clang-format on
 
 constexpr Kernels table = {
     .name = name,
+    .panel_rows = panel_rows,
+    .repacked_bytes = repacked_bytes,
+    .repack = repack,
     .plan_packing = plan_packing,
     .pack = pack,
     .multiply = multiply,
-    .decode = decode,
     .decode_rows = decode_rows,
+    .decode_f16 = decode_f16_row,
     .encode_f16 = encode_f16_row,
     .transpose = transpose,
     .product = product,
@@ -30,6 +39,7 @@ constexpr Kernels table = {
     .pool = pool,
     .log_sum_exp = log_sum_exp,
     .stream_sum = stream_sum,
+    .spin_arithmetic = spin_arithmetic,
     .exp_shifted = exp_shifted,
     .norm_backward = norm_backward,
     .swiglu_backward = swiglu_backward,

@@ -102,10 +102,10 @@ template <int rows>
 }
 
 inline void gemm(const Gemm& job, Arena& scratch) {
-  constexpr Size panel_rows = Size{8} * product_rows;  // whole cache lines of a transposed a
+  constexpr Size copied_rows = Size{8} * product_rows;  // whole cache lines of a transposed a
   const Arena::Scope scope(scratch);
   float* const slabs = scratch.array<float>(gemm_depth * gemm_cols).data();
-  const Tensor panel = scratch.matrix(gemm_depth, round_up(panel_rows, padding));
+  const Tensor panel = scratch.matrix(gemm_depth, round_up(copied_rows, padding));
   const Strided& a = job.a;
   for (Size column = 0; column < job.out.cols; column += gemm_cols) {
     const Tensor out = job.out.col_range(column, std::min(gemm_cols, job.out.cols - column));
@@ -119,11 +119,11 @@ inline void gemm(const Gemm& job, Arena& scratch) {
         const float* from = a.data + i * a.row_step + k * a.col_step;
         Size col_step = a.col_step;
         if (col_step != 1) {  // or each step of a tile would touch a new page and cache set
-          if (i % panel_rows == 0) {
-            pack_slab(transposed(a), k, i, std::min(panel_rows, out.rows - i),
+          if (i % copied_rows == 0) {
+            pack_slab(transposed(a), k, i, std::min(copied_rows, out.rows - i),
                       panel.row_range(0, depth));
           }
-          from = panel.data + i % panel_rows;
+          from = panel.data + i % copied_rows;
           col_step = panel.stride;
         }
         with_constant<product_rows>(out.rows - i, [&]<int rows>() {

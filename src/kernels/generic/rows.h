@@ -132,21 +132,8 @@ inline void encode_f16_row(const float* values, Size count, std::byte* out) {
   for (; i < count; ++i) store(out + 2 * i, encode_f16(values[i]));
 }
 
-inline float stream_sum(const float* x, Size count, Size streams, Size ahead) {
-  constexpr Size step = 32;  // two cache lines
-  const Size length = count / streams;
-  Floats sums[step / lanes] = {};
-  for (Size i = 0; i + step <= length; i += step) {
-    for (Size stream = 0; stream < streams; ++stream) {
-      if (ahead > 0) {
-        __builtin_prefetch(x + stream * length + i + ahead);
-        __builtin_prefetch(x + stream * length + i + ahead + step / 2);
-      }
-      KOGIA_UNROLL
-      for (Size j = 0; j < step / lanes; ++j) sums[j] += load(x + stream * length + i + j * lanes);
-    }
-  }
-  Floats sum{};
-  for (const Floats part : sums) sum += part;
-  return sum_lanes(sum);
+inline void decode_f16_row(const std::byte* data, Size count, float* out) {
+  Size i = 0;
+  for (; i + lanes <= count; i += lanes) store(out + i, load_f16(data + 2 * i));
+  for (; i < count; ++i) out[i] = decode_f16(load<std::uint16_t>(data + 2 * i));
 }

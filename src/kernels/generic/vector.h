@@ -5,6 +5,15 @@ using Floats = float __attribute__((vector_size(4 * lanes)));
 using Ints = std::int32_t __attribute__((vector_size(4 * lanes)));
 using Shorts = std::int16_t __attribute__((vector_size(4 * lanes)));
 using Bytes = std::int8_t __attribute__((vector_size(4 * lanes)));
+using UnsignedBytes = std::uint8_t __attribute__((vector_size(4 * lanes)));
+
+struct Halves {
+  Floats low;
+  Floats high;
+};
+
+constexpr std::int32_t each_byte = 0x01010101;
+constexpr Size cache_line = 64;
 
 template <class T = Floats>
 KOGIA_INLINE T load(const void* data) {

@@ -1,0 +1,160 @@
+// The IQ formats under four bits. Each group of eight values takes its levels from a codebook, and
+// has a sign for each value, or in IQ1 one shift of ±⅛ for all. Signs are laid out like the levels,
+// in the top bit of each nibble, so that one lookup gives a code.
+
+template <std::size_t count>
+constexpr std::array<int, 16> with_signs(const std::array<int, count>& levels) {
+  std::array<int, 16> values{};
+  for (std::size_t i = 0; i < count; ++i) values[8 + i] = -(values[i] = levels[i]);
+  return values;
+}
+
+KOGIA_INLINE Ints eight_signs(Ints bits) { return spread(bits & 15) << 3 | spread(bits >> 4) << 7; }
+
+// The eighth makes the number of negative values even.
+KOGIA_INLINE Ints seven_signs(Ints bits) {
+  const Ints low = spread(bits & 15);
+  const Ints high = spread(bits >> 4);
+  return low << 3 | (high | ((low ^ high) * each_byte & 0x01000000)) << 7;
+}
+
+// group(g) gives the nibbles of the step's gth eight values.
+template <class Table, class Group>
+KOGIA_INLINE void look_up_groups(const Table& table, Ints* codes, const Group& group) {
+  KOGIA_UNROLL
+  for (int g = 0; g < 4; ++g) {
+    const Ints both = group(g);
+    codes[2 * g] = lookup(load<Ints>(&table), both & 15 * each_byte);
+    codes[2 * g + 1] = lookup(load<Ints>(&table), both >> 4 & 15 * each_byte);
+  }
+}
+
+// Every scale here is the block's times an odd number, over a power of two.
+KOGIA_INLINE Floats odd_scale(Floats scale, Ints own, float unit) {
+  return scale * to_floats(2 * own + 1) * unit;
+}
+
+// Words 2i: a step's four entries. 2i + 1: their signs and its scale.
+struct Iq2Xxs : Int8Form<Range::wide> {
+  static constexpr BlockLayout layout = layout_of(Format::iq2_xxs);
+  static constexpr auto levels = table(with_signs(iq2_xxs_levels));
+
+  KOGIA_INLINE static void unpack(const Block& block, int index, Step& step) {
+    look_up_groups(levels, step.codes, [&](int g) KOGIA_INLINE_LAMBDA {
+      return gather(iq2_xxs_codebook.data(), block.bits(2 * index, 8 * g, 8)) |
+             seven_signs(block.bits(2 * index + 1, 7 * g, 7));
+    });
+    step.factors[0] = odd_scale(block.scale(), block.bits(2 * index + 1, 28, 4), 0.125F);
+  }
+};
+
+// Words 0-15: each group's entry and signs. 16-17: a scale for each half step.
+struct Iq2Xs : Int8Form<Range::wide, 2> {
+  static constexpr BlockLayout layout = layout_of(Format::iq2_xs);
+  static constexpr auto levels = table(with_signs(iq2_xs_levels));
+
+  KOGIA_INLINE static void unpack(const Block& block, int index, Step& step) {
+    look_up_groups(levels, step.codes, [&](int g) KOGIA_INLINE_LAMBDA {
+      return gather(iq2_xs_codebook.data(), block.bits(2 * index, 16 * g, 9)) |
+             seven_signs(block.bits(2 * index, 16 * g + 9, 7));
+    });
+    step.factors[0] = odd_scale(block.scale(), block.bits(16, 8 * index, 4), 0.125F);
+    step.factors[1] = odd_scale(block.scale(), block.bits(16, 8 * index + 4, 4), 0.125F);
+  }
+};
+
+// Words 0-7: entries' low bytes. 8-15: signs. 16-17: entries' high two bits. 18-19: scales.
+struct Iq2S : Int8Form<Range::wide, 2> {
+  static constexpr BlockLayout layout = layout_of(Format::iq2_s);
+  static constexpr auto levels = table(with_signs(iq2_s_levels));
+
+  KOGIA_INLINE static void unpack(const Block& block, int index, Step& step) {
+    look_up_groups(levels, step.codes, [&](int g) KOGIA_INLINE_LAMBDA {
+      const Ints entry = block.bits(index, 8 * g, 8) | block.bits(16, 8 * index + 2 * g, 2) << 8;
+      return gather(iq2_s_codebook.data(), entry) | eight_signs(block.bits(8 + index, 8 * g, 8));
+    });
+    step.factors[0] = odd_scale(block.scale(), block.bits(18, 8 * index, 4), 0.125F);
+    step.factors[1] = odd_scale(block.scale(), block.bits(18, 8 * index + 4, 4), 0.125F);
+  }
+};
+
+// Words 0-15: two entries for each group. 16-23: a step's signs and scale.
+struct Iq3Xxs : Int8Form<Range::wide> {
+  static constexpr BlockLayout layout = layout_of(Format::iq3_xxs);
+  static constexpr auto levels = table(with_signs(iq3_xxs_levels));
+
+  KOGIA_INLINE static void unpack(const Block& block, int index, Step& step) {
+    look_up_groups(levels, step.codes, [&](int g) KOGIA_INLINE_LAMBDA {
+      return gather(iq3_xxs_codebook.data(), block.bits(2 * index, 16 * g, 8)) |
+             gather(iq3_xxs_codebook.data(), block.bits(2 * index, 16 * g + 8, 8)) << 4 |
+             seven_signs(block.bits(16 + index, 7 * g, 7));
+    });
+    step.factors[0] = odd_scale(block.scale(), block.bits(16 + index, 28, 4), 0.25F);
+  }
+};
+
+// Words 0-15: two entries' low bytes for each group. 16-17: their ninth bits. 18-25: signs. 26:
+// scales.
+struct Iq3S : Int8Form<Range::narrow> {
+  static constexpr BlockLayout layout = layout_of(Format::iq3_s);
+  static constexpr auto levels = table(with_signs(iq3_s_levels));
+
+  KOGIA_INLINE static Ints four_levels(const Block& block, int index, int i) {
+    return gather(iq3_s_codebook.data(),
+                  block.bits(2 * index, 8 * i, 8) | block.bits(16, 8 * index + i, 1) << 8);
+  }
+  KOGIA_INLINE static void unpack(const Block& block, int index, Step& step) {
+    look_up_groups(levels, step.codes, [&](int g) KOGIA_INLINE_LAMBDA {
+      return four_levels(block, index, 2 * g) | four_levels(block, index, 2 * g + 1) << 4 |
+             eight_signs(block.bits(18 + index, 8 * g, 8));
+    });
+    step.factors[0] = odd_scale(block.scale(), block.bits(26, 4 * index, 4), 1);
+  }
+};
+
+// IQ1's values in eighths: shifted up, then shifted down.
+constexpr std::array<int, 16> iq1_eighths = [] {
+  std::array<int, 16> values{};
+  for (std::size_t i = 0; i < iq1_s_levels.size(); ++i) {
+    values[8 + i] = (values[i] = 8 * iq1_s_levels[i] + 1) - 2;
+  }
+  return values;
+}();
+
+KOGIA_INLINE Ints iq1_group(Ints low_byte, Ints high_bits, Ints down) {
+  return gather(iq1_s_codebook.data(), low_byte | high_bits << 8) | (-down & ~0x77777777);
+}
+
+// Words 0-7: entries' low bytes. 8-11: for each step, their high three bits, its scale, its shift.
+struct Iq1S : Int8Form<Range::narrow> {
+  static constexpr BlockLayout layout = layout_of(Format::iq1_s);
+  static constexpr auto levels = table(iq1_eighths);
+
+  KOGIA_INLINE static void unpack(const Block& block, int index, Step& step) {
+    look_up_groups(levels, step.codes, [&](int g) KOGIA_INLINE_LAMBDA {
+      return iq1_group(block.bits(index, 8 * g, 8), block.bits(8, 16 * index + 3 * g, 3),
+                       block.bits(8, 16 * index + 15, 1));
+    });
+    step.factors[0] = odd_scale(block.scale(), block.bits(8, 16 * index + 12, 3), 0.125F);
+  }
+};
+
+// Words 0-7: entries' low bytes. 8-11: each group's high bits and shift. 12-13: in each 16 bits,
+// four half steps' scales and a quarter of the block's.
+struct Iq1M : Int8Form<Range::narrow, 2> {
+  static constexpr BlockLayout layout = layout_of(Format::iq1_m);
+  static constexpr auto levels = table(iq1_eighths);
+
+  KOGIA_INLINE static void unpack(const Block& block, int index, Step& step) {
+    look_up_groups(levels, step.codes, [&](int g) KOGIA_INLINE_LAMBDA {
+      return iq1_group(block.bits(index, 8 * g, 8), block.bits(8, 16 * index + 4 * g, 3),
+                       block.bits(8, 16 * index + 4 * g + 3, 1));
+    });
+    const Floats scale = split_f16(block.bits(12, 12, 4) | block.bits(12, 28, 4) << 4 |
+                                   block.bits(13, 12, 4) << 8 | block.bits(13, 28, 4) << 12)
+                             .low;
+    const int position = index / 2 * 16 + index % 2 * 6;
+    step.factors[0] = odd_scale(scale, block.bits(12, position, 3), 0.125F);
+    step.factors[1] = odd_scale(scale, block.bits(12, position + 3, 3), 0.125F);
+  }
+};

@@ -1,0 +1,188 @@
+// The forms in which weights and activations meet. A step is a few columns of a vector of rows; an
+// input is one token's share of a span, which is 16 steps.
+
+constexpr int span_steps = 16;
+
+template <int tokens>
+using Totals = Floats[tokens][panel_vectors];
+
+struct FloatForm {
+  using Form = FloatForm;
+  static constexpr Size step_values = 16;
+  static constexpr int tile_tokens = float_tile;
+
+  struct Step {
+    Floats columns[step_values];
+  };
+  struct Input {
+    float values[span_steps * step_values];
+  };
+
+  static void pack(const float* values, Size count, std::byte* out) {
+    for (Size i = 0; i < round_up(count, step_values); i += lanes) {
+      store(out + 4 * i, load_some(values + std::min(i, count), count - i));
+    }
+  }
+
+  // Step `index` of `vectors` vectors of rows, the first of which is the panel's `first`.
+  template <int vectors, int tokens>
+  KOGIA_INLINE static void add(const Step* steps, int first, const Input* x, Size index,
+                               Totals<tokens>& totals) {
+    Floats dots[tokens][vectors] = {};
+    KOGIA_UNROLL
+    for (Size j = 0; j < step_values; ++j) {
+      KOGIA_UNROLL
+      for (int t = 0; t < tokens; ++t) {
+        const Floats value = broadcast(x[t].values[index * step_values + j]);
+        KOGIA_UNROLL
+        for (int v = 0; v < vectors; ++v) dots[t][v] = fma(steps[v].columns[j], value, dots[t][v]);
+      }
+    }
+    KOGIA_UNROLL
+    for (int t = 0; t < tokens; ++t) {
+      KOGIA_UNROLL
+      for (int v = 0; v < vectors; ++v) totals[t][first + v] += dots[t][v];
+    }
+  }
+};
+
+// Rounds up to 32 activations to int8, and returns their scale.
+KOGIA_INLINE float quantize_block(const float* values, Size count, std::byte* codes) {
+  constexpr Size vectors = 32 / lanes;
+  Floats parts[vectors];
+  Ints largest{};  // as integers, among which NaN is the largest and so reaches the scale
+  KOGIA_UNROLL
+  for (Size v = 0; v < vectors; ++v) {
+    parts[v] = load_some(values + std::min(v * lanes, count), count - v * lanes);
+    const Ints size = cast<Ints>(parts[v]) & 0x7FFFFFFF;
+    largest = size > largest ? size : largest;
+  }
+  const float block_scale = cast<float>(max_lane(largest)) / 127;
+  const float inverse = block_scale > 1e-36F ? 1 / block_scale : 0;
+  KOGIA_UNROLL
+  for (Size v = 0; v < vectors; ++v) {
+    store_low_bytes(codes + v * lanes, cast<Ints>(parts[v] * inverse + rounder));
+  }
+  return block_scale;
+}
+
+enum class Range : std::uint8_t {
+  narrow,  // values up to ±16, or ±32 in halves, so that add_narrow_dots cannot overflow
+  wide,    // any int8
+};
+
+// Weights are (code − offset) · scale − min, with a scale for each of a step's `parts`. Activations
+// are int8 with a scale for each step, so a part's dot product is exact.
+template <Range range, int parts = 1, bool has_mins = false>
+struct Int8Form {
+  using Form = Int8Form;
+  static constexpr Size step_values = 32;
+  static constexpr bool wide = range == Range::wide;
+  static constexpr int tile_tokens = wide ? wide_tile : narrow_tile;
+  static constexpr int offset = wide ? wide_offset : has_mins ? 0 : 16 * parts;
+
+  struct Step {
+    Ints codes[8];
+    Floats factors[has_mins ? 2 * parts : parts];  // the scales, then the mins
+  };
+  struct Input {
+    std::byte codes[span_steps * step_values];
+    float scales[span_steps];
+    // −offset · Σ codes for each part, as a running sum, then with mins −Σ values.
+    std::int32_t sums[has_mins ? 2 * parts : parts][span_steps];
+  };
+
+  // From small signed values, and a table for `lookup` of the same.
+  KOGIA_INLINE static Ints coded(Ints values) {
+    return cast<Ints>(cast<UnsignedBytes>(values) + std::uint8_t{offset});
+  }
+  static constexpr auto table(const std::array<int, 16>& values) {
+    std::array<std::uint8_t, sizeof(Ints)> all{};
+    for (std::size_t i = 0; i < all.size(); ++i) all[i] = values[i % 16] + offset;
+    return all;
+  }
+
+  static void pack(const float* values, Size count, std::byte* out) {
+    Input& x = *reinterpret_cast<Input*>(out);
+    if (count < span_steps * step_values) x = {};
+    for (Size i = 0; i < count; i += step_values) {
+      x.scales[i / step_values] = quantize_block(values + i, count - i, x.codes + i);
+    }
+    for (Size first = 0; first * step_values < count; first += lanes) {
+      Ints totals[parts] = {};
+      KOGIA_UNROLL
+      for (int half = 0; half < 2; ++half) {
+        Ints words[4];
+        load_blocks(x.codes + first * step_values + half * 16, step_values, words);
+        Ints& total = totals[half * parts / 2];
+        for (const Ints word : words) total = add_narrow_dots(total, Ints{} + each_byte, word);
+      }
+      for (int part = 0; part < parts; ++part) {
+        store(x.sums[part] + first, multiply_narrow_dots(totals[part], -offset));
+        if constexpr (has_mins) {
+          store(x.sums[parts + part] + first,
+                -finish_narrow_dots(totals[part]) * load(x.scales + first));
+        }
+      }
+    }
+  }
+
+  template <int vectors, int tokens>
+  KOGIA_INLINE static void add(const Step* steps, int first, const Input* x, Size index,
+                               Totals<tokens>& totals) {
+    KOGIA_UNROLL
+    for (int part = 0; part < parts; ++part) {
+      Ints dots[tokens][vectors] = {};
+      KOGIA_UNROLL
+      for (int i = 0; i < (offset != 0 ? tokens * vectors : 0); ++i) {
+        dots[i / vectors][i % vectors] += x[i / vectors].sums[part][index];
+      }
+      KOGIA_UNROLL
+      for (int k = 0; k < 8 / parts; ++k) {
+        const int j = part * 8 / parts + k;
+        KOGIA_UNROLL
+        for (int t = 0; t < tokens; ++t) {
+          const Ints four = Ints{} + load<std::int32_t>(x[t].codes + index * step_values + 4 * j);
+          KOGIA_UNROLL
+          for (int v = 0; v < vectors; ++v) {
+            dots[t][v] = wide ? add_wide_dots(dots[t][v], steps[v].codes[j], four)
+                              : add_narrow_dots(dots[t][v], steps[v].codes[j], four);
+          }
+        }
+      }
+      KOGIA_UNROLL
+      for (int t = 0; t < tokens; ++t) {
+        KOGIA_UNROLL
+        for (int v = 0; v < vectors; ++v) {
+          Floats& total = totals[t][first + v];
+          total = fma(wide ? to_floats(dots[t][v]) : finish_narrow_dots(dots[t][v]),
+                      steps[v].factors[part] * x[t].scales[index], total);
+          if constexpr (has_mins) {
+            const float sum = load<float>(&x[t].sums[parts + part][index]);
+            total = fma(steps[v].factors[parts + part], broadcast(sum), total);
+          }
+        }
+      }
+    }
+  }
+
+  // A panel of `count` steps as one of FloatForm, with the values that the format defines.
+  static void expand(const std::byte* panel, Size count, std::byte* floats) {
+    for (Size i = 0; i < count * panel_vectors; ++i) {
+      const Step& step = reinterpret_cast<const Step*>(panel)[i];
+      const Size first = i / panel_vectors * 2 * panel_vectors + i % panel_vectors;
+      for (int j = 0; j < 8; ++j) {
+        Floats* const out =
+            reinterpret_cast<FloatForm::Step*>(floats)[first + j / 4 * panel_vectors].columns;
+        const auto values = cast<Ints>(cast<UnsignedBytes>(step.codes[j]) - std::uint8_t{offset});
+        const int part = j * parts / 8;
+        KOGIA_UNROLL
+        for (int k = 0; k < 4; ++k) {
+          Floats column = to_floats(values << (24 - 8 * k) >> 24) * step.factors[part];
+          if constexpr (has_mins) column -= step.factors[parts + part];
+          out[j % 4 * 4 + k] = column;
+        }
+      }
+    }
+  }
+};

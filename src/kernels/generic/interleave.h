@@ -1,0 +1,111 @@
+// Products have their lanes along the weights' rows, and read them in panels of two vectors of
+// rows. A panel is laid out [block][vector][field][lane]: a field of all its rows is one load.
+
+constexpr int panel_vectors = 2;
+constexpr Size panel_rows = Size{panel_vectors} * lanes;
+
+// A stored block is whole words, and perhaps a short field, its scale, before or after them.
+struct BlockLayout {
+  Size values;
+  Size words;
+  Size short_bytes = 0;
+  bool short_first = true;
+
+  [[nodiscard]] constexpr Size bytes() const { return 4 * words + short_bytes; }
+};
+
+constexpr BlockLayout layout_of(Format format, bool short_first = true) {
+  const FormatFacts& stored = facts(format);
+  return {stored.block_values, stored.block_bytes / 4, stored.block_bytes % 4, short_first};
+}
+
+// One block of `lanes` rows, with its short field last.
+struct Block {
+  const std::byte* words;
+  const std::byte* short_field;
+  const Floats* outer_scale;  // FP8's
+
+  [[nodiscard]] KOGIA_INLINE Ints word(Size index) const {
+    return load<Ints>(words + index * sizeof(Ints));
+  }
+  // `width` bits, `position` bits after the start of word `first`.
+  [[nodiscard]] KOGIA_INLINE Ints bits(Size first, int position, int width) const {
+    return word(first + (position >> 5)) >> (position & 31) & ((1 << width) - 1);
+  }
+  // The same bits of each of a word's bytes.
+  [[nodiscard]] KOGIA_INLINE Ints byte_bits(Size index, int position, int width) const {
+    return word(index) >> position & ((1 << width) - 1) * each_byte;
+  }
+  [[nodiscard]] KOGIA_INLINE Floats scale() const { return load_f16(short_field); }
+};
+
+KOGIA_INLINE void interleave_block(const BlockLayout& layout, const std::byte* words,
+                                   Size word_stride, const std::byte* shorts, Size short_stride,
+                                   std::byte* out) {
+  for (Size next = 0; next < layout.words; next += 4) {
+    const Size first = std::min(next, layout.words - 4);
+    Ints fields[4];
+    load_blocks(words + 4 * first, word_stride, fields);
+    KOGIA_UNROLL
+    for (Size i = 0; i < 4; ++i) store(out + (first + i) * sizeof(Ints), fields[i]);
+  }
+  out += layout.words * sizeof(Ints);
+  if (layout.short_bytes == 1) {
+    for (Size r = 0; r < lanes; ++r) out[r] = shorts[r * short_stride];
+  } else if (layout.short_bytes == 2) {
+    for (Size r = 0; r < lanes; ++r) std::memcpy(out + 2 * r, shorts + r * short_stride, 2);
+  }
+}
+
+// FP4 has neighbours in a byte, and MXFP4 values j and j + 16.
+KOGIA_INLINE void order_nibbles_as_mxfp4(std::byte* words) {
+  Ints fours[8];
+  KOGIA_UNROLL
+  for (int i = 0; i < 8; ++i) {
+    const Ints nibbles = load<Ints>(words + i / 2 * sizeof(Ints)) >> i % 2 * 16 & 0xFFFF;
+    const Ints pairs = (nibbles | nibbles << 8) & 0x00FF00FF;
+    fours[i] = (pairs | pairs << 4) & 15 * each_byte;
+  }
+  KOGIA_UNROLL
+  for (Size j = 0; j < 4; ++j) store(words + j * sizeof(Ints), fours[j] | fours[j + 4] << 4);
+}
+
+// Some blocks of the panel that starts at `first_row`. Only `rows` are read: the rest, and columns
+// past the last, are zeros.
+inline void interleave(const Weight& weight, const BlockLayout& layout, Size first_row,
+                       Interval rows, Interval blocks, std::byte* out) {
+  constexpr Size longest_block = 256;
+  const bool fp4 = weight.format == Format::fp4;
+  const Size row_bytes = weight.row_bytes();
+  const Size stored_bytes = fp4 ? 4 * layout.words : layout.bytes();
+  const Size words_start = fp4 || !layout.short_first ? 0 : layout.short_bytes;
+  const Size short_stride = fp4 ? weight.scale_cols() : row_bytes;
+  const Size short_step = fp4 ? 1 : stored_bytes;
+  const std::byte* const short_fields =
+      fp4 ? weight.scales.data : weight.data + (layout.short_first ? 0 : 4 * layout.words);
+  for (Size block = blocks.begin; block < blocks.end; ++block) {
+    const Size start = block * stored_bytes + words_start;
+    const Size held = std::min(4 * layout.words, row_bytes - start);
+    const auto words = [&](Size row) { return weight.data + row * row_bytes + start; };
+    const auto shorts = [&](Size row) {
+      return short_fields + row * short_stride + block * short_step;
+    };
+    for (Size row = first_row; row < first_row + panel_rows; row += lanes) {
+      if (row >= rows.begin && row + lanes <= rows.end && held == 4 * layout.words) [[likely]] {
+        interleave_block(layout, words(row), row_bytes, shorts(row), short_stride, out);
+      } else {
+        std::byte copy[lanes * longest_block];
+        std::memset(copy, 0, lanes * layout.bytes());
+        for (Size r = std::max(row, rows.begin); r < std::min(row + lanes, rows.end); ++r) {
+          std::byte* const to = copy + (r - row) * layout.bytes();
+          std::memcpy(to, words(r), held);
+          std::memcpy(to + 4 * layout.words, shorts(r), layout.short_bytes);
+        }
+        interleave_block(layout, copy, layout.bytes(), copy + 4 * layout.words, layout.bytes(),
+                         out);
+      }
+      if (fp4) order_nibbles_as_mxfp4(out);
+      out += lanes * layout.bytes();
+    }
+  }
+}

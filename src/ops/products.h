@@ -1,0 +1,19 @@
+#pragma once
+
+#include "ops/pass.h"
+
+namespace kogia {
+
+// out = input · (rows [first_row, first_row + out.cols) of weight)ᵀ.
+struct Product {
+  const Weight* weight = nullptr;
+  Size first_row = 0;
+  Tensor input;
+  Tensor out;
+};
+
+// Runs products with weights in any stored format as one job, which the profile calls `name`.
+// Neighbours with the same input pack it once.
+void multiply_stored(Pass& pass, std::span<const Product> products, std::string_view name);
+
+}  // namespace kogia

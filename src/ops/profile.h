@@ -1,0 +1,70 @@
+#pragma once
+
+#include <chrono>
+#include <deque>
+#include <string_view>
+
+#include "base/integers.h"
+
+namespace kogia {
+
+// The least that an op must do.
+struct Effort {
+  double bytes = 0;  // from memory: weights and cache
+  double float_operations = 0;
+  double int8_operations = 0;
+};
+
+// Where the time of some passes went. An op's time excludes that of the ops inside it.
+class Profile {
+ public:
+  // A job of this cost takes one core about 100 µs in decode.
+  static constexpr Size large_cost = 4 << 20;
+
+  struct Op {
+    std::string_view name;
+    std::string_view format;  // of its weights, if it has any
+    double seconds = 0;
+    Effort effort{};
+    Size barriers = 0;
+    Size fewest_pieces = 0;  // among its large jobs; 0 if it had none
+  };
+
+  // Gives its life's time to an op. Does nothing without a profile.
+  class Scope {
+   public:
+    Scope(Profile* profile, std::string_view name, std::string_view format, const Effort& effort)
+        : profile_(profile), outer_(profile ? profile->enter(name, format, effort) : nullptr) {}
+    Scope(const Scope&) = delete;
+    Scope& operator=(const Scope&) = delete;
+    ~Scope() {
+      if (profile_ != nullptr) profile_->turn_to(outer_);
+    }
+
+   private:
+    Profile* profile_;
+    Op* outer_;
+  };
+
+  // A job that all threads share, and whose end the caller waits for.
+  void count_barrier(Size pieces, Size cost);
+  void start_layer() { layer_start_ = barriers_; }
+  void end_layer();
+
+  [[nodiscard]] const std::deque<Op>& ops() const { return ops_; }
+  [[nodiscard]] Size most_barriers_in_a_layer() const { return most_barriers_; }
+
+ private:
+  Op* enter(std::string_view name, std::string_view format, const Effort& effort);
+  // Returns the op before.
+  Op* turn_to(Op* op);
+
+  std::deque<Op> ops_;
+  Op* current_ = nullptr;
+  std::chrono::steady_clock::time_point since_;
+  Size barriers_ = 0;
+  Size layer_start_ = 0;
+  Size most_barriers_ = 0;
+};
+
+}  // namespace kogia

@@ -56,8 +56,9 @@ KOGIA_INLINE void store_low_bytes(std::byte* data, Ints values) {
   store(data + 4, fours[4]);
 }
 
-KOGIA_INLINE Ints gather(const std::int32_t* table, Ints indices) {
-  return cast<Ints>(_mm256_i32gather_epi32(table, raw(indices), 4));
+template <std::size_t entries>
+KOGIA_INLINE Ints gather(const std::array<std::int32_t, entries>& table, Ints indices) {
+  return cast<Ints>(_mm256_i32gather_epi32(table.data(), raw(indices), 4));
 }
 
 KOGIA_INLINE void load_blocks(const std::byte* data, Size stride, Ints* out) {

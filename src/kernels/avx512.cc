@@ -57,8 +57,22 @@ KOGIA_INLINE void store_low_bytes(std::byte* data, Ints values) {
   store(data, _mm512_cvtepi32_epi8(raw(values)));
 }
 
-KOGIA_INLINE Ints gather(const std::int32_t* table, Ints indices) {
-  return cast<Ints>(_mm512_i32gather_epi32(raw(indices), table, 4));
+// From a table in registers, which beats a gather while it is small.
+template <int entries>
+KOGIA_INLINE __m512i pick(const std::int32_t* table, __m512i indices) {
+  if constexpr (entries == 32) {
+    return _mm512_permutex2var_epi32(load<__m512i>(table), indices, load<__m512i>(table + 16));
+  } else {
+    constexpr int half = entries / 2;
+    return _mm512_mask_blend_epi32(_mm512_test_epi32_mask(indices, _mm512_set1_epi32(half)),
+                                   pick<half>(table, indices), pick<half>(table + half, indices));
+  }
+}
+
+template <std::size_t entries>
+KOGIA_INLINE Ints gather(const std::array<std::int32_t, entries>& table, Ints indices) {
+  if constexpr (entries == 256) return cast<Ints>(pick<entries>(table.data(), raw(indices)));
+  return cast<Ints>(_mm512_i32gather_epi32(raw(indices), table.data(), 4));
 }
 
 KOGIA_INLINE void load_blocks(const std::byte* data, Size stride, Ints* out) {

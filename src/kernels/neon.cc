@@ -45,7 +45,8 @@ KOGIA_INLINE void store_low_bytes(std::byte* data, Ints values) {
         cast<Ints>(vqtbl1q_u8(cast<uint8x16_t>(values), cast<uint8x16_t>(Ints{0x0C080400})))[0]);
 }
 
-KOGIA_INLINE Ints gather(const std::int32_t* table, Ints indices) {
+template <std::size_t entries>
+KOGIA_INLINE Ints gather(const std::array<std::int32_t, entries>& table, Ints indices) {
   return Ints{table[indices[0]], table[indices[1]], table[indices[2]], table[indices[3]]};
 }
 

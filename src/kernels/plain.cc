@@ -53,7 +53,8 @@ KOGIA_INLINE void store_low_bytes(std::byte* data, Ints values) {
   for (int i = 0; i < lanes; ++i) data[i] = static_cast<std::byte>(values[i]);
 }
 
-KOGIA_INLINE Ints gather(const std::int32_t* table, Ints indices) {
+template <std::size_t entries>
+KOGIA_INLINE Ints gather(const std::array<std::int32_t, entries>& table, Ints indices) {
   return Ints{table[indices[0]], table[indices[1]], table[indices[2]], table[indices[3]]};
 }
 

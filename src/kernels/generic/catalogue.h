@@ -14,7 +14,7 @@ struct FormKernels {
 };
 
 template <class Form, int... count>
-constexpr FormKernels describe(std::integer_sequence<int, count...> /*tokens*/) {
+constexpr FormKernels describe_form(std::integer_sequence<int, count...> /*tokens*/) {
   FormKernels form{Form::step_values, sizeof(typename Form::Input),        Form::tile_tokens,
                    Form::pack,        {multiply_tile<Form, count + 1>...}, nullptr};
   if constexpr (!std::is_same_v<Form, FloatForm>) form.expand = Form::expand;
@@ -23,38 +23,47 @@ constexpr FormKernels describe(std::integer_sequence<int, count...> /*tokens*/) 
 
 template <class Form>
 constexpr FormKernels form_kernels =
-    describe<Form>(std::make_integer_sequence<int, Form::tile_tokens>());
+    describe_form<Form>(std::make_integer_sequence<int, Form::tile_tokens>());
 
 struct FormatKernels {
   BlockLayout layout;
   const FormKernels* form;
   decltype(&unpack_span<F32>) unpack;
-  decltype(&multiply_one<F32>) one;
+  std::array<decltype(&multiply_direct<F32, 1>), 4> direct;  // by tokens − 1; the last may be null
 };
 
-template <class Type>
-constexpr FormatKernels format_kernels = {Type::layout, &form_kernels<typename Type::Form>,
-                                          unpack_span<Type>, multiply_one<Type>};
+template <class Type, int... count>
+constexpr FormatKernels describe_format(std::integer_sequence<int, count...> /*tokens*/) {
+  return {Type::layout,
+          &form_kernels<typename Type::Form>,
+          unpack_span<Type>,
+          {multiply_direct<Type, count + 1>...}};
+}
+
+// More direct tokens cost compile time, and pay only where a format unpacks at memory speed.
+template <class Type, int direct_tokens = 1>
+constexpr FormatKernels format_kernels = describe_format<Type>(
+    std::make_integer_sequence<int, std::min(direct_tokens, Type::tile_tokens)>());
 
 inline const FormatKernels& kernels_for(Format format) {
   // clang-format off
   switch (format) {
     case Format::f16: return format_kernels<F16>;
-    case Format::bf16: return format_kernels<Bf16>;
-    case Format::fp8: return format_kernels<Fp8>;
-    case Format::fp4: return format_kernels<Mxfp4<true>>;
-    case Format::q8_0: return format_kernels<Q8_0>;
+    case Format::bf16: return format_kernels<Bf16, 4>;
+    case Format::fp8: return format_kernels<Fp8, 4>;
+    case Format::fp4: return format_kernels<Mxfp4<true>, 4>;
+    case Format::q8_0: return format_kernels<Q8_0, 4>;
     case Format::q4_0: return format_kernels<Q4_0>;
     case Format::q4_1: return format_kernels<Q4_1>;
     case Format::q5_0: return format_kernels<Q5_0>;
     case Format::q5_1: return format_kernels<Q5_1>;
-    case Format::mxfp4: return format_kernels<Mxfp4<false>>;
+    case Format::mxfp4: return format_kernels<Mxfp4<false>, 4>;
     case Format::iq4_nl: return format_kernels<Iq4Nl>;
     case Format::q2_k: return format_kernels<Q2K>;
     case Format::q3_k: return format_kernels<Q3K>;
-    case Format::q4_k: return format_kernels<Q4K>;
+    case Format::q4_k: return format_kernels<Q4K, 4>;
     case Format::q5_k: return format_kernels<Q5K>;
-    case Format::q6_k: return format_kernels<Q6K>;
+    case Format::q6_k: return format_kernels<Q6K, 4>;
     case Format::iq4_xs: return format_kernels<Iq4Xs>;
     case Format::iq1_s: return format_kernels<Iq1S>;
     case Format::iq1_m: return format_kernels<Iq1M>;
@@ -63,7 +72,7 @@ inline const FormatKernels& kernels_for(Format format) {
     case Format::iq2_s: return format_kernels<Iq2S>;
     case Format::iq3_xxs: return format_kernels<Iq3Xxs>;
     case Format::iq3_s: return format_kernels<Iq3S>;
-    default: assert(format == Format::f32); return format_kernels<F32>;
+    default: assert(format == Format::f32); return format_kernels<F32, 4>;
   }
   // clang-format on
 }

@@ -9,21 +9,34 @@ constexpr std::array<int, 16> with_signs(const std::array<int, count>& levels) {
   return values;
 }
 
-KOGIA_INLINE Ints eight_signs(Ints bits) { return spread(bits & 15) << 3 | spread(bits >> 4) << 7; }
-
-// The eighth makes the number of negative values even.
-KOGIA_INLINE Ints seven_signs(Ints bits) {
-  const Ints low = spread(bits & 15);
-  const Ints high = spread(bits >> 4);
-  return low << 3 | (high | ((low ^ high) * each_byte & 0x01000000)) << 7;
+// From a byte of signs for each group, to bit g of each nibble for group g.
+KOGIA_INLINE Ints eight_signs(Ints bytes) {
+  const Ints near = (bytes ^ bytes >> 7) & 0x00AA00AA;
+  bytes ^= near ^ near << 7;
+  const Ints far = (bytes ^ bytes >> 14) & 0x0000CCCC;
+  return bytes ^ far ^ far << 14;
 }
 
-// group(g) gives the nibbles of the step's gth eight values.
-template <class Table, class Group>
-KOGIA_INLINE void look_up_groups(const Table& table, Ints* codes, const Group& group) {
+// The same without each byte's top bit: the eighth sign makes the number of negative values even.
+KOGIA_INLINE Ints seven_signs(Ints bytes) {
+  const Ints signs = eight_signs(bytes & 0x7F7F7F7F);
+  Ints parity = signs ^ signs << 16;
+  parity ^= parity << 8;
+  return signs | ((parity ^ parity << 4) & ~0x0FFFFFFF);
+}
+
+// A word's four runs of seven bits, in a byte each.
+KOGIA_INLINE Ints sevens_to_bytes(Ints word) {
+  const Ints pairs = (word & 0x3FFF) | (word << 2 & 0x3FFF0000);
+  return (pairs & 0x007F007F) | (pairs << 1 & 0x7F007F00);
+}
+
+// entry(g) gives the levels of the step's gth eight values.
+template <class Table, class Entry>
+KOGIA_INLINE void look_up_groups(const Table& table, Ints signs, Ints* codes, const Entry& entry) {
   KOGIA_UNROLL
   for (int g = 0; g < 4; ++g) {
-    const Ints both = group(g);
+    const Ints both = entry(g) | (signs << (3 - g) & ~0x77777777);
     codes[2 * g] = lookup(load<Ints>(&table), both & 15 * each_byte);
     codes[2 * g + 1] = lookup(load<Ints>(&table), both >> 4 & 15 * each_byte);
   }
@@ -40,9 +53,9 @@ struct Iq2Xxs : Int8Form<Range::wide> {
   static constexpr auto levels = table(with_signs(iq2_xxs_levels));
 
   KOGIA_INLINE static void unpack(const Block& block, int index, Step& step) {
-    look_up_groups(levels, step.codes, [&](int g) KOGIA_INLINE_LAMBDA {
-      return gather(iq2_xxs_codebook.data(), block.bits(2 * index, 8 * g, 8)) |
-             seven_signs(block.bits(2 * index + 1, 7 * g, 7));
+    const Ints signs = seven_signs(sevens_to_bytes(block.word(2 * index + 1)));
+    look_up_groups(levels, signs, step.codes, [&](int g) KOGIA_INLINE_LAMBDA {
+      return gather(iq2_xxs_codebook, block.bits(2 * index, 8 * g, 8));
     });
     step.factors[0] = odd_scale(block.scale(), block.bits(2 * index + 1, 28, 4), 0.125F);
   }
@@ -54,9 +67,11 @@ struct Iq2Xs : Int8Form<Range::wide, 2> {
   static constexpr auto levels = table(with_signs(iq2_xs_levels));
 
   KOGIA_INLINE static void unpack(const Block& block, int index, Step& step) {
-    look_up_groups(levels, step.codes, [&](int g) KOGIA_INLINE_LAMBDA {
-      return gather(iq2_xs_codebook.data(), block.bits(2 * index, 16 * g, 9)) |
-             seven_signs(block.bits(2 * index, 16 * g + 9, 7));
+    const Ints signs =
+        seven_signs(block.bits(2 * index, 9, 7) | block.bits(2 * index, 25, 7) << 8 |
+                    block.bits(2 * index, 41, 7) << 16 | block.bits(2 * index, 57, 7) << 24);
+    look_up_groups(levels, signs, step.codes, [&](int g) KOGIA_INLINE_LAMBDA {
+      return gather(iq2_xs_codebook, block.bits(2 * index, 16 * g, 9));
     });
     step.factors[0] = odd_scale(block.scale(), block.bits(16, 8 * index, 4), 0.125F);
     step.factors[1] = odd_scale(block.scale(), block.bits(16, 8 * index + 4, 4), 0.125F);
@@ -69,9 +84,10 @@ struct Iq2S : Int8Form<Range::wide, 2> {
   static constexpr auto levels = table(with_signs(iq2_s_levels));
 
   KOGIA_INLINE static void unpack(const Block& block, int index, Step& step) {
-    look_up_groups(levels, step.codes, [&](int g) KOGIA_INLINE_LAMBDA {
-      const Ints entry = block.bits(index, 8 * g, 8) | block.bits(16, 8 * index + 2 * g, 2) << 8;
-      return gather(iq2_s_codebook.data(), entry) | eight_signs(block.bits(8 + index, 8 * g, 8));
+    const Ints signs = eight_signs(block.word(8 + index));
+    look_up_groups(levels, signs, step.codes, [&](int g) KOGIA_INLINE_LAMBDA {
+      return gather(iq2_s_codebook,
+                    block.bits(index, 8 * g, 8) | block.bits(16, 8 * index + 2 * g, 2) << 8);
     });
     step.factors[0] = odd_scale(block.scale(), block.bits(18, 8 * index, 4), 0.125F);
     step.factors[1] = odd_scale(block.scale(), block.bits(18, 8 * index + 4, 4), 0.125F);
@@ -84,10 +100,10 @@ struct Iq3Xxs : Int8Form<Range::wide> {
   static constexpr auto levels = table(with_signs(iq3_xxs_levels));
 
   KOGIA_INLINE static void unpack(const Block& block, int index, Step& step) {
-    look_up_groups(levels, step.codes, [&](int g) KOGIA_INLINE_LAMBDA {
-      return gather(iq3_xxs_codebook.data(), block.bits(2 * index, 16 * g, 8)) |
-             gather(iq3_xxs_codebook.data(), block.bits(2 * index, 16 * g + 8, 8)) << 4 |
-             seven_signs(block.bits(16 + index, 7 * g, 7));
+    const Ints signs = seven_signs(sevens_to_bytes(block.word(16 + index)));
+    look_up_groups(levels, signs, step.codes, [&](int g) KOGIA_INLINE_LAMBDA {
+      return gather(iq3_xxs_codebook, block.bits(2 * index, 16 * g, 8)) |
+             gather(iq3_xxs_codebook, block.bits(2 * index, 16 * g + 8, 8)) << 4;
     });
     step.factors[0] = odd_scale(block.scale(), block.bits(16 + index, 28, 4), 0.25F);
   }
@@ -100,13 +116,13 @@ struct Iq3S : Int8Form<Range::narrow> {
   static constexpr auto levels = table(with_signs(iq3_s_levels));
 
   KOGIA_INLINE static Ints four_levels(const Block& block, int index, int i) {
-    return gather(iq3_s_codebook.data(),
-                  block.bits(2 * index, 8 * i, 8) | block.bits(16, 8 * index + i, 1) << 8);
+    return gather(iq3_s_codebook, block.bits(2 * index, 8 * i, 8) | block.bits(16, 8 * index + i, 1)
+                                                                        << 8);
   }
   KOGIA_INLINE static void unpack(const Block& block, int index, Step& step) {
-    look_up_groups(levels, step.codes, [&](int g) KOGIA_INLINE_LAMBDA {
-      return four_levels(block, index, 2 * g) | four_levels(block, index, 2 * g + 1) << 4 |
-             eight_signs(block.bits(18 + index, 8 * g, 8));
+    const Ints signs = eight_signs(block.word(18 + index));
+    look_up_groups(levels, signs, step.codes, [&](int g) KOGIA_INLINE_LAMBDA {
+      return four_levels(block, index, 2 * g) | four_levels(block, index, 2 * g + 1) << 4;
     });
     step.factors[0] = odd_scale(block.scale(), block.bits(26, 4 * index, 4), 1);
   }
@@ -121,19 +137,16 @@ constexpr std::array<int, 16> iq1_eighths = [] {
   return values;
 }();
 
-KOGIA_INLINE Ints iq1_group(Ints low_byte, Ints high_bits, Ints down) {
-  return gather(iq1_s_codebook.data(), low_byte | high_bits << 8) | (-down & ~0x77777777);
-}
-
 // Words 0-7: entries' low bytes. 8-11: for each step, their high three bits, its scale, its shift.
 struct Iq1S : Int8Form<Range::narrow> {
   static constexpr BlockLayout layout = layout_of(Format::iq1_s);
   static constexpr auto levels = table(iq1_eighths);
 
   KOGIA_INLINE static void unpack(const Block& block, int index, Step& step) {
-    look_up_groups(levels, step.codes, [&](int g) KOGIA_INLINE_LAMBDA {
-      return iq1_group(block.bits(index, 8 * g, 8), block.bits(8, 16 * index + 3 * g, 3),
-                       block.bits(8, 16 * index + 15, 1));
+    const Ints signs = -block.bits(8, 16 * index + 15, 1);
+    look_up_groups(levels, signs, step.codes, [&](int g) KOGIA_INLINE_LAMBDA {
+      return gather(iq1_s_codebook,
+                    block.bits(index, 8 * g, 8) | block.bits(8, 16 * index + 3 * g, 3) << 8);
     });
     step.factors[0] = odd_scale(block.scale(), block.bits(8, 16 * index + 12, 3), 0.125F);
   }
@@ -146,9 +159,10 @@ struct Iq1M : Int8Form<Range::narrow, 2> {
   static constexpr auto levels = table(iq1_eighths);
 
   KOGIA_INLINE static void unpack(const Block& block, int index, Step& step) {
-    look_up_groups(levels, step.codes, [&](int g) KOGIA_INLINE_LAMBDA {
-      return iq1_group(block.bits(index, 8 * g, 8), block.bits(8, 16 * index + 4 * g, 3),
-                       block.bits(8, 16 * index + 4 * g + 3, 1));
+    look_up_groups(levels, Ints{}, step.codes, [&](int g) KOGIA_INLINE_LAMBDA {
+      const Ints entry = block.bits(index, 8 * g, 8) | block.bits(8, 16 * index + 4 * g, 3) << 8;
+      const Ints down = -block.bits(8, 16 * index + 4 * g + 3, 1);
+      return gather(iq1_s_codebook, entry) | (down & ~0x77777777);
     });
     const Floats scale = split_f16(block.bits(12, 12, 4) | block.bits(12, 28, 4) << 4 |
                                    block.bits(13, 12, 4) << 8 | block.bits(13, 28, 4) << 12)

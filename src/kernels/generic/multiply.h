@@ -31,8 +31,9 @@ inline void multiply_panel(const Multiplication& job, PanelReader& reader, Size 
     Sums sums = span + 1 == job.spans.end ? last : Sums{nullptr, buffer, panel_rows};
     sums.before = span > job.spans.begin ? buffer : nullptr;
     const std::byte* inputs = x.data + (span * x.rows + first_token) * form.input_bytes;
-    if (tokens == 1 && &form == format.form) {
-      format.one(reader.span(span, 1), inputs, sums, reader.ahead);
+    if (&form == format.form && tokens <= std::ssize(format.direct) &&
+        format.direct[tokens - 1] != nullptr) {
+      format.direct[tokens - 1](reader.span(span, 1), inputs, sums, reader.ahead);
       continue;
     }
     const auto [panel, steps] = reader.unpack(reader.span(span, tiles + 1));

@@ -81,7 +81,7 @@ class PanelReader {
   Ahead ahead{};
 
  private:
-  static constexpr Size near_ahead = 4096;
+  static constexpr Size near_ahead = 8192;
   static constexpr Size unpacked_bytes = span_steps * panel_vectors * sizeof(FloatForm::Step);
 
   void read_scales() {

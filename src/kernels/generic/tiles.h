@@ -1,5 +1,5 @@
 // One span of one panel, times a few tokens. Many tokens share the span, unpacked into the
-// first-level cache; a single one unpacks it in registers. Both give the same bits.
+// first-level cache; a few unpack it in registers. Both give the same bits.
 
 // Weights that are wanted next, asked for a little at every step so that memory is never idle.
 struct Ahead {
@@ -89,17 +89,17 @@ void multiply_tile(const std::byte* panel, Size steps, const std::byte* inputs, 
   later = ahead;
 }
 
-template <class Type>
-void multiply_one(const Span& span, const std::byte* input, const Sums& sums, Ahead& later) {
+template <class Type, int tokens>
+void multiply_direct(const Span& span, const std::byte* inputs, const Sums& sums, Ahead& later) {
   Ahead ahead = later;
-  Totals<1> totals = {};
+  Totals<tokens> totals = {};
   for (Size index = 0; index < span.steps; ++index) {
     ahead.step();
     KOGIA_UNROLL
     for (int v = 0; v < panel_vectors; ++v) {
       typename Type::Step step;
       unpack_step<Type>(span, index, v, step);
-      Type::template add<1>(&step, v, reinterpret_cast<const typename Type::Input*>(input), index,
+      Type::template add<1>(&step, v, reinterpret_cast<const typename Type::Input*>(inputs), index,
                             totals);
     }
   }

@@ -14,7 +14,8 @@ struct BenchmarkOptions {
   std::int64_t prefill = 512;
   std::int64_t decode = 64;
   int repeats = 3;
-  std::int64_t batch = 1;  // tokens in each call of the decode, as when drafts are checked
+  std::int64_t batch =
+      0;  // if set, also decodes in calls of this many tokens, as drafts are checked
   bool profile = false;
 };
 
@@ -34,10 +35,11 @@ struct PhaseProfile {
   std::int64_t most_barriers_in_a_layer = 0;
 };
 
-// Medians over the repeats, each of which measures all three in turn. A part with no tokens is 0.
+// Medians over the repeats, each of which measures all parts in turn. A part with no tokens is 0.
 struct BenchmarkResult {
   double prefill_tokens_per_second = 0;
   double decode_tokens_per_second = 0;
+  double batch_cost = 0;  // the time of such a call, over that of one token's
   double bandwidth_bytes_per_second = 0;
   std::int64_t weight_bytes_per_token = 0;
   std::int64_t peak_rss_bytes = 0;  // without the bandwidth probe

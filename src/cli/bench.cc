@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <cmath>
 
 #include "base/fail.h"
 #include "base/files.h"
@@ -58,7 +57,7 @@ JsonObject bench_as_json(const BenchmarkOptions& work, const BenchmarkResult& re
       .add("decode_tokens_per_second", result.decode_tokens_per_second)
       .add("weight_bytes_per_token", result.weight_bytes_per_token)
       .add("bandwidth_bytes_per_second", result.bandwidth_bytes_per_second)
-      .add("decode_share_of_bandwidth", work.batch == 1 ? bandwidth_share(result) : NAN)
+      .add("decode_share_of_bandwidth", bandwidth_share(result))
       .add("peak_rss_bytes", result.peak_rss_bytes)
       .add("threads", result.threads)
       .add("instruction_set", result.instruction_set)
@@ -68,8 +67,8 @@ JsonObject bench_as_json(const BenchmarkOptions& work, const BenchmarkResult& re
       .add("depth", work.depth)
       .add("prefill", work.prefill)
       .add("decode", work.decode)
-      .add("batch", work.batch)
       .add("repeats", work.repeats);
+  if (work.batch > 0) object.add("batch", work.batch).add("batch_cost", result.batch_cost);
   if (!work.profile) return object;
   return object.add("float_operations_per_second", result.float_operations_per_second)
       .add("int8_operations_per_second", result.int8_operations_per_second)
@@ -86,10 +85,14 @@ std::string as_table(const BenchmarkOptions& work, const BenchmarkResult& result
   };
   add_speed("prefill", work.prefill, result.prefill_tokens_per_second);
   add_speed("decode", work.decode, result.decode_tokens_per_second);
+  if (work.batch > 0) {
+    rows.push_back({fmt::format("{} tokens at once", work.batch),
+                    fmt::format("{:.2f} times one", result.batch_cost)});
+  }
   rows.push_back({"weights per token", readable_bytes(result.weight_bytes_per_token)});
   rows.push_back({"memory bandwidth",
                   readable_bytes(static_cast<Size>(result.bandwidth_bytes_per_second)) + "/s"});
-  if (work.decode > 0 && work.batch == 1) {
+  if (work.decode > 0) {
     rows.back().push_back(fmt::format("decode uses {:.0f}%", 100 * bandwidth_share(result)));
   }
   if (work.profile) {

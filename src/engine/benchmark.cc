@@ -25,9 +25,12 @@ Size weight_bytes_per_token(const Transformer& model) {
 }
 
 void check(const BenchmarkOptions& options, Size context) {
-  if (std::min({options.depth, options.prefill, options.decode}) < 0 || options.repeats < 1 ||
-      options.batch < 1) {
-    fail("depth, prefill and decode cannot be negative, and repeats and batch must be at least 1");
+  if (std::min({options.depth, options.prefill, options.decode, options.batch}) < 0 ||
+      options.repeats < 1) {
+    fail("depth, prefill, decode and batch cannot be negative, and repeats must be at least 1");
+  }
+  if (options.batch > options.decode) {
+    fail("a batch of {} is more than the {} tokens to decode", options.batch, options.decode);
   }
   if (std::max(options.prefill, options.decode) > context - options.depth) {
     fail("depth {} and {} more tokens are beyond the model's context of {}", options.depth,
@@ -62,9 +65,10 @@ BenchmarkResult benchmark(const std::filesystem::path& path, const ModelOptions&
 
   std::mt19937 random(1);
   std::vector<float> logits(engine.config().vocabulary);
+  const Size batched = options.batch > 0 ? options.decode / options.batch * options.batch : 0;
   Progress overall{"measuring", Progress::Unit::tokens, 0,
-                   options.depth + options.repeats * (options.prefill + options.decode)};
-  const auto feed = [&](SequenceCache& cache, Size tokens, bool all_logits = false) {
+                   options.depth + options.repeats * (options.prefill + options.decode + batched)};
+  const auto feed = [&](SequenceCache& cache, Size tokens, bool all_logits) {
     std::vector<TokenId> ids(tokens);
     for (TokenId& id : ids) id = static_cast<TokenId>(random() % logits.size());
     const Size before = overall.done;
@@ -76,28 +80,30 @@ BenchmarkResult benchmark(const std::filesystem::path& path, const ModelOptions&
     engine.predict(cache, ids, std::cref(report), logits);
   };
   SequenceCache past = engine.new_cache();
-  if (options.depth > 0) feed(past, options.depth);
+  if (options.depth > 0) feed(past, options.depth, false);
 
   BenchmarkResult result;
   std::vector<double> prefill;
   std::vector<double> decode;
+  std::vector<double> batch_cost;
   std::vector<double> bandwidth;
   Profile prefill_profile;
   Profile decode_profile;
   for (int repeat = 0; repeat < options.repeats; ++repeat) {
-    const auto rate = [&](Size tokens, Size each, bool all_logits, Profile& profile) {
+    const auto rate = [&](Size tokens, Size each, bool all_logits, Profile* profile) {
       SequenceCache cache = past;
-      engine.device().profile = options.profile ? &profile : nullptr;
+      engine.device().profile = options.profile ? profile : nullptr;
       return static_cast<double>(tokens) / seconds_of([&] {
-               for (Size done = 0; done < tokens; done += each) {
-                 feed(cache, std::min(each, tokens - done), all_logits);
-               }
+               for (Size done = 0; done < tokens; done += each) feed(cache, each, all_logits);
              });
     };
     if (options.prefill > 0)
-      prefill.push_back(rate(options.prefill, options.prefill, false, prefill_profile));
-    if (options.decode > 0)
-      decode.push_back(rate(options.decode, options.batch, options.batch > 1, decode_profile));
+      prefill.push_back(rate(options.prefill, options.prefill, false, &prefill_profile));
+    if (options.decode > 0) decode.push_back(rate(options.decode, 1, false, &decode_profile));
+    if (batched > 0) {
+      batch_cost.push_back(static_cast<double>(options.batch) * decode.back() /
+                           rate(batched, options.batch, true, nullptr));
+    }
     if (repeat == 0) result.peak_rss_bytes = peak_resident_memory();
     bandwidth.push_back(measure_bandwidth(engine.device()));
     if (!options.profile) continue;
@@ -108,6 +114,7 @@ BenchmarkResult benchmark(const std::filesystem::path& path, const ModelOptions&
   }
   result.prefill_tokens_per_second = median(prefill);
   result.decode_tokens_per_second = median(decode);
+  result.batch_cost = median(batch_cost);
   result.bandwidth_bytes_per_second = median(bandwidth);
   result.weight_bytes_per_token = weight_bytes_per_token(engine.model());
   result.threads = engine.device().pool.threads();
@@ -117,8 +124,7 @@ BenchmarkResult benchmark(const std::filesystem::path& path, const ModelOptions&
   result.streams_experts = engine.streams_experts();
   result.prefill_profile = describe(prefill_profile, result,
                                     options.repeats * divide_up(options.prefill, engine.chunk()));
-  result.decode_profile =
-      describe(decode_profile, result, options.repeats * divide_up(options.decode, options.batch));
+  result.decode_profile = describe(decode_profile, result, options.repeats * options.decode);
   return result;
 }
 

@@ -18,6 +18,9 @@ class Compressor {
   struct Roles {
     Role value, gate, position, norm;
   };
+  struct Projections {
+    Tensor values, gates;
+  };
 
   Compressor(const Parts& parts, const Roles& roles, Size width) : layer_(parts.layer()) {
     const Size blocks = layer_.indexed ? 2 : 1;  // CSA's entries overlap
@@ -30,8 +33,12 @@ class Compressor {
     entries_ = parts.entries(width, layer_.compress_ratio);
   }
 
-  Rows operator()(Pass& pass, Tensor x) const {
-    const auto [values, gates] = matmul(pass, x, value_, gate_);
+  Projections project(Matmuls& matmuls, Tensor x) const {
+    return {matmuls(x, value_), matmuls(x, gate_)};
+  }
+
+  Rows operator()(Pass& pass, const Projections& projections) const {
+    const auto [values, gates] = projections;
     const Tensor pooled = compress(pass, pass.extend(values_, values), pass.extend(gates_, gates),
                                    position_bias_, layer_.indexed);
     const Turns block_starts = turns(pass, layer_.rope, layer_.compress_ratio);
@@ -49,6 +56,11 @@ class Compressor {
 // Chooses among the compressed entries, by narrow keys from a compressor of its own.
 class BlockIndexer {
  public:
+  struct Projections {
+    Compressor::Projections keys;
+    Tensor head_weights;
+  };
+
   explicit BlockIndexer(const Parts& parts)
       : config_(parts.config().indexer),
         keys_(parts,
@@ -60,11 +72,16 @@ class BlockIndexer {
         head_weights_(
             parts.linear(Role::indexer_head_weights, config_.heads, parts.config().width)) {}
 
-  Selection operator()(Pass& pass, Tensor x, Tensor latent, const Turns& positions) const {
+  Projections project(Matmuls& matmuls, Tensor x) const {
+    return {keys_.project(matmuls, x), matmuls(x, head_weights_)};
+  }
+
+  Selection operator()(Pass& pass, const Projections& of_x, Tensor latent,
+                       const Turns& positions) const {
     const Tensor queries = matmul(pass, latent, query_).with_cols(config_.head_width);
-    const Tensor weights = matmul(pass, x, head_weights_);
-    const Rows keys = keys_(pass, x);
-    return select(pass, rotate_last(pass, queries, positions), weights, keys, config_.top_k);
+    const Rows keys = keys_(pass, of_x.keys);
+    return select(pass, rotate_last(pass, queries, positions), of_x.head_weights, keys,
+                  config_.top_k);
   }
 
  private:
@@ -102,7 +119,14 @@ class CompressedAttention final : public Sublayer {
 
   Tensor operator()(Pass& pass, Tensor x) const override {
     const Turns positions = turns(pass, layer_.rope);
-    const auto [q, kv] = matmul(pass, x, query_down_, entry_);
+    Matmuls matmuls(pass);
+    const Tensor q = matmuls(x, query_down_);
+    const Tensor kv = matmuls(x, entry_);
+    const auto to_pool = compressor_ ? compressor_->project(matmuls, x) : Compressor::Projections{};
+    const auto to_index =
+        indexer_ ? indexer_->project(matmuls, x.detached()) : BlockIndexer::Projections{};
+    matmuls.run();
+
     const Tensor latent = norm(pass, q, query_norm_);
     const Tensor queries = matmul(pass, latent, query_up_).with_cols(heads_.value_width);
     rotate_last(pass, rms(pass, queries, query_norm_.epsilon), positions);
@@ -110,8 +134,8 @@ class CompressedAttention final : public Sublayer {
     const Entries recent{pass.extend(window_, entries), layer_.window};
     if (!compressor_) return output(pass, attend(pass, queries, {recent}, heads_), positions);
 
-    Entries blocks{(*compressor_)(pass, x)};
-    if (indexer_) blocks.selection = (*indexer_)(pass, x.detached(), latent.detached(), positions);
+    Entries blocks{(*compressor_)(pass, to_pool)};
+    if (indexer_) blocks.selection = (*indexer_)(pass, to_index, latent.detached(), positions);
     return output(pass, attend(pass, queries, {recent, blocks}, heads_), positions);
   }
 

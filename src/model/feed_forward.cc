@@ -8,6 +8,10 @@
 namespace kogia {
 namespace {
 
+struct Hidden {
+  Tensor gate, up;
+};
+
 class Dense final : public Sublayer {
  public:
   Dense(const Parts& parts, Role gate, Role up, Role down, Size hidden)
@@ -17,8 +21,15 @@ class Dense final : public Sublayer {
         down_(parts.linear(down, parts.config().width, hidden, config_.bias)) {}
 
   Tensor operator()(Pass& pass, Tensor x) const override {
-    const auto [gate, up] = matmul(pass, x, gate_, up_);
-    return matmul(pass, swiglu(pass, gate, up, config_.limit), down_);
+    Matmuls matmuls(pass);
+    const Hidden hidden = widen(matmuls, x);
+    matmuls.run();
+    return narrow(pass, hidden);
+  }
+
+  Hidden widen(Matmuls& matmuls, Tensor x) const { return {matmuls(x, gate_), matmuls(x, up_)}; }
+  Tensor narrow(Pass& pass, const Hidden& hidden) const {
+    return matmul(pass, swiglu(pass, hidden.gate, hidden.up, config_.limit), down_);
   }
 
  private:
@@ -49,11 +60,14 @@ class MixtureOfExperts final : public Sublayer {
   }
 
   Tensor operator()(Pass& pass, Tensor x) const override {
-    const Tensor logits = matmul(pass, x, router_);
+    Matmuls matmuls(pass);
+    const Hidden shared = shared_ ? shared_->widen(matmuls, x) : Hidden{};
+    const Tensor logits = matmuls(x, router_);
+    matmuls.run();
     const Routes routes = table_ ? route_by_id(pass, logits, config_.router, *table_, layer_)
                                  : route(pass, logits, config_.router, bias_, layer_);
     const Tensor routed = run_experts(pass, x, routes, experts_, config_.feed_forward.limit);
-    return shared_ ? add(pass, routed, (*shared_)(pass, x)) : routed;
+    return shared_ ? add(pass, routed, shared_->narrow(pass, shared)) : routed;
   }
 
  private:

@@ -77,16 +77,16 @@ void multiply(Pass& pass, std::span<const Product> products, std::string_view na
   gemm(pass.device(), jobs);
 }
 
-void matmul(Pass& pass, Tensor x, std::span<const Linear* const> layers, std::span<Tensor> outs) {
-  const auto products = pass.arena().array<Product>(std::ssize(layers));
-  for (std::size_t i = 0; i < layers.size(); ++i) {
-    outs[i] = pass.tensor(x.rows, layers[i]->weight.rows);
-    products[i] = {&layers[i]->weight, 0, x, outs[i]};
-  }
-  multiply(pass, products);
-  for (std::size_t i = 0; i < layers.size(); ++i) {
-    add_bias(pass, outs[i], layers[i]->bias);
-  }
+Tensor Matmuls::operator()(Tensor x, const Linear& layer) {
+  assert(count_ < most);
+  biases_[count_] = layer.bias;
+  products_[count_] = {&layer.weight, 0, x, pass_.tensor(x.rows, layer.weight.rows)};
+  return products_[count_++].out;
+}
+
+void Matmuls::run() const {
+  multiply(pass_, products_.first(count_));
+  for (Size i = 0; i < count_; ++i) add_bias(pass_, products_[i].out, biases_[i]);
 }
 
 Tensor matmul_heads(Pass& pass, Tensor x, const HeadBlocks& blocks) {

@@ -15,13 +15,30 @@ struct Linear {
 // tensors.
 void multiply(Pass& pass, std::span<const Product> products, std::string_view name = "matmul");
 
-void matmul(Pass& pass, Tensor x, std::span<const Linear* const> layers, std::span<Tensor> outs);
+// Matmuls that wait for each other and run as one job, which saves barriers and packing.
+class Matmuls {
+ public:
+  explicit Matmuls(Pass& pass) : pass_(pass), products_(pass.arena().array<Product>(most)) {}
 
-// x · Wᵀ + bias, [tokens, in] → [tokens, out]. Several layers give several results.
+  // x · Wᵀ + bias, [tokens, in] → [tokens, out], with its values after run().
+  Tensor operator()(Tensor x, const Linear& layer);
+  void run() const;
+
+ private:
+  static constexpr Size most = 8;
+
+  Pass& pass_;
+  std::span<Product> products_;
+  std::array<Tensor, most> biases_;
+  Size count_ = 0;
+};
+
+// One at once. Several layers give several results.
 template <class... Others>
 auto matmul(Pass& pass, Tensor x, const Linear& layer, const Others&... others) {
-  std::array<Tensor, 1 + sizeof...(others)> outs;
-  matmul(pass, x, std::array{&layer, &others...}, outs);
+  Matmuls together(pass);
+  const std::array outs{together(x, layer), together(x, others)...};
+  together.run();
   if constexpr (sizeof...(others) == 0) {
     return outs[0];
   } else {

@@ -128,16 +128,24 @@ inline void decode_rows(const Weight& weight, Size first_row, Tensor out, Arena&
     }
     return;
   }
-  const Arena::Scope scope(scratch);
   const FormKernels& form = form_kernels<FloatForm>;
+  const Size width = form.span_values();
+  // A single row, as of an embedding, fills more lanes when it is folded.
+  if (out.rows == 1 && weight.cols > width && weight.cols % width == 0 && !weight.scaled() &&
+      !weight.is_repacked()) {
+    const Weight folded{weight.format, weight.cols / width, width,
+                        weight.data + first_row * weight.row_bytes()};
+    return decode_rows(folded, 0, {out.data, folded.rows, width, width}, scratch);
+  }
+  const Arena::Scope scope(scratch);
   const Size end = first_row + out.rows;
   PanelReader reader(weight, {first_row, end}, form, scratch);
   for (Size row = first_row / panel_rows * panel_rows; row < end; row += panel_rows) {
     reader.seek(row);
-    for (Size first = 0; first < weight.cols; first += form.span_values()) {
+    for (Size first = 0; first < weight.cols; first += width) {
       const auto* const steps = reinterpret_cast<const FloatForm::Step*>(
-          reader.unpack(reader.span(first / form.span_values(), 1)).panel);
-      const Size count = std::min(form.span_values(), weight.cols - first);
+          reader.unpack(reader.span(first / width, 1)).panel);
+      const Size count = std::min(width, weight.cols - first);
       for (Size four = std::max(row, first_row / 4 * 4); four < std::min(end, row + panel_rows);
            four += 4) {
         for (Size c = 0; c < count; c += lanes) {

@@ -1,0 +1,93 @@
+// Where weights live changes the speed, and never the bits.
+
+#include <numeric>
+
+#include "cases.h"
+#include "engine/engine.h"
+#include "io/config_file.h"
+#include "support/synthetic_machine.h"
+
+namespace kogia::test {
+namespace {
+
+class Residence : public testing::TestWithParam<std::string> {
+ protected:
+  static Engine load(std::optional<Size> memory = {}, int threads = 2) {
+    return {data_path("models") / GetParam(),
+            {.threads = threads},
+            default_kernels(),
+            ignore_progress,
+            memory};
+  }
+
+  static std::vector<float> scores(Engine& engine) {
+    std::vector<TokenId> ids(40);
+    std::iota(ids.begin(), ids.end(), 0);
+    return engine.score(ids, ignore_progress);
+  }
+
+  // Of the matrices that are multiplied.
+  static Size bytes(const Engine& engine, bool experts, bool repacked) {
+    Size total = 0;
+    for (const auto& [id, weight] : engine.model().inventory().weights) {
+      if (weight.repacked == nullptr || engine.model().looks_up(id)) continue;
+      total += (id.expert >= 0) == experts && weight.is_repacked() == repacked ? weight.bytes() : 0;
+    }
+    return total;
+  }
+};
+
+TEST_P(Residence, OnlyWhatFitsIsRepacked) {
+  Engine roomy = load();
+  EXPECT_EQ(bytes(roomy, false, false) + bytes(roomy, true, false), 0);
+  EXPECT_FALSE(roomy.streams_experts());
+  const Size dense = bytes(roomy, false, true);
+
+  Engine tight = load(2 * dense + 2);
+  EXPECT_EQ(bytes(tight, false, true), dense);
+  EXPECT_EQ(bytes(tight, true, true), 0);
+  EXPECT_TRUE(tight.streams_experts());
+  EXPECT_EQ(scores(tight), scores(roomy));
+
+  Engine starved = load(dense);
+  EXPECT_EQ(bytes(starved, false, true) + bytes(starved, true, true), 0);
+  EXPECT_EQ(scores(starved), scores(roomy));
+}
+
+TEST_P(Residence, FourNodesShareOneCopy) {
+  Engine plain = load();
+  const SyntheticMachine machine("package:4 [numa] core:1 pu:2");
+  Engine spread = load({}, 4);
+  EXPECT_EQ(scores(spread), scores(plain));
+  // Each node's slabs lie one after another, and hold only its share of the rows.
+  std::vector<const std::byte*> next(4);
+  for (const auto& [id, weight] : spread.model().inventory().weights) {
+    if (id.expert < 0) continue;
+    for (Size node = 0; node < 4; ++node) {
+      const std::byte* const slab = weight.repacked->slabs.at(node);
+      EXPECT_TRUE(next[node] == nullptr || next[node] == slab);
+      Weight share = weight;
+      share.rows = std::clamp<Size>(weight.rows - node * weight.repacked->slab_rows, 0,
+                                    weight.repacked->slab_rows);
+      next[node] = slab + round_up(default_kernels().repacked_bytes(share), 64);
+    }
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Models, Residence, testing::Values("v2", "v32-released", "v4-released"),
+                         case_name);
+
+TEST(DefaultChunk, GrowsForManyOrStreamedExpertsWhileMemoryAllows) {
+  constexpr Size plenty = Size{64} << 30;
+  EXPECT_EQ(default_chunk(read_config(data_path("models/gqa/config.json")), false, plenty), 512);
+  ModelConfig flash = read_config(data_path("../../benchmarks/v4-flash-slice.json"));
+  EXPECT_EQ(default_chunk(flash, false, plenty), 512);
+  EXPECT_EQ(default_chunk(flash, true, plenty), 4096);
+  flash.router.experts = 256;
+  EXPECT_EQ(default_chunk(flash, false, plenty), 4096);
+  EXPECT_EQ(default_chunk(flash, false, Size{4} << 30), 1024);
+  EXPECT_EQ(default_chunk(flash, true, 0), 512);
+}
+
+}  // namespace
+}  // namespace kogia::test

@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "base/fail.h"
+#include "io/hash_table.h"
 #include "io/shards.h"
 
 namespace kogia {
@@ -86,7 +87,9 @@ Weight Checkpoint::find(const WeightId& id, Size rows, Size cols) {
   const bool paired = weight.format == Format::fp4 && entry->dtype != "F4";
   weight.data = locate(*entry, slice, rows, paired ? cols / 2 : cols);
   if (weight.scaled()) weight.scales = find_scales(*entry, slice, weight);
-  if (id.role == Role::router_table) check_table(*entry, weight);
+  if (id.role == Role::router_table) {
+    if (const auto problem = hash_table_problem(weight, experts_)) refuse(*entry, *problem);
+  }
   return weight;
 }
 
@@ -168,17 +171,6 @@ Scales Checkpoint::find_scales(const Entry& entry, Slice slice, const Weight& we
   scales.data = locate(*stored, slice, divide_up(weight.rows, scales.block_rows),
                        divide_up(weight.cols, scales.block_cols));
   return scales;
-}
-
-void Checkpoint::check_table(const Entry& entry, const Weight& table) const {
-  for (Size token = 0; token < table.rows; ++token) {
-    for (Size i = 0; i < table.cols; ++i) {
-      if (const Size expert = table.integer(token, i); expert < 0 || expert >= experts_) {
-        refuse(entry, fmt::format("sends token {} to expert {}, but there are only {} experts",
-                                  token, expert, experts_));
-      }
-    }
-  }
 }
 
 bool Checkpoint::is_spare(const Entry& entry) const {

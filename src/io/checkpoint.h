@@ -57,7 +57,6 @@ class Checkpoint : public WeightSource {
   [[nodiscard]] const std::byte* locate(const Entry& entry, Slice slice, Size rows,
                                         Size cols) const;
   Scales find_scales(const Entry& entry, Slice slice, const Weight& weight);
-  void check_table(const Entry& entry, const Weight& table) const;
   [[nodiscard]] bool is_spare(const Entry& entry) const;
   [[noreturn]] void refuse(const Entry& entry, std::string_view problem) const;
 

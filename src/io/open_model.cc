@@ -2,10 +2,19 @@
 
 #include "io/checkpoint.h"
 #include "io/config_file.h"
+#include "io/gguf_config.h"
+#include "io/gguf_paths.h"
+#include "io/gguf_weights.h"
 
 namespace kogia {
 
 StoredModel open_model(const std::filesystem::path& path) {
+  if (const auto gguf = find_gguf(path)) {
+    GgufParts parts(*gguf);
+    StoredModel model{read_gguf_config(parts), nullptr};
+    model.weights = std::make_unique<GgufWeights>(std::move(parts), model.config);
+    return model;
+  }
   if (!std::filesystem::is_directory(path)) return {read_config(path), nullptr};
   StoredModel model{read_config(path / "config.json"), nullptr};
   model.weights = std::make_unique<Checkpoint>(path, model.config);

@@ -15,7 +15,8 @@ struct StoredModel {
   std::unique_ptr<WeightSource> weights;  // null for a config alone
 };
 
-// `path` is a checkpoint folder or a config file. Checks the headers, and reads no weights.
+// `path` is a checkpoint folder, a GGUF model as for find_gguf, or a config file. Checks the
+// headers, and reads no weights.
 StoredModel open_model(const std::filesystem::path& path);
 
 }  // namespace kogia

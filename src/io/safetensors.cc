@@ -172,7 +172,7 @@ std::string_view header_of(std::span<const std::byte> file, std::string_view ori
   std::uint64_t length = 0;
   for (int i = 0; i < length_bytes; ++i) length |= std::to_integer<std::uint64_t>(file[i]) << 8 * i;
   if (length > largest_header) {
-    if (text.starts_with("GGUF")) fail("{} is a GGUF file, which kogia does not read yet", origin);
+    if (text.starts_with("GGUF")) fail("{} is a GGUF file; give its path as the model", origin);
     fail(
         "{} is damaged or not a safetensors file: it claims a header of {} bytes, and the limit "
         "is {}; download it again",

@@ -13,18 +13,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Sorted. Hidden files are left out: macOS puts a `._` twin beside each file on foreign disks.
-std::set<std::string> names_ending(const fs::path& folder, std::string_view ending) {
-  std::set<std::string> names;
-  std::error_code error;
-  for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
-       entry.increment(error)) {
-    const std::string name = entry->path().filename().string();
-    if (name.ends_with(ending) && !name.starts_with('.')) names.insert(name);
-  }
-  return names;
-}
-
 bool is_present(const fs::path& path) {
   std::error_code error;
   return fs::exists(path, error);
@@ -36,10 +24,6 @@ void check_is_folder(const fs::path& folder) {
   if (!error) return;
   if (error != std::errc::not_a_directory) {
     fail("cannot open the checkpoint folder {}: {}", folder.string(), error.message());
-  }
-  if (folder.extension() == ".gguf") {
-    fail("{} is a GGUF file, which kogia does not read yet; use the model's safetensors release",
-         folder.string());
   }
   fail("{} is a file; give the folder that holds config.json and the weights", folder.string());
 }
@@ -82,16 +66,21 @@ void add_numbered_siblings(std::set<std::string>& names) {
           folder.string(), *pickles.begin());
     }
   }
-  if (!names_ending(folder, ".gguf").empty()) {
-    fail(
-        "{} has only GGUF weights, which kogia does not read yet; use the model's safetensors "
-        "release",
-        folder.string());
-  }
   fail("{} has no weights: expected model.safetensors, or shards and their index", folder.string());
 }
 
 }  // namespace
+
+std::set<std::string> names_ending(const fs::path& folder, std::string_view ending) {
+  std::set<std::string> names;
+  std::error_code error;
+  for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
+       entry.increment(error)) {
+    const std::string name = entry->path().filename().string();
+    if (name.ends_with(ending) && !name.starts_with('.')) names.insert(name);
+  }
+  return names;
+}
 
 bool has_shards(const fs::path& folder) { return !names_ending(folder, ".safetensors").empty(); }
 

@@ -3,9 +3,15 @@
 // Which files in a folder hold a checkpoint's weights.
 
 #include <filesystem>
+#include <set>
+#include <string>
+#include <string_view>
 #include <vector>
 
 namespace kogia {
+
+// Hidden files are left out: macOS puts a `._` twin beside each file on foreign disks.
+std::set<std::string> names_ending(const std::filesystem::path& folder, std::string_view ending);
 
 // Any .safetensors file at all.
 bool has_shards(const std::filesystem::path& folder);

@@ -300,8 +300,6 @@ TEST_F(CheckpointTest, SaysWhatIsThereInsteadOfWeights) {
   EXPECT_THAT(open_error(folder.path() / "absent"), HasSubstr("cannot open the checkpoint folder"));
   EXPECT_THAT(open_error(folder.write("config.json", "{}")), HasSubstr("give the folder"));
   EXPECT_THAT(open_error(), HasSubstr("has no weights"));
-  EXPECT_THAT(open_error(folder.write("model.gguf", "GGUF")), HasSubstr("is a GGUF file"));
-  EXPECT_THAT(open_error(), HasSubstr("only GGUF weights"));
   folder.write("pytorch_model.bin", "PK");
   EXPECT_THAT(open_error(), AllOf(HasSubstr("pickled"), HasSubstr("convert them to safetensors")));
   write_index("a.safetensors");

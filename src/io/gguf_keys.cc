@@ -1,0 +1,91 @@
+#include "io/gguf_keys.h"
+
+#include <algorithm>
+
+#include "base/fail.h"
+#include "io/config_file.h"
+
+namespace kogia {
+namespace {
+
+std::string gguf_architecture(const Json& settings, std::string_view origin) {
+  const ConfigKeys keys(settings, origin);
+  static_cast<void>(keys.word("general.type", {"model"}, "model"));
+  return keys.word("general.architecture",
+                   {"llama", "qwen2", "deepseek2", "deepseek32", "deepseek4"});
+}
+
+}  // namespace
+
+GgufKeys::GgufKeys(const GgufMetadata& metadata, std::string_view origin)
+    : GgufKeys(gguf_settings(metadata), origin) {}
+
+GgufKeys::GgufKeys(const Json& settings, std::string_view origin)
+    : origin_(origin),
+      architecture_(gguf_architecture(settings, origin)),
+      keys_(own_, origin, architecture_ + '.') {
+  const std::string prefix = architecture_ + '.';
+  for (auto item = settings.begin(); item != settings.end(); ++item) {
+    if (item.key().starts_with(prefix)) own_[item.key().substr(prefix.size())] = *item;
+  }
+}
+
+const ConfigKeys& GgufKeys::operator()(std::string_view key) {
+  seen_.emplace(key);
+  return keys_;
+}
+
+Json GgufKeys::value(std::string_view key) {
+  Json found = list(key);
+  if (!found.is_array() || found.empty()) return found;
+  if (std::count(found.begin(), found.end(), found[0]) != std::ssize(found)) {
+    refuse(key, "kogia needs the same value in every layer");
+  }
+  return found[0];
+}
+
+Json GgufKeys::list(std::string_view key) { return has(key) ? own_[std::string(key)] : Json(); }
+
+void GgufKeys::expect(std::string_view key, const Json& only) {
+  if (has(key) && value(key) != only) {
+    refuse(key, fmt::format("kogia supports only {} in this model",
+                            only.dump(-1, ' ', true, Json::error_handler_t::replace)));
+  }
+}
+
+void GgufKeys::set(std::string_view name, Json value, std::string_view key) {
+  if (!key.empty()) keys_by_name_[std::string(name)] = fmt::format("{}.{}", architecture_, key);
+  const std::size_t dot = name.find('.');
+  Json& owner = dot == std::string_view::npos ? config_ : config_[std::string(name.substr(0, dot))];
+  owner[std::string(name.substr(dot + 1))] = std::move(value);
+}
+
+void GgufKeys::copy(std::string_view key, std::string_view name, const Json& fallback) {
+  if (!has(key) && fallback.is_null()) refuse(key, "the model needs it");
+  set(name, has(key) ? value(key) : fallback, key);
+}
+
+std::string GgufKeys::with_gguf_keys(std::string_view message) const {
+  std::string text;
+  while (!message.empty()) {
+    const std::string_view word =
+        message.substr(0, std::max<std::size_t>(message.find_first_of(" ,["), 1));
+    const auto key = keys_by_name_.find(word);
+    text += key == keys_by_name_.end() ? word : key->second;
+    message.remove_prefix(word.size());
+  }
+  return text;
+}
+
+ModelConfig GgufKeys::translate() const {
+  for (const std::string& key : keys_.names()) {
+    if (!seen_.contains(key)) refuse(key, "kogia does not implement this key");
+  }
+  try {
+    return translate_config(config_, "");
+  } catch (const Error& error) {
+    fail("{}{}", origin_, with_gguf_keys(error.what()));
+  }
+}
+
+}  // namespace kogia

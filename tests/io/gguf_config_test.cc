@@ -1,0 +1,119 @@
+// What the goldens' log-probabilities do not show of a GGUF model's metadata.
+
+#include <cmath>
+
+#include "io/open_model.h"
+#include "support/gguf_draft.h"
+
+namespace kogia::test {
+namespace {
+
+using testing::HasSubstr;
+
+ModelConfig config_of(const GgufDraft& draft) {
+  TemporaryFolder folder;
+  return open_model(folder.write("x.gguf", draft.bytes())).config;
+}
+
+TEST(GgufConfig, KnowsTheGroupsThatOldFilesLeaveOut) {
+  const Json no_groups = {{".expert_group_count", nullptr}, {".expert_group_used_count", nullptr}};
+  const GgufDraft v2 = GgufDraft::golden("v2").with(no_groups);
+  EXPECT_EQ(config_of(v2).router.groups, 1);
+  const ModelConfig full =
+      config_of(v2.with({{".embedding_length", 5120}, {".expert_count", 160}}));
+  EXPECT_EQ(full.family, "deepseek_v2");
+  EXPECT_EQ(std::tie(full.router.groups, full.router.chosen_groups, full.router.group_best),
+            std::tuple(8, 3, 1));
+
+  const RouterConfig v3 =
+      config_of(GgufDraft::golden("v3").with(no_groups).with({{".embedding_length", 7168},
+                                                              {".expert_count", 256},
+                                                              {".expert_gating_func", nullptr}}))
+          .router;
+  EXPECT_EQ(std::tie(v3.groups, v3.chosen_groups, v3.group_best), std::tuple(8, 4, 2));
+  EXPECT_EQ(v3.score, RouterScore::sigmoid);
+}
+
+TEST(GgufConfig, CountsLayersWithOrWithoutTheDraftersBlock) {
+  GgufDraft draft = GgufDraft::golden("v3");
+  for (int pass = 0; pass < 2; ++pass) {
+    for (const int blocks : {2, 3}) {
+      EXPECT_EQ(config_of(draft.with({{".block_count", blocks}})).layers.size(), 2U);
+    }
+    std::erase_if(draft.tensors,
+                  [](const auto& entry) { return entry.first.starts_with("blk.2"); });
+  }
+}
+
+TEST(GgufConfig, UsesTheSplitKvBWhereThereIsOne) {
+  EXPECT_FALSE(config_of(GgufDraft::golden("v2")).attention.split_up);
+  EXPECT_TRUE(config_of(GgufDraft::golden("v3")).attention.split_up);
+}
+
+TEST(GgufConfig, YarnScalesCosAndSinInLlamaAlone) {
+  const Json yarn = {{".rope.scaling.type", "yarn"},
+                     {".rope.scaling.factor", 8.0},
+                     {".rope.scaling.yarn_attn_factor", nullptr}};
+  const auto amplitude = [&](const char* name) {
+    return config_of(GgufDraft::golden(name).with(yarn)).layers[1].rope.amplitude;
+  };
+  EXPECT_FLOAT_EQ(amplitude("mqa"), 1 + 0.1F * std::log(8.0F));
+  EXPECT_EQ(amplitude("v2"), 1);
+  EXPECT_EQ(amplitude("v4-released"), 1);
+}
+
+TEST(GgufConfig, ReadsOtherSpellingsOfTheSameModel) {
+  const GgufDraft draft = GgufDraft::golden("mqa");
+  const ModelConfig other = config_of(draft.with({{".rope.scaling.type", nullptr},
+                                                  {".rope.scaling.factor", nullptr},
+                                                  {".rope.scale_linear", 2.5},
+                                                  {".attention.head_count", {5, 5}},
+                                                  {".expert_count", 0},
+                                                  {".attention.sliding_window", 512},
+                                                  {"quantize.imatrix.file", "any"}}));
+  EXPECT_EQ(other.layers[0].rope.frequencies, config_of(draft).layers[0].rope.frequencies);
+  EXPECT_EQ(other.attention.heads, 5);
+  EXPECT_EQ(other.layers[0].window, 0);
+}
+
+TEST(GgufConfig, RefusesByTheGgufKeysName) {
+  const struct {
+    const char* model;
+    const char* key;
+    Json value;
+    const char* reason;
+  } cases[] = {
+      {"gqa", "general.architecture", "gemma3", "llama, qwen2, deepseek2"},
+      {"gqa", "general.type", "adapter", "only model"},
+      {"gqa", "llama.expert_count", 8, "only 0"},
+      {"gqa", "llama.attention.scale", 0.5, "does not implement"},
+      {"gqa", "llama.attention.causal", false, "causal"},
+      {"gqa", "llama.attention.sliding_window", 64, "no sliding window"},
+      {"gqa", "llama.attention.head_count_kv", 4, "divide llama.attention.head_count, 6"},
+      {"gqa", "llama.attention.head_count_kv", {2, 3}, "every layer"},
+      {"gqa", "llama.rope.dimension_count", 6, "only 14"},
+      {"gqa", "llama.rope.scaling.type", "longrope", "none, linear, yarn"},
+      {"gqa", "llama.embedding_length", nullptr, "needs it"},
+      {"gqa", "llama.block_count", 1 << 30, "from 1 to 1024"},
+      {"qwen2", "qwen2.attention.sliding_window_pattern", nullptr, "for each layer"},
+      {"v2", "deepseek2.expert_gating_func", 3, "softmax"},
+      {"v2", "deepseek2.expert_used_count", 10, "from 1 to 9"},
+      {"v2", "deepseek2.expert_group_used_count", nullptr, "needs it"},
+      {"v2", "deepseek2.rope.scaling.yarn_beta_fast", -1.0, "a number from 0"},
+      {"v2", "deepseek2.attention.temperature_scale", 0.1, "does not implement"},
+      {"v32", "deepseek32.attention.indexer.top_k", nullptr, "needs it"},
+      {"v4-released", "deepseek4.swiglu_clamp_exp", {1.0, 2.0}, "every layer"},
+      {"v4-released", "deepseek4.swiglu_clamp_shexp", {3.0, 3.0}, "only 2"},
+      {"v4-released", "deepseek4.expert_weights_norm", false, "only true"},
+      {"v4-released", "deepseek4.attention.compress_ratios", Json::array({4}), "list of 2"},
+  };
+  for (const auto& refused : cases) {
+    const GgufDraft draft = GgufDraft::golden(refused.model).with({{refused.key, refused.value}});
+    const std::string error = error_of([&] { config_of(draft); });
+    EXPECT_THAT(error, HasSubstr(std::string("x.gguf: ") + refused.key + " is "));
+    EXPECT_THAT(error, HasSubstr(refused.reason));
+  }
+}
+
+}  // namespace
+}  // namespace kogia::test

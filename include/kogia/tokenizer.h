@@ -15,8 +15,9 @@ namespace kogia {
 // vocabulary, and any number of threads may use it at once.
 class Tokenizer {
  public:
-  // Also reads tokenizer_config.json (NAME_config.json for NAME.json), if it lies beside it.
-  explicit Tokenizer(const std::filesystem::path& folder_or_tokenizer_json);
+  // `path` is a checkpoint folder, a GGUF model or a tokenizer.json. Also reads
+  // tokenizer_config.json (NAME_config.json for NAME.json), if it lies beside that.
+  explicit Tokenizer(const std::filesystem::path& path);
 
   // Adds no token, and recognises added tokens in the text. Invalid UTF-8 is an Error.
   [[nodiscard]] std::vector<std::int32_t> encode(std::string_view text) const;
@@ -36,7 +37,7 @@ class Tokenizer {
   // A token as the vocabulary writes it, such as "Ġthe". Empty for an id that it lacks.
   [[nodiscard]] std::string spelling(std::int32_t id) const;
   [[nodiscard]] bool is_special(std::int32_t id) const;
-  // The `eos_token` of tokenizer_config.json.
+  // The `eos_token` of tokenizer_config.json, or a GGUF file's.
   [[nodiscard]] std::optional<std::int32_t> end_of_text() const;
   // One more than the largest id.
   [[nodiscard]] std::int64_t size() const;
@@ -45,6 +46,13 @@ class Tokenizer {
   struct Parts;
   std::shared_ptr<const Parts> parts_;
 };
+
+// False for a model that runs only on token ids. `path` is as for Tokenizer, here and below.
+bool has_tokenizer(const std::filesystem::path& path);
+
+// The Jinja source of the model's default chat template: a GGUF file's, or a folder's
+// chat_template.jinja, or else that in its tokenizer_config.json.
+std::optional<std::string> chat_template(const std::filesystem::path& path);
 
 // Decodes token by token. Its results, joined, equal Tokenizer::decode of all the ids.
 class TextStream {

@@ -5,7 +5,7 @@
 #include "text/bpe.h"
 #include "text/byte_alphabet.h"
 #include "text/pre_tokenizer.h"
-#include "text/tokenizer_json.h"
+#include "text/tokenizer_source.h"
 #include "text/unicode.h"
 #include "text/utf8.h"
 
@@ -75,15 +75,13 @@ struct Tokenizer::Parts {
   std::optional<TokenId> end_of_text;
 };
 
-Tokenizer::Tokenizer(const std::filesystem::path& folder_or_tokenizer_json) {
-  std::filesystem::path path = folder_or_tokenizer_json;
-  std::error_code unreadable;  // reported when the file is opened
-  if (std::filesystem::is_directory(path, unreadable)) path /= "tokenizer.json";
-  TokenizerDefinition definition = read_tokenizer_json(path);
+Tokenizer::Tokenizer(const std::filesystem::path& path) {
+  const TokenizerSource source(path);
+  TokenizerDefinition definition = source.read();
   try {
     parts_ = std::make_shared<const Parts>(std::move(definition));
   } catch (const Error& error) {
-    fail("{}: {}", path.string(), error.what());
+    fail("{}: {}", source.file.string(), error.what());
   }
 }
 

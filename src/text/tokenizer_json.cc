@@ -12,9 +12,6 @@ namespace {
 
 using Behavior = SplitRule::Behavior;
 
-// Digits asks Rust's standard library, which also knows the numerals of Unicode 17.
-constexpr std::string_view digit_pattern = R"([\p{N}\x{11de0}-\x{11de9}\x{16ff4}-\x{16ff6}])";
-
 [[noreturn]] void refuse(const JsonField& setting, std::string_view supported) {
   setting.reject(fmt::format("is {:.100}, which is not supported: use {}",
                              setting.json().is_primitive() ? setting.json().dump() : "set",
@@ -260,7 +257,7 @@ TokenizerDefinition read_tokenizer_json(const std::filesystem::path& path) {
   }
   const bool has_template = read_post_processor(root["post_processor"], definition);
 
-  const auto config = path.parent_path() / (path.stem().string() + "_config.json");
+  const auto config = tokenizer_config_path(path);
   std::error_code absent;
   if (std::filesystem::exists(config, absent))
     read_config(config.string(), has_template, definition);

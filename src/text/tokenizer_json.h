@@ -11,6 +11,15 @@ namespace kogia {
 inline constexpr std::string_view gpt2_pattern =
     R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
 
+// Digits asks Rust's standard library, which also knows the numerals of Unicode 17.
+inline constexpr std::string_view digit_pattern =
+    R"([\p{N}\x{11de0}-\x{11de9}\x{16ff4}-\x{16ff6}])";
+
+// NAME_config.json for NAME.json.
+inline std::filesystem::path tokenizer_config_path(const std::filesystem::path& path) {
+  return path.parent_path() / (path.stem().string() + "_config.json");
+}
+
 // Reads NAME.json, and NAME_config.json if it lies beside it. A setting that would change ids and
 // has no place in the definition is refused.
 TokenizerDefinition read_tokenizer_json(const std::filesystem::path& path);

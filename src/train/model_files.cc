@@ -7,6 +7,8 @@
 #include "base/fail.h"
 #include "base/files.h"
 #include "data/bpe_trainer.h"
+#include "text/tokenizer_json.h"
+#include "text/tokenizer_source.h"
 
 namespace kogia {
 
@@ -19,13 +21,18 @@ using NamedTexts = std::map<std::string_view, std::string>;
 constexpr Size largest_file = 256'000'000;
 
 ModelFiles copy_tokenizer(const fs::path& source) {
+  const TokenizerSource found(source);
+  if (found.is_gguf) {
+    fail("{} is a GGUF model, and training needs a tokenizer.json: `kogia convert` writes one",
+         source.string());
+  }
   ModelFiles files{Tokenizer(source), {}};
-  const fs::path json = fs::is_directory(source) ? source / run_file::tokenizer : source;
+  const fs::path& json = found.file;
   const auto copy = [&](std::string_view name, const fs::path& file) {
     if (fs::exists(file)) files.texts[name] = read_file(file, largest_file);
   };
   copy(run_file::tokenizer, json);
-  copy(run_file::tokenizer_config, json.parent_path() / (json.stem().string() + "_config.json"));
+  copy(run_file::tokenizer_config, tokenizer_config_path(json));
   copy(run_file::chat_template, json.parent_path() / run_file::chat_template);
   return files;
 }

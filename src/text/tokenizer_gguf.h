@@ -1,0 +1,35 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "base/platform.h"
+#include "io/gguf_file.h"
+#include "text/definition.h"
+
+namespace kogia {
+
+// The `tokenizer.` keys of a GGUF model.
+class GgufTokenizer {
+ public:
+  explicit GgufTokenizer(const std::filesystem::path& first_part);
+
+  [[nodiscard]] bool exists() const;
+  // A setting that would change ids and has no place in the definition is refused.
+  [[nodiscard]] TokenizerDefinition read() const;
+  [[nodiscard]] std::optional<std::string> chat_template() const;
+
+ private:
+  // Empty if absent.
+  [[nodiscard]] std::vector<std::string_view> texts(std::string_view key) const;
+  void read_merges(TokenizerDefinition& definition) const;
+  void read_tokens(TokenizerDefinition& definition) const;
+
+  std::string origin_;
+  std::unique_ptr<MappedFile> file_;
+  GgufMetadata metadata_;
+};
+
+}  // namespace kogia

@@ -1,5 +1,5 @@
 kogia_layer(hub
-  SOURCES checkpoint_files.cc download.cc http.cc hub.cc listing.cc names.cc remote.cc
-          settings.cc snapshot.cc store.cc
-  USES base
+  SOURCES checkpoint_files.cc download.cc gguf_choice.cc http.cc hub.cc listing.cc names.cc
+          remote.cc settings.cc snapshot.cc store.cc
+  USES io
   LIBRARIES CURL::libcurl)

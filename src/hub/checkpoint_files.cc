@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "base/fail.h"
+#include "hub/gguf_choice.h"
+#include "io/gguf_paths.h"
 
 namespace kogia::hub {
 namespace {
@@ -25,6 +27,26 @@ bool has_weights(const Store& store, const std::string& commit) {
                      [&](const std::string& shard) { return store.has(commit, shard); });
 }
 
+Cached cached_checkpoint(const Store& store, const std::string& commit, Files needed) {
+  if (!store.has(commit, essential_file(needed))) return Cached::no;
+  if (needed == Files::all && !has_weights(store, commit)) return Cached::no;
+  for (const std::string& name : small_files(needed)) {
+    if (!store.has(commit, name) && !store.known_absent(commit, name)) return Cached::essentials;
+  }
+  return Cached::wholly;
+}
+
+CachedModel cached_gguf(const Store& store, const std::string& commit, std::string_view quant,
+                        Files needed) {
+  const GgufMatch match = match_gguf(store.files(commit), quant);
+  if (match.models.size() != 1) return {};
+  for (const std::string& part : needed_parts(gguf_part_names(match.models[0]), needed)) {
+    if (!store.has(commit, part)) return {};
+  }
+  return {match.exact ? Cached::wholly : Cached::essentials,
+          store.snapshot(commit) / match.models[0]};
+}
+
 }  // namespace
 
 std::vector<std::string> small_files(Files needed) {
@@ -40,13 +62,15 @@ void require_files(const Listing& listing, Files needed, const ModelName& model)
   const bool has_essential = listing.files.contains(essential_file(needed));
   const bool has_safetensors =
       listing.files.contains(index_file) || listing.files.contains(single_weights_file);
-  if (has_essential && (has_safetensors || needed != Files::all)) return;
-  if (!has_safetensors && lists(listing, ".gguf")) {
+  if (has_essential && (has_safetensors || needed == Files::tokenizer)) return;
+  if (const std::string choices = gguf_choices(listing.files);
+      !has_safetensors && !choices.empty()) {
     fail(
-        "{} holds GGUF files and no safetensors checkpoint: use the repository that they were "
-        "converted from",
-        model.text());
+        "{} holds GGUF models and no safetensors checkpoint: name one as {}:QUANT, where QUANT is "
+        "one of {}",
+        model.text(), model.repository, choices);
   }
+  if (has_essential && needed == Files::config) return;
   if (!has_essential) fail("{} has no {}", model.text(), essential_file(needed));
   if (!lists(listing, ".safetensors") &&
       (lists(listing, ".bin") || lists(listing, ".pt") || lists(listing, ".pth"))) {
@@ -58,13 +82,16 @@ void require_files(const Listing& listing, Files needed, const ModelName& model)
   fail("{} has neither {} nor {}", model.text(), single_weights_file, index_file);
 }
 
-Cached cached(const Store& store, const std::string& commit, Files needed) {
-  if (!store.has(commit, essential_file(needed))) return Cached::no;
-  if (needed == Files::all && !has_weights(store, commit)) return Cached::no;
-  for (const std::string& name : small_files(needed)) {
-    if (!store.has(commit, name) && !store.known_absent(commit, name)) return Cached::essentials;
-  }
-  return Cached::wholly;
+std::vector<std::string> needed_parts(std::vector<std::string> parts, Files needed) {
+  if (needed == Files::tokenizer) parts.resize(1);
+  return parts;
+}
+
+CachedModel cached(const Store& store, const ModelName& model, Files needed) {
+  const std::optional<std::string> commit = store.commit_of(model.revision);
+  if (!commit) return {};
+  if (!model.quant.empty()) return cached_gguf(store, *commit, model.quant, needed);
+  return {cached_checkpoint(store, *commit, needed), store.snapshot(*commit)};
 }
 
 }  // namespace kogia::hub

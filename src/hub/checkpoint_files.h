@@ -24,11 +24,20 @@ std::vector<std::string> small_files(Files needed);
 // without.
 void require_files(const Listing& listing, Files needed, const ModelName& model);
 
+// Those of a GGUF model's parts that `needed` covers. The first holds the tokenizer, but what the
+// model is depends on the tensors in all of them.
+std::vector<std::string> needed_parts(std::vector<std::string> parts, Files needed);
+
 enum class Cached : std::uint8_t {
   no,
-  essentials,  // an optional file is neither here nor known to be absent
+  essentials,  // an optional file is neither here nor known to be absent, or the hub may have
+               // a better match for QUANT
   wholly,
 };
-Cached cached(const Store& store, const std::string& commit, Files needed);
+struct CachedModel {
+  Cached state = Cached::no;
+  std::filesystem::path path;  // what `locate` gives
+};
+CachedModel cached(const Store& store, const ModelName& model, Files needed);
 
 }  // namespace kogia::hub

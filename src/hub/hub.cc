@@ -9,6 +9,7 @@
 #include "hub/settings.h"
 #include "hub/snapshot.h"
 #include "hub/store.h"
+#include "io/gguf_paths.h"
 
 namespace kogia {
 namespace {
@@ -17,7 +18,8 @@ namespace fs = std::filesystem;
 using hub::Cached;
 
 bool names_a_file(std::string_view model) {
-  return model.ends_with(".json") || model.ends_with(".safetensors");
+  return model.ends_with(".json") || model.ends_with(".safetensors") ||
+         (model.ends_with(".gguf") && model.find(':') == std::string_view::npos);
 }
 
 [[noreturn]] void fail_to_write(const fs::filesystem_error& error) {
@@ -29,10 +31,9 @@ fs::path locate_by_name(const hub::ModelName& model, Files needed,
                         const ProgressCallback& progress) {
   const hub::Settings settings = hub::settings_from_environment();
   const hub::Store store(settings.cache, model.repository);
-  const std::optional<std::string> commit = store.commit_of(model.revision);
-  const Cached found = commit ? hub::cached(store, *commit, needed) : Cached::no;
+  auto [found, path] = hub::cached(store, model, needed);
   if (found == Cached::wholly || (found == Cached::essentials && settings.offline)) {
-    return store.snapshot(*commit);
+    return std::move(path);
   }
   if (settings.offline) {
     throw hub::Unavailable(fmt::format(
@@ -47,7 +48,7 @@ fs::path locate_by_name(const hub::ModelName& model, Files needed,
   } catch (const fs::filesystem_error& error) {
     if (found == Cached::no) fail_to_write(error);
   }
-  return store.snapshot(*commit);
+  return std::move(path);
 }
 
 }  // namespace
@@ -55,12 +56,15 @@ fs::path locate_by_name(const hub::ModelName& model, Files needed,
 fs::path locate(std::string_view model, Files needed, const ProgressCallback& progress) {
   fs::path path(model);
   std::error_code error;
-  if (fs::exists(path, error)) return path;
+  if (fs::exists(path, error)) {
+    return needed == Files::tokenizer ? path : find_gguf(path).value_or(path);
+  }
   if (error) fail("cannot open '{}': {}", model, error.message());
   const std::optional<hub::ModelName> name = hub::parse_name(model);
   if (!name || names_a_file(model)) {
-    fail("there is no file or folder '{}', and it is not a hub name (owner/name[@revision])",
-         model);
+    fail(
+        "there is no file or folder '{}', and it is not a hub name (owner/name[:QUANT][@revision])",
+        model);
   }
   try {
     return locate_by_name(*name, needed, progress);
@@ -72,7 +76,7 @@ fs::path locate(std::string_view model, Files needed, const ProgressCallback& pr
 
 fs::path pull(std::string_view name, const ProgressCallback& progress) {
   const std::optional<hub::ModelName> model = hub::parse_name(name);
-  if (!model) fail("'{}' is not a hub name (owner/name[@revision])", name);
+  if (!model) fail("'{}' is not a hub name (owner/name[:QUANT][@revision])", name);
   const hub::Settings settings = hub::settings_from_environment();
   if (settings.offline) fail("cannot pull {} while HF_HUB_OFFLINE is set", name);
   try {

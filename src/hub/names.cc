@@ -24,19 +24,28 @@ bool is_name_part(std::string_view part) {
 }  // namespace
 
 std::string ModelName::text() const {
-  return revision == "main" ? repository : repository + '@' + revision;
+  return repository + (quant.empty() ? "" : ':' + quant) +
+         (revision == "main" ? "" : '@' + revision);
 }
 
 std::optional<ModelName> parse_name(std::string_view text) {
-  const std::size_t at = text.find('@');
-  const std::string_view repository = text.substr(0, at);
-  const std::string_view revision = at == absent ? "main" : text.substr(at + 1);
+  const std::string_view repository = text.substr(0, text.find_first_of(":@"));
+  // What follows `mark`, up to the `other` one.
+  const auto after = [&](char mark, char other) -> std::optional<std::string_view> {
+    const std::size_t at = text.find(mark);
+    if (at == absent) return std::nullopt;
+    const std::string_view rest = text.substr(at + 1);
+    return rest.substr(0, rest.find(other));
+  };
+  const std::string_view revision = after('@', ':').value_or("main");
+  const std::optional<std::string_view> quant = after(':', '@');
+  if (quant && !stays_inside(*quant)) return std::nullopt;
   const std::size_t slash = repository.find('/');
   if (slash == absent || !is_name_part(repository.substr(0, slash)) ||
       !is_name_part(repository.substr(slash + 1)) || !stays_inside(revision)) {
     return std::nullopt;
   }
-  return ModelName{std::string(repository), std::string(revision)};
+  return ModelName{std::string(repository), std::string(revision), std::string(quant.value_or(""))};
 }
 
 bool is_hash(std::string_view text) {

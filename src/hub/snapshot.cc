@@ -6,6 +6,7 @@
 #include "base/fail.h"
 #include "hub/checkpoint_files.h"
 #include "hub/download.h"
+#include "hub/gguf_choice.h"
 #include "hub/remote.h"
 #include "hub/store.h"
 
@@ -23,7 +24,11 @@ std::filesystem::path complete_snapshot(const Settings& settings, const ModelNam
   const Listing listing =
       remote.list(trust == Trust::cache ? store.commit_of(model.revision).value_or(model.revision)
                                         : model.revision);
-  require_files(listing, needed, model);
+  const bool gguf = !model.quant.empty();
+  if (!gguf) require_files(listing, needed, model);
+  const std::vector<std::string> names =
+      gguf ? needed_parts(choose_gguf(listing.files, model), needed) : small_files(needed);
+  const bool safetensors = !gguf && needed == Files::all;
   const std::string& commit = listing.commit;
 
   std::vector<RemoteFile> files;
@@ -37,7 +42,7 @@ std::filesystem::path complete_snapshot(const Settings& settings, const ModelNam
     return true;
   };
 
-  if (needed == Files::all && listing.files.contains(index_file)) {
+  if (safetensors && listing.files.contains(index_file)) {
     std::filesystem::path index = store.snapshot(commit) / index_file;
     if (want(index_file)) {
       download_blobs(remote, store, files, [&](Size /*done*/, Size /*total*/) { pulse(); });
@@ -49,10 +54,10 @@ std::filesystem::path complete_snapshot(const Settings& settings, const ModelNam
       }
       want(shard);
     }
-  } else if (needed == Files::all) {
+  } else if (safetensors) {
     want(single_weights_file);
   }
-  for (const std::string& name : small_files(needed)) {
+  for (const std::string& name : names) {
     if (listing.files.contains(name)) want(name);
   }
 
@@ -64,11 +69,11 @@ std::filesystem::path complete_snapshot(const Settings& settings, const ModelNam
 
   // The ref moves last, so an interrupted update leaves the earlier commit in use.
   for (const RemoteFile& file : files) store.link(commit, file.name, file.hash);
-  for (const std::string& name : small_files(needed)) {
+  for (const std::string& name : names) {
     if (!listing.files.contains(name)) store.mark_absent(commit, name);
   }
   store.set_commit(model.revision, commit);
-  return store.snapshot(commit);
+  return gguf ? store.snapshot(commit) / names[0] : store.snapshot(commit);
 }
 
 }  // namespace kogia::hub

@@ -14,7 +14,7 @@ enum class Trust : std::uint8_t {
   hub,    // take the revision's current commit, and compare cached files' sizes with the hub's
 };
 
-// Downloads what the snapshot folder lacks, and returns it.
+// Downloads what the snapshot folder lacks, and returns it, or a GGUF model's first part in it.
 std::filesystem::path complete_snapshot(const Settings& settings, const ModelName& model,
                                         Files needed, Trust trust,
                                         const ProgressCallback& progress);

@@ -36,6 +36,17 @@ bool Store::has(const std::string& commit, std::string_view file) const {
   return size_on_disk(snapshot(commit) / file) >= 0;
 }
 
+FileNames Store::files(const std::string& commit) const {
+  FileNames names;
+  const fs::path folder = snapshot(commit);
+  std::error_code error;
+  for (fs::recursive_directory_iterator entry(folder, error), end; !error && entry != end;
+       entry.increment(error)) {
+    if (size_on_disk(entry->path()) >= 0) names.insert(entry->path().lexically_relative(folder));
+  }
+  return names;
+}
+
 bool Store::known_absent(const std::string& commit, std::string_view file) const {
   return size_on_disk(folder_ / ".no_exist" / commit / file) >= 0;
 }

@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "base/integers.h"
+#include "hub/listing.h"
 
 namespace kogia::hub {
 
@@ -30,6 +31,7 @@ class Store {
   // The commit that a revision was last seen at.
   [[nodiscard]] std::optional<std::string> commit_of(const std::string& revision) const;
   [[nodiscard]] bool has(const std::string& commit, std::string_view file) const;
+  [[nodiscard]] FileNames files(const std::string& commit) const;
   [[nodiscard]] bool known_absent(const std::string& commit, std::string_view file) const;
 
   // Each of these takes effect in one step, whatever other processes are doing.

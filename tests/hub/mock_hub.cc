@@ -74,10 +74,17 @@ void LoopbackServer::serve(int connection) {
   send(connection, out.data(), out.size(), 0);
 }
 
+namespace {
+
+bool is_large(std::string_view name) {
+  return name.ends_with(".safetensors") || name.ends_with(".gguf");
+}
+
+}  // namespace
+
 std::string MockHub::hash_of(const std::string& name) const {
   const std::string& bytes = files.at(name);
-  auto digest =
-      name.ends_with(".safetensors") ? Digest::sha256() : Digest::git_blob(std::ssize(bytes));
+  auto digest = is_large(name) ? Digest::sha256() : Digest::git_blob(std::ssize(bytes));
   digest.add(bytes);
   return digest.finish();
 }
@@ -106,7 +113,7 @@ Reply MockHub::route(const Request& request) const {
   }
   if (under("/owner/model/resolve/" + commit + "/")) {
     if (!files.contains(rest)) return {404, {{"X-Error-Code", "EntryNotFound"}}};
-    if (!rest.ends_with(".safetensors")) return {307, {{"Location", "/small/" + rest}}, "Moved"};
+    if (!is_large(rest)) return {307, {{"Location", "/small/" + rest}}, "Moved"};
     return {302,
             {{"Location", storage.url() + "/large/" + rest},
              {"X-Linked-ETag", '"' + hash_of(rest) + '"'},

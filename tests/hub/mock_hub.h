@@ -50,7 +50,7 @@ class LoopbackServer {
   std::thread thread_;
 };
 
-// The model "owner/model" as the real hub serves it: safetensors files by a redirect to storage at
+// The model "owner/model" as the real hub serves it: weights by a redirect to storage at
 // another origin, and other files by a relative redirect.
 class MockHub {
  public:

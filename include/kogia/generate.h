@@ -53,10 +53,11 @@ using StreamCallback = std::function<void(std::int32_t id, std::string_view text
 
 inline void ignore_stream(std::int32_t /*id*/, std::string_view /*text*/) {}
 
-// What the checkpoint in `folder` asks for in its generation_config.json. End-of-text ids come from
+// What the checkpoint at `path` asks for in its generation_config.json. End-of-text ids come from
 // there, or else from config.json, or else from `tokenizer`, which may be null. The temperature is
-// 0 unless the file sets do_sample or `sample` is true.
-GenerateOptions generation_defaults(const std::filesystem::path& folder, const Tokenizer* tokenizer,
+// 0 unless the file sets do_sample or `sample` is true. A GGUF model's metadata stands for both
+// files, and sets do_sample by naming a sampler.
+GenerateOptions generation_defaults(const std::filesystem::path& path, const Tokenizer* tokenizer,
                                     bool sample = false);
 
 // Below 2³², so that it survives readers that hold JSON numbers as doubles.

@@ -21,12 +21,14 @@ struct ModelOptions {
 
 class Engine;
 class SequenceCache;
+struct Divergence;
 
 // A loaded checkpoint. Use it, and its sequences, from one thread at a time.
 class Model {
  public:
-  // `folder` holds config.json and safetensors files; `locate` gives one for a hub name.
-  explicit Model(const std::filesystem::path& folder, const ModelOptions& options = {},
+  // `path` is a folder with config.json and safetensors files, or a GGUF file, or a folder with
+  // one GGUF model; `locate` gives one for a hub name.
+  explicit Model(const std::filesystem::path& path, const ModelOptions& options = {},
                  const ProgressCallback& progress = ignore_progress);
 
   [[nodiscard]] std::int64_t vocabulary() const;
@@ -44,6 +46,9 @@ class Model {
 
  private:
   friend class Sequence;
+  friend Divergence measure_divergence(Model& model, Model& reference,
+                                       std::span<const std::int32_t> ids,
+                                       const ProgressCallback& progress);
   std::shared_ptr<Engine> engine_;
 };
 

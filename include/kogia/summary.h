@@ -30,7 +30,10 @@ struct ModelSummary {
   bool from_config = false;  // no weights are here, so `formats` is what the config names
 };
 
-// Describes a checkpoint folder or a config.json, and reads no weights.
+// Describes a checkpoint folder, a GGUF model or a config.json, and reads no weights.
 ModelSummary summarize(const std::filesystem::path& path);
+
+// Whether `path` stands for a GGUF model: a file, any of its parts, or a folder with only that.
+bool is_gguf(const std::filesystem::path& path);
 
 }  // namespace kogia

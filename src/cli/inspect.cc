@@ -42,7 +42,7 @@ std::string readable_list(std::span<const Size> numbers) {
   return text;
 }
 
-std::string overview(const ModelSummary& summary) {
+std::string overview(const ModelSummary& summary, std::optional<bool> has_template) {
   Table rows = {{"family", summary.family},
                 {"parameters", readable_count(summary.parameters)},
                 {"active per token", readable_count(summary.active_parameters)},
@@ -53,6 +53,7 @@ std::string overview(const ModelSummary& summary) {
   if (summary.residual_streams > 1) {
     rows.push_back({"residual streams", grouped(summary.residual_streams)});
   }
+  if (has_template) rows.push_back({"chat template", *has_template ? "yes" : "no"});
   return lay_out(rows, "<<");
 }
 
@@ -119,9 +120,15 @@ void run_inspect(const ModelArguments& arguments) {
   if (path.extension() == ".safetensors") fail("give the folder that holds {}", arguments.model);
   // A hub name is described by its config, however much of it has been downloaded.
   const ModelSummary summary = path == arguments.model ? summarize(path) : summarize_config(path);
-  if (arguments.json) return print_json(as_json(summary));
-  print(
-      fmt::format("{}\n{}\n{}", overview(summary), layer_kinds(summary.layers), storage(summary)));
+  std::optional<bool> has_template;  // a config alone does not say
+  if (!summary.from_config) has_template = chat_template(path).has_value();
+  if (arguments.json) {
+    JsonObject object = as_json(summary);
+    if (has_template) object.add("chat_template", *has_template);
+    return print_json(object);
+  }
+  print(fmt::format("{}\n{}\n{}", overview(summary, has_template), layer_kinds(summary.layers),
+                    storage(summary)));
 }
 
 }  // namespace kogia::cli

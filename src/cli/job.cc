@@ -11,9 +11,9 @@ namespace fs = std::filesystem;
 namespace {
 
 std::optional<Tokenizer> find_tokenizer(std::string_view model) {
-  const fs::path folder = fetch(model, Files::tokenizer);
-  if (!fs::exists(folder / "tokenizer.json")) return std::nullopt;
-  return Tokenizer(folder);
+  const fs::path path = fetch(model, Files::tokenizer);
+  if (!has_tokenizer(path)) return std::nullopt;
+  return Tokenizer(path);
 }
 
 }  // namespace
@@ -30,9 +30,12 @@ ModelSummary summarize_config(const fs::path& path) {
 Job prepare_job(const RunArguments& arguments) {
   Job job;
   job.folder = fetch(arguments.model, Files::config);
-  if (!fs::is_directory(job.folder)) {
-    fail("{} is a file: give the folder that holds config.json and the safetensors weights",
-         arguments.model);
+  const bool is_folder = fs::is_directory(job.folder);
+  if (!is_folder && !is_gguf(job.folder)) {
+    fail(
+        "{} is a file: give the folder that holds config.json and the safetensors weights, or a "
+        "GGUF file",
+        arguments.model);
   }
   job.summary = summarize_config(job.folder);
 
@@ -42,8 +45,8 @@ Job prepare_job(const RunArguments& arguments) {
   if (input.text) {
     job.tokenizer = find_tokenizer(arguments.model);
     if (!job.tokenizer) {
-      fail("{} has no tokenizer.json, so it cannot read text: give token ids with --tokens",
-           arguments.model);
+      fail("{} has no {}, so it cannot read text: give token ids with --tokens", arguments.model,
+           is_folder ? "tokenizer.json" : "tokenizer");
     }
     input.ids = job.tokenizer->encode_prompt(*input.text);
   }

@@ -14,12 +14,13 @@ namespace kogia::cli {
 // `locate`, with progress.
 std::filesystem::path fetch(std::string_view model, Files needed);
 
-// The configuration alone, from a config.json or a folder whose weights may be yet to come.
+// The configuration alone, from a config.json or a folder whose weights may be yet to come. A GGUF
+// model is described whole.
 ModelSummary summarize_config(const std::filesystem::path& path);
 
 // An input that fits a model. Making one touches no weights, so a mistake costs no long download.
 struct Job {
-  std::filesystem::path folder;  // holds the configuration
+  std::filesystem::path folder;  // holds the configuration, or is a GGUF file
   ModelSummary summary;
   Input input;                         // its ids are set, for text too
   std::optional<Tokenizer> tokenizer;  // set for text

@@ -8,6 +8,8 @@
 #include "base/json.h"
 #include "engine/sampler.h"
 #include "engine/stop_strings.h"
+#include "io/gguf_generation.h"
+#include "io/gguf_paths.h"
 #include "kogia/generate.h"
 #include "kogia/tokenizer.h"
 
@@ -125,10 +127,7 @@ auto read_settings(const std::filesystem::path& file, const Read& read) {
   }
 }
 
-}  // namespace
-
-GenerateOptions generation_defaults(const std::filesystem::path& folder, const Tokenizer* tokenizer,
-                                    bool sample) {
+GenerateOptions folder_defaults(const std::filesystem::path& folder, bool sample) {
   GenerateOptions options =
       read_settings(folder / "generation_config.json",
                     [&](const Json& settings) { return read_options(settings, sample); });
@@ -137,6 +136,17 @@ GenerateOptions generation_defaults(const std::filesystem::path& folder, const T
       return one_or_list<TokenId>(settings, "eos_token_id");
     });
   }
+  return options;
+}
+
+}  // namespace
+
+GenerateOptions generation_defaults(const std::filesystem::path& path, const Tokenizer* tokenizer,
+                                    bool sample) {
+  // A hub snapshot may hold GGUF files while its safetensors are yet to come.
+  const auto gguf = std::filesystem::exists(path / "config.json") ? std::nullopt : find_gguf(path);
+  GenerateOptions options = gguf ? read_options(read_gguf_generation_config(*gguf), sample)
+                                 : folder_defaults(path, sample);
   if (options.eos_ids.empty() && tokenizer != nullptr) {
     if (const auto id = tokenizer->end_of_text()) options.eos_ids = {*id};
   }

@@ -2,17 +2,20 @@
 
 #include "base/fail.h"
 #include "engine/engine.h"
+#include "io/gguf_paths.h"
 
 namespace kogia {
 
-Model::Model(const std::filesystem::path& folder, const ModelOptions& options,
+Model::Model(const std::filesystem::path& path, const ModelOptions& options,
              const ProgressCallback& progress) {
   std::error_code ignored;
-  if (!std::filesystem::is_directory(folder, ignored)) {
-    fail("{} is not a folder: a model is a folder with config.json and safetensors files",
-         folder.string());
+  if (!std::filesystem::is_directory(path, ignored) && !find_gguf(path)) {
+    fail(
+        "{} is not a folder: a model is a folder with config.json and safetensors files, or a GGUF "
+        "file",
+        path.string());
   }
-  engine_ = std::make_shared<Engine>(folder, options, default_kernels(), progress);
+  engine_ = std::make_shared<Engine>(path, options, default_kernels(), progress);
 }
 
 std::int64_t Model::vocabulary() const { return engine_->config().vocabulary; }

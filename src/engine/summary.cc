@@ -6,8 +6,9 @@
 
 #include "engine/engine.h"
 #include "io/checkpoint.h"
-#include "io/config_file.h"
 #include "io/config_weights.h"
+#include "io/gguf_paths.h"
+#include "io/open_model.h"
 
 namespace kogia {
 namespace {
@@ -60,9 +61,13 @@ void count_weights(const Transformer& model, ModelSummary& summary) {
 
 }  // namespace
 
+bool is_gguf(const std::filesystem::path& path) { return find_gguf(path).has_value(); }
+
 ModelSummary summarize(const std::filesystem::path& path) {
-  const ModelConfig config =
-      read_config(std::filesystem::is_directory(path) ? path / "config.json" : path);
+  const bool lacks_weights =
+      std::filesystem::is_directory(path) && !Checkpoint::has_weights(path) && !is_gguf(path);
+  const StoredModel stored = open_model(lacks_weights ? path / "config.json" : path);
+  const ModelConfig& config = stored.config;
   ModelSummary summary;
   summary.family = config.family;
   summary.vocabulary = config.vocabulary;
@@ -73,15 +78,11 @@ ModelSummary summarize(const std::filesystem::path& path) {
     summary.layers.push_back(
         {describe_attention(config, layer), describe_feed_forward(config, layer)});
   }
-  summary.from_config = !std::filesystem::is_directory(path) || !Checkpoint::has_weights(path);
-  if (summary.from_config) {
-    ConfigWeights shapes(config);
-    count_weights(Transformer(config, shapes, Precision::fast), summary);
-  } else {
-    Checkpoint checkpoint(path, config);
-    count_weights(Transformer(config, checkpoint, Precision::fast), summary);
-    checkpoint.check_all_used();
-  }
+  summary.from_config = !stored.weights;
+  ConfigWeights shapes(config);
+  WeightSource& weights = stored.weights ? *stored.weights : shapes;
+  count_weights(Transformer(config, weights, Precision::fast), summary);
+  weights.check_all_used();
   return summary;
 }
 

@@ -206,6 +206,17 @@ TEST_F(HubCommand, WeightsAreFetchedOnlyForARunThatCanStart) {
   EXPECT_FALSE(hub.storage.take_requests().empty());
 }
 
+TEST_F(HubCommand, AQuantNamesAGgufModel) {
+  hub.files["tiny-F16.gguf"] = read_file(data_path("gguf/gqa/model.gguf"), 10'000'000);
+  const Arguments flags = {"--tokens", file("[1, 2]"), "-n", "3"};
+  model = "owner/model:f16";
+  const Json ids = json("generate", flags)["ids"];
+  EXPECT_EQ(json("inspect", {})["from_config"], false);
+  EXPECT_THAT(run(line("pull", {})).output, testing::EndsWith("/tiny-F16.gguf\n"));
+  model = "owner/model";  // whose snapshot now holds the GGUF file too
+  EXPECT_EQ(json("generate", flags)["ids"], ids);
+}
+
 TEST_F(HubCommand, PullPrintsTheFolder) {
   const std::filesystem::path path = json("pull", {})["path"].get<std::string>();
   EXPECT_TRUE(std::filesystem::exists(path / "model.safetensors"));

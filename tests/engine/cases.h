@@ -8,10 +8,10 @@
 
 namespace kogia::test {
 
-// The checkpoints under tests/data/models, made by tools/make_goldens.py.
-inline std::vector<std::string> golden_cases() {
+// The checkpoints under tests/data/models, made by tools/make_goldens.py, or under another folder.
+inline std::vector<std::string> golden_cases(std::string_view folder = "models") {
   std::vector<std::string> names;
-  for (const auto& entry : std::filesystem::directory_iterator(data_path("models"))) {
+  for (const auto& entry : std::filesystem::directory_iterator(data_path(folder))) {
     names.push_back(entry.path().filename());
   }
   std::ranges::sort(names);

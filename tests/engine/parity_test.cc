@@ -48,6 +48,16 @@ TEST_P(Golden, MatchesTransformers) {
 
 INSTANTIATE_TEST_SUITE_P(Models, Golden, testing::ValuesIn(golden_cases()), case_name);
 
+// Those that tools/make_gguf_goldens.py has rewritten.
+class GgufGolden : public testing::TestWithParam<std::string> {};
+
+TEST_P(GgufGolden, MatchesTransformers) {
+  const Json golden = read_json(data_path("models") / GetParam() / "golden.json");
+  check_parity(data_path("gguf") / GetParam(), golden["ids"], golden);
+}
+
+INSTANTIATE_TEST_SUITE_P(Models, GgufGolden, testing::ValuesIn(golden_cases("gguf")), case_name);
+
 class SharedParity : public testing::TestWithParam<std::string> {};
 
 TEST_P(SharedParity, MatchesTransformers) {
@@ -58,7 +68,7 @@ TEST_P(SharedParity, MatchesTransformers) {
 
 INSTANTIATE_TEST_SUITE_P(Models, SharedParity,
                          testing::Values("mha", "gqa", "mqa", "v2", "v3", "v32", "v4",
-                                         "v32-official", "v4-official"),
+                                         "v32-official", "v4-official", "v4-gguf"),
                          case_name);
 
 }  // namespace

@@ -32,26 +32,32 @@ std::span<const std::byte> bytes_at(const std::byte* data, Size size) {
 
 }  // namespace
 
+std::string safetensors_header(std::span<const TensorInfo> tensors, std::string_view origin) {
+  std::string json = R"({"__metadata__":{"format":"pt"})";
+  Size end = 0;
+  for (const TensorInfo& tensor : tensors) {
+    const Size start = end;
+    end += tensor_bytes(tensor, origin);
+    json += fmt::format(R"(,{}:{{"dtype":"{}","shape":[{}],"data_offsets":[{},{}]}})",
+                        json_string(tensor.name), tensor.dtype, fmt::join(tensor.shape, ","), start,
+                        end);
+  }
+  json += '}';
+  // Padded so that the data starts on a cache line.
+  constexpr Size length_bytes = 8;
+  json.resize(round_up(length_bytes + std::ssize(json), 64) - length_bytes, ' ');
+  std::string length;
+  for (int i = 0; i < length_bytes; ++i) length += static_cast<char>(json.size() >> 8 * i);
+  return length + json;
+}
+
 SafetensorsWriter::SafetensorsWriter(std::filesystem::path path,
                                      std::span<const TensorInfo> tensors)
     : path_(std::move(path)) {
-  std::string header = R"({"__metadata__":{"format":"pt"})";
-  for (const TensorInfo& tensor : tensors) {
-    const Size start = size_;
-    size_ += tensor_bytes(tensor, path_.string());
-    header += fmt::format(R"(,{}:{{"dtype":"{}","shape":[{}],"data_offsets":[{},{}]}})",
-                          json_string(tensor.name), tensor.dtype, fmt::join(tensor.shape, ","),
-                          start, size_);
-  }
-  header += '}';
-  // Padded so that the data starts on a cache line.
-  constexpr Size length_bytes = 8;
-  position_ = round_up(length_bytes + std::ssize(header), 64);
-  size_ += position_;
-  header.resize(position_ - length_bytes, ' ');
-
+  const std::string header = safetensors_header(tensors, path_.string());
+  size_ = position_ = std::ssize(header);
+  for (const TensorInfo& tensor : tensors) size_ += tensor_bytes(tensor, path_.string());
   file_.open(path_, std::ios::binary);
-  for (int i = 0; i < length_bytes; ++i) file_.put(static_cast<char>(header.size() >> 8 * i));
   file_ << header;
   check_stream();
 }

@@ -10,6 +10,9 @@
 
 namespace kogia {
 
+// All that comes before the tensors' bytes, which follow in this order without gaps.
+std::string safetensors_header(std::span<const TensorInfo> tensors, std::string_view origin);
+
 // Writes the header at once, and then takes the tensors' bytes in the same order, in any pieces.
 class SafetensorsWriter {
  public:

@@ -1,0 +1,173 @@
+#include "convert/config_writer.h"
+
+#include <algorithm>
+#include <map>
+#include <nlohmann/json.hpp>
+
+#include "base/fail.h"
+#include "convert/rope_settings.h"
+
+namespace kogia {
+namespace {
+
+// 1e-06, and not the 9.999999974752427e-07 that a float is as a double.
+double short_number(float value) { return std::stod(fmt::format("{}", value)); }
+
+Size count_layers(const ModelConfig& model, FeedForwardKind kind) {
+  return std::count_if(model.layers.begin(), model.layers.end(),
+                       [&](const LayerConfig& layer) { return layer.feed_forward == kind; });
+}
+
+void write_grouped(const ModelConfig& model, Json& config) {
+  config["num_key_value_heads"] = model.layers[0].kv_heads;
+  config["head_dim"] = model.attention.head_width;
+  config["intermediate_size"] = model.feed_forward.dense_width;
+  if (model.family != "qwen2") return;
+  for (const LayerConfig& layer : model.layers) {
+    config["layer_types"].push_back(layer.window > 0 ? "sliding_attention" : "full_attention");
+    if (layer.window == 0) continue;
+    config["use_sliding_window"] = true;
+    config["sliding_window"] = layer.window;
+  }
+}
+
+void write_latent(const ModelConfig& model, Json& config) {
+  const AttentionConfig& attention = model.attention;
+  config["num_key_value_heads"] = attention.heads;
+  config["kv_lora_rank"] = attention.latent_rank;
+  config["qk_nope_head_dim"] = attention.head_width - model.layers[0].rope.width();
+  config["v_head_dim"] = attention.value_width;
+  config["intermediate_size"] = model.feed_forward.dense_width;
+  config["first_k_dense_replace"] = count_layers(model, FeedForwardKind::dense);
+  config["n_group"] = model.router.groups;
+  config["topk_group"] = model.router.chosen_groups;
+}
+
+void write_compressed(const ModelConfig& model, Json& config) {
+  config["num_key_value_heads"] = 1;
+  config["head_dim"] = model.attention.head_width;
+  config["o_groups"] = model.attention.output_groups;
+  config["o_lora_rank"] = model.attention.output_rank;
+  config["sliding_window"] = model.layers[0].window;
+  config["hc_mult"] = model.hyper.streams;
+  config["hc_sinkhorn_iters"] = model.hyper.sinkhorn_rounds;
+  config["hc_eps"] = short_number(model.hyper.epsilon);
+  config["num_hash_layers"] = count_layers(model, FeedForwardKind::hashed_experts);
+  // To transformers, 0 is a limit.
+  config["swiglu_limit"] =
+      model.feed_forward.limit > 0 ? short_number(model.feed_forward.limit) : 1e30;
+  std::map<std::string, Size> rates = {{"compressed_sparse_attention", 4}};
+  for (const LayerConfig& layer : model.layers) {
+    const char* const kind = layer.compress_ratio == 0 ? "sliding_attention"
+                             : layer.indexed           ? "compressed_sparse_attention"
+                                                       : "heavily_compressed_attention";
+    config["layer_types"].push_back(kind);
+    if (layer.compress_ratio == 0) continue;
+    if (rates.try_emplace(kind, layer.compress_ratio).first->second != layer.compress_ratio) {
+      fail("config.json cannot describe attention.compress_ratios with two kinds of HCA layers");
+    }
+  }
+  rates.try_emplace("heavily_compressed_attention", 128);
+  config["compress_rates"] = rates;
+}
+
+// What V2 to V4 share.
+void write_deepseek(const ModelConfig& model, Json& config) {
+  const Size query_rank = model.attention.query_rank;
+  config["q_lora_rank"] = query_rank > 0 ? Json(query_rank) : Json();
+  config["qk_rope_head_dim"] = model.layers[0].rope.width();
+  config["num_nextn_predict_layers"] = model.drafters.size();
+  if (model.indexer.heads > 0) {
+    config["index_n_heads"] = model.indexer.heads;
+    config["index_head_dim"] = model.indexer.head_width;
+    config["index_topk"] = model.indexer.top_k;
+  }
+  const RouterConfig& router = model.router;
+  if (router.experts == 0) return;
+  config["n_routed_experts"] = router.experts;
+  config["num_experts_per_tok"] = router.chosen;
+  config["moe_intermediate_size"] = model.feed_forward.expert_width;
+  config["n_shared_experts"] = model.feed_forward.shared_width / model.feed_forward.expert_width;
+  config["scoring_func"] = router.score == RouterScore::softmax   ? "softmax"
+                           : router.score == RouterScore::sigmoid ? "sigmoid"
+                                                                  : "sqrtsoftplus";
+  config["topk_method"] = router.biased       ? "noaux_tc"
+                          : router.groups > 1 ? "group_limited_greedy"
+                                              : "greedy";
+  config["norm_topk_prob"] = router.normalised;
+  config["routed_scaling_factor"] = short_number(router.scale);
+}
+
+void write_rope(const ConversionSource& source, const Json& metadata, Json& config) {
+  const ModelConfig& model = source.config();
+  const std::string prefix = metadata["general.architecture"].get<std::string>() + '.';
+  Json own = Json::object();
+  for (auto item = metadata.begin(); item != metadata.end(); ++item) {
+    if (item.key().starts_with(prefix)) own[item.key().substr(prefix.size())] = *item;
+  }
+  const std::string origin = source.path().string();
+  RopeSettings settings = RopeSettings::of_gguf(ConfigKeys(own, origin, prefix), model.context);
+  config["rope_theta"] = settings.theta;
+  auto scaled = model.layers.begin();
+  if (model.hyper.streams > 0) {
+    settings.theta = own.value("attention.compress_rope_freq_base", 160000.0);
+    config["compress_rope_theta"] = settings.theta;
+    scaled = std::find_if(scaled, model.layers.end(),
+                          [](const LayerConfig& layer) { return layer.compress_ratio > 0; });
+    if (scaled == model.layers.end()) return;
+  }
+  const Json scaling = scaling_for(settings, scaled->rope);
+  if (scaling.is_null()) {
+    fail("{}: config.json has no rope_scaling that gives the frequencies of rope_freqs.weight",
+         origin);
+  }
+  if (scaling["rope_type"] != "default") config["rope_scaling"] = scaling;
+}
+
+}  // namespace
+
+Json checkpoint_config(const ConversionSource& source, const Json& metadata, Format dtype) {
+  static const std::map<std::string, std::string> classes = {{"llama", "Llama"},
+                                                             {"qwen2", "Qwen2"},
+                                                             {"deepseek_v2", "DeepseekV2"},
+                                                             {"deepseek_v3", "DeepseekV3"},
+                                                             {"deepseek_v32", "DeepseekV32"},
+                                                             {"deepseek_v4", "DeepseekV4"}};
+  const ModelConfig& model = source.config();
+  Json config;
+  config["model_type"] = model.family;
+  config["architectures"].push_back(classes.at(model.family) + "ForCausalLM");
+  config["dtype"] = dtype == Format::bf16  ? "bfloat16"
+                    : dtype == Format::f16 ? "float16"
+                                           : "float32";
+  config["vocab_size"] = model.vocabulary;
+  config["hidden_size"] = model.width;
+  config["num_hidden_layers"] = model.layers.size();
+  config["num_attention_heads"] = model.attention.heads;
+  config["max_position_embeddings"] = model.context;
+  config["rms_norm_eps"] = short_number(model.norm_epsilon);
+  config["tie_word_embeddings"] = model.tied_head;
+  config["attention_bias"] = model.attention.input_bias;
+  config["mlp_bias"] = model.feed_forward.bias;
+  config["bos_token_id"] = metadata.value("tokenizer.ggml.bos_token_id", Json());
+  config["eos_token_id"] = metadata.value("tokenizer.ggml.eos_token_id", Json());
+  write_rope(source, metadata, config);
+
+  const AttentionKind attention = model.layers[0].attention;
+  const bool qwen2 = model.family == "qwen2";
+  if (model.attention.output_bias != (model.attention.input_bias && !qwen2) ||
+      (qwen2 && !model.attention.input_bias) ||
+      (model.feed_forward.bias && (qwen2 || model.family.starts_with("deepseek_v3")))) {
+    fail("{}: no config.json of {} has this model's set of biases", source.path().string(),
+         model.family);
+  }
+  if (attention == AttentionKind::grouped) {
+    write_grouped(model, config);
+    return config;
+  }
+  write_deepseek(model, config);
+  (attention == AttentionKind::latent ? write_latent : write_compressed)(model, config);
+  return config;
+}
+
+}  // namespace kogia

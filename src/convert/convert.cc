@@ -1,0 +1,88 @@
+#include "kogia/convert.h"
+
+#include <cmath>
+#include <map>
+
+#include "base/fail.h"
+#include "convert/destination.h"
+#include "convert/file_writer.h"
+#include "convert/gguf_plan.h"
+#include "convert/safetensors_plan.h"
+#include "convert/type_mix.h"
+
+namespace kogia {
+namespace {
+
+constexpr int most_convert_threads = 1024;
+
+std::vector<Conversion::Group> write_plan(const ConversionPlan& plan, FileWriter& writer,
+                                          const std::filesystem::path& folder) {
+  struct Tally {
+    Size tensors = 0;
+    Size bytes = 0;
+    SquaredSums sums;
+  };
+  std::map<std::pair<WeightGroup, std::string>, Tally> tallies;
+  for (const PlannedFile& file : plan.files) {
+    const std::vector<SquaredSums> sums = writer.write(file, folder);
+    for (std::size_t i = 0; i < sums.size(); ++i) {
+      Tally& tally = tallies[{file.tensors[i].group, file.tensors[i].type()}];
+      ++tally.tensors;
+      tally.bytes += file.tensors[i].bytes();
+      tally.sums += sums[i];
+    }
+  }
+  std::vector<Conversion::Group> groups;
+  for (const auto& [kind, tally] : tallies) {
+    const double error =
+        tally.sums.values > 0 ? std::sqrt(tally.sums.errors / tally.sums.values) : 0;
+    groups.push_back(
+        {std::string(group_name(kind.first)), kind.second, tally.tensors, tally.bytes, error});
+  }
+  return groups;
+}
+
+// For errors of the file system, whose own messages name the hidden folder and the library's calls.
+template <class Work>
+auto writing(const std::filesystem::path& out, const Work& work) {
+  try {
+    return work();
+  } catch (const std::filesystem::filesystem_error& error) {
+    fail("cannot write {}: {}", out.string(), error.code().message());
+  }
+}
+
+}  // namespace
+
+void check_conversion(const std::filesystem::path& out, const ConvertOptions& options) {
+  if (options.threads < 0 || options.threads > most_convert_threads) {
+    fail("threads is {}, but must be from 0 (all cores) to {}", options.threads,
+         most_convert_threads);
+  }
+  if (options.shard_bytes <= 0)
+    fail("shard_bytes is {}, but must be positive", options.shard_bytes);
+  if (options.quantize && !names_gguf(out)) {
+    fail("only GGUF holds quantized blocks: end {} in .gguf, or do not quantize", out.string());
+  }
+  writing(out, [&] { check_unused(out); });
+}
+
+Conversion convert(const std::filesystem::path& model, const std::filesystem::path& out,
+                   const ConvertOptions& options, const ProgressCallback& progress) {
+  check_conversion(out, options);
+  const ConversionSource source(model);
+  const ConversionPlan plan = names_gguf(out) ? plan_gguf(source, options.quantize)
+                                              : plan_safetensors(source, options.shard_bytes);
+  Size bytes = 0;
+  for (const PlannedFile& file : plan.files) bytes += file.size;
+  return writing(out, [&] {
+    const Destination destination(out, bytes);
+    FileWriter writer(source.files(), options.threads, bytes, progress);
+    Conversion result{write_plan(plan, writer, destination.folder()), bytes, plan.notes};
+    progress({"converting", Progress::Unit::bytes, bytes, bytes});  // the last chance to stop
+    destination.publish();
+    return result;
+  });
+}
+
+}  // namespace kogia

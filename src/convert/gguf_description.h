@@ -1,0 +1,25 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "convert/gguf_writer.h"
+#include "convert/source.h"
+
+namespace kogia {
+
+// What the chosen architecture asks of the tensors.
+struct GgufDescription {
+  bool interleaved = true;  // how RoPE pairs the rows of queries and keys
+  bool split_up = false;    // kv_b is stored as its two parts
+  bool may_tie_head = false;
+  bool holds_drafters = false;
+  std::vector<float> rope_divisors;  // of each pair's frequency; empty if the keys say it all
+};
+
+// Sets the keys that describe a checkpoint's model. An option that GGUF has no key for is an error
+// that names it, and one that only kogia reads there gets a note.
+GgufDescription describe_for_gguf(const ConversionSource& source, GgufHeader& header,
+                                  std::vector<std::string>& notes);
+
+}  // namespace kogia

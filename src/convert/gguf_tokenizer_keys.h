@@ -1,0 +1,16 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "convert/gguf_writer.h"
+
+namespace kogia {
+
+// Sets the keys for a checkpoint's tokenizer, chat template and generation settings, and notes what
+// of them GGUF cannot hold. The model has `vocabulary` ids, which may be more than the tokenizer.
+void add_tokenizer_keys(const std::filesystem::path& folder, Size vocabulary, GgufHeader& header,
+                        std::vector<std::string>& notes);
+
+}  // namespace kogia

@@ -1,0 +1,163 @@
+#include "convert/source.h"
+
+#include <algorithm>
+#include <functional>
+#include <utility>
+
+#include "base/fail.h"
+#include "base/files.h"
+#include "convert/type_mix.h"
+#include "io/gguf_names.h"
+#include "io/gguf_paths.h"
+#include "io/safetensors.h"
+#include "model/transformer.h"
+
+namespace kogia {
+namespace {
+
+// Lists what a model asks for, and hands it only the shapes, so that it decodes nothing.
+class ItemRecorder : public WeightSource {
+ public:
+  explicit ItemRecorder(WeightSource& source) : source_(source) {}
+
+  Weight find(const WeightId& id, Size rows, Size cols) override {
+    Weight weight = source_.find(id, rows, cols);
+    items.push_back({id, weight, rows == 0});
+    weight.data = nullptr;
+    return weight;
+  }
+
+  std::vector<ConversionSource::Item> items;
+
+ private:
+  WeightSource& source_;
+};
+
+// RoPE's buffers follow from the config, and these heads and embeddings are copies.
+bool is_redundant(std::string_view name, const ModelConfig& config) {
+  return name.ends_with("inv_freq") || name.ends_with("freqs_cis") || name == "rope_freqs.weight" ||
+         name.ends_with("embed_tokens.weight") || name.ends_with("shared_head.head.weight") ||
+         (config.tied_head && name.ends_with("head.weight"));
+}
+
+}  // namespace
+
+ConversionSource::ConversionSource(const std::filesystem::path& path)
+    : is_gguf_(find_gguf(path).has_value()),
+      path_(find_gguf(path).value_or(path)),
+      model_(open_model(path_)) {
+  if (!model_.weights) {
+    fail("{} has no weights to convert: give a checkpoint folder or a GGUF file", path_.string());
+  }
+  list_stored();
+  if (is_gguf_) count_gguf_drafters();
+  list_items();
+  group_stored();
+}
+
+void ConversionSource::list_items() {
+  const auto items_of = [&](bool with_drafters) {
+    ItemRecorder recorder(*model_.weights);
+    const Transformer model(model_.config, recorder, Precision::exact, with_drafters);
+    return std::move(recorder.items);
+  };
+  items_ = items_of(false);
+  if (!model_.config.drafters.empty()) {
+    try {
+      items_ = items_of(true);
+    } catch (const Error&) {
+      // Configs often count drafters that the files lack. What is there of one is noted later.
+      model_.config.drafters.clear();
+    }
+  }
+  model_.weights->check_all_used();
+}
+
+void ConversionSource::list_stored() {
+  for (const auto& file : files()) {
+    if (is_gguf_) {
+      GgufContents contents = parse_gguf(file->bytes(), path_.string());
+      if (metadata_.empty()) metadata_ = std::move(contents.metadata);
+      for (const GgufTensor& tensor : contents.tensors) {
+        stored_.push_back({.name = std::string(tensor.name),
+                           .shape = tensor.shape,
+                           .format = tensor.format,
+                           .verbatim = tensor.bytes});
+      }
+      continue;
+    }
+    for (const StoredTensor& tensor : parse_safetensors(file->bytes(), path_.string())) {
+      stored_.push_back({.name = tensor.name,
+                         .shape = tensor.shape,
+                         .verbatim = tensor.bytes,
+                         .dtype = tensor.dtype});
+    }
+  }
+  for (Size i = 0; i < std::ssize(stored_); ++i) {
+    if (!stored_[i].verbatim.empty()) by_address_.push_back(i);
+  }
+  std::sort(by_address_.begin(), by_address_.end(), [&](Size a, Size b) {
+    return std::less()(stored_[a].verbatim.data(), stored_[b].verbatim.data());
+  });
+}
+
+// The reader passes over them. Each is a layer like the last, known by its input projection.
+void ConversionSource::count_gguf_drafters() {
+  ModelConfig& config = model_.config;
+  for (Size layer = std::ssize(config.layers);; ++layer) {
+    const std::string name = gguf_tensor_name({Role::drafter_joint, layer}, config);
+    const auto is_joint = [&](const PlannedTensor& tensor) { return tensor.name == name; };
+    if (std::none_of(stored_.begin(), stored_.end(), is_joint)) return;
+    config.drafters.push_back(config.layers.back());
+  }
+}
+
+void ConversionSource::group_stored() {
+  for (const Item& item : items_) {
+    for (const std::byte* data : {item.weight.data, item.weight.scales.data}) {
+      if (const Size i = holder_of(data); i >= 0) stored_[i].group = group_of(item.id);
+    }
+  }
+  for (PlannedTensor& tensor : stored_) {
+    if (tensor.name == "rope_freqs.weight") tensor.group = WeightGroup::small;
+  }
+}
+
+Size ConversionSource::holder_of(const std::byte* data) const {
+  const auto found = std::partition_point(by_address_.begin(), by_address_.end(), [&](Size i) {
+    return std::less()(&stored_[i].verbatim.back(), data);
+  });
+  if (found == by_address_.end() || std::less()(data, stored_[*found].verbatim.data())) return -1;
+  return *found;
+}
+
+void ConversionSource::note_left_out(std::span<const PlannedTensor> written,
+                                     std::string_view reason,
+                                     std::vector<std::string>& notes) const {
+  std::vector<bool> taken(stored_.size());
+  for (const PlannedTensor& tensor : written) {
+    for (const Band& band : tensor.bands) {
+      for (const std::byte* data : {band.weight.data, band.weight.scales.data}) {
+        if (const Size i = holder_of(data); i >= 0) taken[i] = true;
+      }
+    }
+  }
+  std::string first;
+  Size count = 0;
+  Size bytes = 0;
+  for (const Size i : by_address_) {
+    const std::string& name = stored_[i].name;
+    // The older MLA files hold kv_b twice, whole and in its two parts.
+    const bool twin =
+        is_gguf_ && (name.ends_with("attn_kv_b.weight") || name.ends_with("attn_k_b.weight") ||
+                     name.ends_with("attn_v_b.weight"));
+    if (taken[i] || twin || is_redundant(name, config())) continue;
+    if (count++ == 0 || name < first) first = name;
+    bytes += stored_[i].bytes();
+  }
+  if (count == 0) return;
+  notes.push_back(fmt::format("left out a drafter's {} tensors ({}), such as {}: {}", count,
+                              readable_bytes(bytes), printable_name(first), reason));
+}
+
+}  // namespace kogia

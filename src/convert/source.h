@@ -1,0 +1,64 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "convert/plan.h"
+#include "io/gguf_file.h"
+#include "io/open_model.h"
+
+namespace kogia {
+
+// The model to convert, both as the engine sees it and as its files store it.
+class ConversionSource {
+ public:
+  struct Item {
+    WeightId id;
+    Weight weight;
+    bool vector = false;
+
+    [[nodiscard]] std::vector<Size> shape() const {
+      return vector ? std::vector{weight.cols} : std::vector{weight.rows, weight.cols};
+    }
+  };
+
+  // Checks all that loading the model would.
+  explicit ConversionSource(const std::filesystem::path& path);
+
+  [[nodiscard]] const std::filesystem::path& path() const { return path_; }
+  [[nodiscard]] bool is_gguf() const { return is_gguf_; }
+  // It has drafters only if the files hold all their weights.
+  [[nodiscard]] const ModelConfig& config() const { return model_.config; }
+  [[nodiscard]] std::span<const std::unique_ptr<MappedFile>> files() const {
+    return model_.weights->files();
+  }
+  // Of a GGUF file.
+  [[nodiscard]] const GgufMetadata& metadata() const { return metadata_; }
+  // In the order in which the model asks for them.
+  [[nodiscard]] const std::vector<Item>& items() const { return items_; }
+  // Every tensor of the files as a verbatim copy, in the group of the weight that it holds.
+  [[nodiscard]] const std::vector<PlannedTensor>& stored() const { return stored_; }
+
+  // Adds a note on the stored tensors that `written` takes nothing from, if there are any.
+  void note_left_out(std::span<const PlannedTensor> written, std::string_view reason,
+                     std::vector<std::string>& notes) const;
+
+ private:
+  void list_stored();
+  void count_gguf_drafters();
+  void list_items();
+  void group_stored();
+  // The place in `stored_` of the tensor that holds this byte, or -1.
+  [[nodiscard]] Size holder_of(const std::byte* data) const;
+
+  bool is_gguf_;
+  std::filesystem::path path_;  // of a GGUF model, its first part
+  StoredModel model_;
+  GgufMetadata metadata_;
+  std::vector<Item> items_;
+  std::vector<PlannedTensor> stored_;
+  std::vector<Size> by_address_;  // places in `stored_`, without the empty tensors
+};
+
+}  // namespace kogia

@@ -1,0 +1,127 @@
+// A model gives the same log-probabilities in either kind of file.
+
+#include <map>
+
+#include "../engine/cases.h"
+#include "base/files.h"
+#include "convert/source.h"
+#include "models.h"
+
+namespace kogia::test {
+namespace {
+
+using testing::Contains;
+using testing::FloatNear;
+using testing::HasSubstr;
+using testing::IsEmpty;
+using testing::Pointwise;
+
+class GoldenRoundTrip : public Convert, public testing::WithParamInterface<std::string> {
+ protected:
+  void expect_golden(const std::filesystem::path& converted) const {
+    const std::vector<float> expected = golden["logprobs"];
+    EXPECT_THAT(scores(converted, golden["ids"]), Pointwise(FloatNear(1e-3), expected))
+        << converted;
+    for (const Conversion::Group& group : last.groups) EXPECT_EQ(group.error, 0) << group.name;
+  }
+
+  std::filesystem::path model = data_path("models") / GetParam();
+  Json golden = read_json(model / "golden.json");
+};
+
+TEST_P(GoldenRoundTrip, ThroughShards) {
+  expect_golden(to("shards", model, {.quantize = {}, .shard_bytes = 10'000}));
+  EXPECT_TRUE(std::filesystem::exists(folder.path() / "shards/model.safetensors.index.json"));
+}
+
+TEST_P(GoldenRoundTrip, ThroughGgufOrRefusedByName) {
+  const std::map<std::string, std::string> beyond_gguf = {
+      {"v32", "mlp_layer_types"}, {"v4", "compress_rates"}, {"v4-long", "compress_rates"}};
+  if (const auto option = beyond_gguf.find(GetParam()); option != beyond_gguf.end()) {
+    EXPECT_THAT(error_of([&] { to("a.gguf", model); }),
+                HasSubstr("this model's " + option->second));
+    EXPECT_THAT(listing(), IsEmpty());
+    return;
+  }
+  const auto gguf = to("a.gguf", model);
+  expect_golden(gguf);
+  EXPECT_EQ(last.bytes, std::filesystem::file_size(gguf));
+  EXPECT_TRUE(read_file(to("b.gguf", gguf), 1 << 24) == read_file(gguf, 1 << 24));
+  expect_golden(to("back", gguf));
+  EXPECT_THAT(last.notes, IsEmpty());
+}
+
+INSTANTIATE_TEST_SUITE_P(Models, GoldenRoundTrip, testing::ValuesIn(golden_cases()), case_name);
+
+TEST_F(Convert, SplitsKeyValueUpAtTheReleasedWidths) {
+  const auto model = checkpoint(wide_v3({{"tie_word_embeddings", true}}));
+  const auto gguf = to("a.gguf", model);
+  EXPECT_TRUE(ConversionSource(gguf).config().attention.split_up);
+  EXPECT_THAT(scores(gguf), Pointwise(FloatNear(1e-4), scores(model)));
+  EXPECT_EQ(scores(to("back", gguf)), scores(model));
+}
+
+TEST_F(Convert, UnpacksBlocksIntoFloatsOfTheSameValues) {
+  int count = 0;
+  for (const Json& config : {wide_llama(), wide_v3(), wide_v4()}) {
+    const auto model = checkpoint(config);
+    for (const Quantization type : {Quantization::q4_k, Quantization::mxfp4}) {
+      const std::string name = std::to_string(++count);
+      const auto gguf = to(name + ".gguf", model, {type});
+      EXPECT_THAT(scores(to(name, gguf)), Pointwise(FloatNear(1e-4), scores(gguf))) << name;
+    }
+  }
+}
+
+TEST_F(Convert, CarriesADrafterWhereGgufHoldsOne) {
+  const auto model = checkpoint(wide_v3(
+      {{"model_type", "deepseek_v32"}, {"index_n_heads", 2}, {"num_nextn_predict_layers", 1}}));
+  const auto gguf = to("a.gguf", model);
+  EXPECT_THAT(last.notes, IsEmpty());
+  const ConversionSource before(model);
+  const ConversionSource after(to("back", gguf));
+  ASSERT_EQ(after.config().drafters.size(), 1U);
+  ASSERT_EQ(after.items().size(), before.items().size());
+  for (std::size_t i = 0; i < after.items().size(); ++i) {
+    const Weight& a = before.items()[i].weight;
+    const Weight& b = after.items()[i].weight;
+    for (Size at = 0; at < a.rows * a.cols; at += 7) {
+      ASSERT_EQ(decode_value(a.format, a.data, at), decode_value(b.format, b.data, at)) << i;
+    }
+  }
+}
+
+TEST_F(Convert, KeepsADrafterInAFolderAndSaysWhenGgufCannot) {
+  const auto model = checkpoint(wide_v4({{"num_nextn_predict_layers", 1}}));
+  EXPECT_EQ(ConversionSource(to("folder", model)).config().drafters.size(), 1U);
+  EXPECT_THAT(last.notes, IsEmpty());
+  EXPECT_EQ(scores(to("a.gguf", model)), scores(model));
+  EXPECT_THAT(last.notes, Contains(HasSubstr("such as mtp.0.")));
+}
+
+TEST_F(Convert, TakesItsOwnModelTypeOrNamesTheOptionThatGgufLacks) {
+  const Json own = wide_llama(Json::parse(R"({"model_type": "kogia", "kogia_format": 1,
+      "positions": "rope", "residual": "pre-norm", "head_dim": 16, "n_group": 1, "hidden_size": 32,
+      "layer_types": ["gqa", "gqa"], "mlp_layer_types": ["dense", "dense"]})"));
+  const auto model = checkpoint(own);
+  EXPECT_THAT(scores(to("a.gguf", model)), Pointwise(FloatNear(1e-4), scores(model)));
+
+  const Json changes = Json::parse(R"([["positions", "sinusoidal"], ["residual", "post-norm"],
+      ["residual", "mhc"], ["layer_types", ["gqa", "mqa"]], ["swiglu_limit", 7],
+      ["mlp_layer_types", ["dense", "moe"]]])");
+  for (const Json& change : changes) {
+    Json config = own;
+    const std::string option = change[0];
+    config[option] = change[1];
+    EXPECT_THAT(error_of([&] { to("b.gguf", checkpoint(config)); }),
+                HasSubstr("this model's " + option));
+  }
+}
+
+TEST_F(Convert, SaysWhichOptionsOnlyKogiaReadsInGguf) {
+  to("a.gguf", data_path("models/qwen2"));
+  EXPECT_THAT(last.notes, Contains(HasSubstr("sliding_window")));
+}
+
+}  // namespace
+}  // namespace kogia::test

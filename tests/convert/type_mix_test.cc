@@ -1,0 +1,110 @@
+#include <map>
+
+#include "base/files.h"
+#include "kogia/divergence.h"
+#include "models.h"
+
+namespace kogia::test {
+namespace {
+
+using Types = std::map<std::string, std::string>;
+
+// For each group, its types joined by spaces.
+Types types_of(const Conversion& conversion) {
+  Types types;
+  for (const Conversion::Group& group : conversion.groups) {
+    std::string& list = types[group.name];
+    list += (list.empty() ? "" : " ") + group.type;
+  }
+  return types;
+}
+
+Json released_fp8(const char* scales) { return {{"quant_method", "fp8"}, {"scale_fmt", scales}}; }
+
+TEST_F(Convert, GivesExpertsTheTypeAndTheRestMore) {
+  to("a.gguf", checkpoint(wide_v4()), {Quantization::q4_k});
+  EXPECT_EQ(types_of(last), (Types{{"embedding", "Q6_K"},
+                                   {"head", "Q6_K"},
+                                   {"attention", "Q6_K"},
+                                   {"shared experts", "Q6_K"},
+                                   {"routed experts", "Q4_K"},
+                                   {"routers", "F32 I32"},
+                                   {"mHC", "F32"},
+                                   {"norms and tables", "F32"}}));
+  for (const Conversion::Group& group : last.groups) {
+    const double most = group.type == "Q4_K" ? 0.0713 : group.type == "Q6_K" ? 0.0176 : 0;
+    EXPECT_LE(group.error, most) << group.name;
+    EXPECT_GE(group.error, most / 2) << group.name;
+    if (group.type == "Q4_K") {
+      EXPECT_EQ(group.tensors, 6);
+      EXPECT_EQ(group.bytes, 6 * 2 * 256 * 144);
+    }
+  }
+}
+
+TEST_F(Convert, GivesFeedForwardLayersTheTypeOnlyWithoutExperts) {
+  to("a.gguf", checkpoint(wide_llama()), {Quantization::mxfp4});
+  EXPECT_EQ(types_of(last)["feed-forward"], "MXFP4");
+  EXPECT_EQ(types_of(last)["attention"], "Q8_0");
+  to("b.gguf", checkpoint(wide_v3()), {Quantization::mxfp4});
+  EXPECT_EQ(types_of(last)["feed-forward"], "Q8_0");
+}
+
+TEST_F(Convert, WidensRowsThatAreNoWholeBlocks) {
+  to("a.gguf", checkpoint(wide_llama({{"hidden_size", 96}})), {Quantization::q4_k});
+  EXPECT_EQ(types_of(last)["feed-forward"], "Q4_K Q8_0");
+  EXPECT_THAT(last.notes, testing::Contains(testing::HasSubstr("feed-forward: rows of 96")));
+  to("b.gguf", data_path("models/mqa"), {Quantization::q4_k});
+  EXPECT_EQ(types_of(last)["feed-forward"], "BF16");
+  to("c.gguf", checkpoint(wide_v3({{"kv_lora_rank", 32}, {"qk_nope_head_dim", 16}})),
+     {Quantization::q8_0});
+  EXPECT_EQ(types_of(last)["attention"], "BF16 Q8_0");  // a head's part of kv_b, transposed
+}
+
+TEST_F(Convert, KeepsReleasedFormatsInTheNarrowestExactType) {
+  const auto v4 = checkpoint(
+      wide_v4({{"expert_dtype", "fp4"}, {"quantization_config", released_fp8("ue8m0")}}));
+  to("a.gguf", v4);
+  EXPECT_EQ(types_of(last)["routed experts"], "MXFP4");
+  EXPECT_EQ(types_of(last)["attention"], "BF16");
+  to("b.gguf", v4, {Quantization::mxfp4});
+  for (const Conversion::Group& group : last.groups) {
+    EXPECT_EQ(group.error > 0, group.type == "Q8_0") << group.name;
+  }
+  to("c.gguf", data_path("models/v32-released"));  // its scales are not powers of two
+  EXPECT_EQ(types_of(last)["attention"], "F32");
+}
+
+TEST_F(Convert, NeverWidensTheBlocksThatWereNotAskedFor) {
+  const auto small = to("a.gguf", checkpoint(wide_llama()), {Quantization::q4_k});
+  to("b.gguf", small, {Quantization::q8_0});
+  EXPECT_EQ(types_of(last)["attention"], "Q6_K");
+  EXPECT_EQ(types_of(last)["feed-forward"], "Q8_0");
+  EXPECT_THAT(last.notes, testing::Contains(testing::HasSubstr("Q8_0 is no smaller")));
+}
+
+TEST_F(Convert, WritesTheSameBytesFromEitherSourceOnAnyThreads) {
+  const auto model = checkpoint(wide_v3());
+  const std::string direct = read_file(to("a.gguf", model, {Quantization::q4_k, 1}), 1 << 24);
+  const auto stepwise = to("c.gguf", to("b.gguf", model), {Quantization::q4_k, 3});
+  EXPECT_TRUE(read_file(stepwise, 1 << 24) == direct);
+}
+
+TEST_F(Convert, DivergesLessWithMoreBits) {
+  const auto path = checkpoint(wide_llama());
+  Model original(path, {1, Precision::exact});
+  const std::vector<TokenId> ids = {5, 1, 8, 30, 2, 2, 19, 11, 4, 27, 6, 13, 9, 0, 21, 17};
+  double wider = 0;
+  for (const auto type :
+       {Quantization::q8_0, Quantization::q6_k, Quantization::q4_k, Quantization::mxfp4}) {
+    Model model(to(std::to_string(static_cast<int>(type)) + ".gguf", path, {type}),
+                {1, Precision::exact});
+    const double kl = measure_divergence(model, original, ids).mean_kl;
+    EXPECT_GT(kl, wider);
+    wider = kl;
+  }
+  EXPECT_LT(wider, 0.05);
+}
+
+}  // namespace
+}  // namespace kogia::test

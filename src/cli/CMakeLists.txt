@@ -7,10 +7,12 @@ kogia_settings(kogia_console)
 target_include_directories(kogia_console PUBLIC ${headers})
 # The engine's code without its headers: commands see only include/kogia and base.
 target_link_libraries(kogia_console PUBLIC kogia_base fmt::fmt
-                      PRIVATE PkgConfig::utf8proc INTERFACE $<LINK_ONLY:kogia_report>)
+                      PRIVATE PkgConfig::utf8proc INTERFACE $<LINK_ONLY:kogia_report>
+                      $<LINK_ONLY:kogia_convert>)
 
-add_executable(kogia_cli arguments.cc bench.cc compare.cc embed.cc generate.cc input.cc inspect.cc
-                         job.cc json_text.cc main.cc pull.cc score.cc tokenize.cc train.cc training_progress.cc)
+add_executable(kogia_cli arguments.cc bench.cc compare.cc convert.cc embed.cc generate.cc input.cc
+                         inspect.cc job.cc json_text.cc main.cc pull.cc score.cc tokenize.cc train.cc
+                         training_progress.cc)
 kogia_settings(kogia_cli)
 set_target_properties(kogia_cli PROPERTIES OUTPUT_NAME kogia
                       RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -68,9 +68,10 @@ void add_number(CLI::App& command, const std::string& names, Target& target, Ran
   if constexpr (std::is_arithmetic_v<Target>) option->default_str(std::to_string(target));
 }
 
-void add_model(CLI::App& command, ModelArguments& arguments,
-               const std::string& help = "A checkpoint folder or a hub name, owner/name[@revision]",
-               const std::string& name = "MODEL") {
+void add_model(
+    CLI::App& command, ModelArguments& arguments,
+    const std::string& help = "A checkpoint folder, a GGUF file, or owner/name[@revision][:QUANT]",
+    const std::string& name = "MODEL") {
   add_value(command, name, "", help, [&](const std::string& text) {
     arguments.model = text;
   })->required();
@@ -91,16 +92,20 @@ void add_input(CLI::App& command, InputArguments& input) {
   file->excludes(ids);
 }
 
+CLI::Option* add_precision(CLI::App& command, const std::string& flag, Precision& precision,
+                           const std::string& help) {
+  return add_value(command, flag, "fast|exact", help, [&precision, flag](const std::string& text) {
+    if (text != "fast" && text != "exact") {
+      throw UsageError(flag + " takes fast or exact, not " + quote(text));
+    }
+    precision = text == "fast" ? Precision::fast : Precision::exact;
+  });
+}
+
 void add_engine(CLI::App& command, ModelOptions& engine) {
   add_number<int>(command, "--threads", engine.threads, {0, 1024}, "0 uses every physical core");
-  add_value(command, "--precision", "fast|exact",
-            "fast by default; exact computes in float32, for checking",
-            [&](const std::string& text) {
-              if (text != "fast" && text != "exact") {
-                throw UsageError("--precision takes fast or exact, not " + quote(text));
-              }
-              engine.precision = text == "fast" ? Precision::fast : Precision::exact;
-            });
+  add_precision(command, "--precision", engine.precision,
+                "fast by default; exact computes in float32, for checking");
   add_number<Size>(command, "--chunk", engine.chunk, {0, 1 << 20},
                    "Tokens per forward call; 0 suits it to the model");
   add_value(command, "--device", "cpu", "Where the model runs", [&](const std::string& text) {
@@ -145,7 +150,7 @@ void declare_generate(CLI::App& command, GenerateArguments& arguments) {
 }
 
 void declare_tokenize(CLI::App& command, TokenizeArguments& arguments) {
-  add_model(command, arguments, "A checkpoint folder, a hub name or a tokenizer.json");
+  add_model(command, arguments, "A checkpoint folder, a GGUF file, a hub name or a tokenizer.json");
   add_input(command, arguments.input);
 }
 
@@ -156,7 +161,7 @@ void declare_embed(CLI::App& command, EmbedArguments& arguments) {
 }
 
 void declare_inspect(CLI::App& command, ModelArguments& arguments) {
-  add_model(command, arguments, "A checkpoint folder, a hub name or a config.json");
+  add_model(command, arguments, "A checkpoint folder, a GGUF file, a hub name or a config.json");
 }
 
 void declare_bench(CLI::App& command, BenchArguments& arguments) {
@@ -168,12 +173,12 @@ void declare_bench(CLI::App& command, BenchArguments& arguments) {
   command.add_flag("--profile", work.profile, "Show where the time goes, op by op");
   add_number<int>(command, "--repeats", work.repeats, {1, 1000}, "Runs to take the median of");
   add_model(command, arguments,
-            "A checkpoint folder, a hub name, or a config.json for random weights");
+            "A checkpoint folder, a GGUF file, a hub name, or a config.json for random weights");
   add_engine(command, arguments.engine);
 }
 
 void declare_pull(CLI::App& command, ModelArguments& arguments) {
-  add_model(command, arguments, "A hub name, owner/name[@revision]", "NAME");
+  add_model(command, arguments, "A hub name, owner/name[@revision][:QUANT]", "NAME");
 }
 
 auto into(auto& target) {
@@ -182,6 +187,39 @@ auto into(auto& target) {
 
 auto onto(auto& list) {
   return [&list](const std::string& text) { list.emplace_back(text); };
+}
+
+void declare_score(CLI::App& command, ScoreArguments& arguments) {
+  declare_run(command, arguments);
+  CLI::Option* against =
+      add_value(command, "--against", "OTHER", "Measure KL(OTHER || MODEL) and top-1 agreement",
+                into(arguments.against));
+  add_precision(command, "--against-precision", arguments.against_precision,
+                "Of OTHER; exact by default")
+      ->needs(against);
+}
+
+Quantization parse_quantization(const std::string& text) {
+  const std::string name = CLI::detail::to_lower(text);
+  if (name == "q8_0") return Quantization::q8_0;
+  if (name == "q6_k") return Quantization::q6_k;
+  if (name == "q4_k") return Quantization::q4_k;
+  if (name == "mxfp4") return Quantization::mxfp4;
+  throw UsageError("--quantize takes Q8_0, Q6_K, Q4_K or MXFP4, not " + quote(text));
+}
+
+void declare_convert(CLI::App& command, ConvertArguments& arguments) {
+  add_model(command, arguments);
+  add_value(command, "OUT", "", "A new NAME.gguf, or a new folder for safetensors",
+            into(arguments.out))
+      ->required();
+  add_value(
+      command, "--quantize", "TYPE",
+      "Q8_0, Q6_K, Q4_K or MXFP4 for the experts, and more for the rest",
+      [&](const std::string& text) { arguments.options.quantize = parse_quantization(text); });
+  add_number<int>(command, "--threads", arguments.options.threads, {0, 1024},
+                  "0 uses every physical core");
+  command.footer("Without --quantize, every weight keeps its value.");
 }
 
 void declare_train(CLI::App& command, TrainArguments& arguments) {
@@ -312,13 +350,15 @@ class CommandLine {
 std::function<void()> parse_arguments(int argc, const char* const* argv) {
   CommandLine line;
   line.add("generate", "Continue a text", declare_generate, run_generate);
-  line.add("score", "Measure how likely a text is", declare_run, run_score);
+  line.add("score", "Measure how likely a text is", declare_score, run_score);
   line.add("tokenize", "Split a text into tokens", declare_tokenize, run_tokenize);
   line.add("embed", "Compare the vectors of a text's tokens", declare_embed, run_embed);
   line.add("inspect", "Describe a model's layers and size", declare_inspect, run_inspect);
   line.add("bench", "Measure speed against memory bandwidth", declare_bench, run_bench);
   line.add("train", "Train a model on text", declare_train, run_train);
   line.add("compare", "Train several recipes on equal terms", declare_compare, run_compare);
+  line.add("convert", "Write a model as GGUF or safetensors, or quantize it", declare_convert,
+           run_convert);
   line.add("pull", "Download a model from the Hugging Face hub", declare_pull, run_pull);
   return line.parse(argc, argv);
 }

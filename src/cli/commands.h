@@ -9,6 +9,7 @@
 #include "base/integers.h"
 #include "kogia/benchmark.h"
 #include "kogia/compare.h"
+#include "kogia/convert.h"
 #include "kogia/model.h"
 #include "kogia/train.h"
 
@@ -45,6 +46,16 @@ struct GenerateArguments : RunArguments {
   bool ignore_eos = false;
 };
 
+struct ScoreArguments : RunArguments {
+  std::optional<std::string> against;  // the reference: a path or a hub name
+  Precision against_precision = Precision::exact;
+};
+
+struct ConvertArguments : ModelArguments {
+  std::string out;
+  ConvertOptions options;
+};
+
 struct TokenizeArguments : ModelArguments {
   InputArguments input;
 };
@@ -69,7 +80,8 @@ struct CompareArguments {
 };
 
 void run_generate(const GenerateArguments& arguments);
-void run_score(const RunArguments& arguments);
+void run_score(const ScoreArguments& arguments);
+void run_convert(const ConvertArguments& arguments);
 void run_tokenize(const TokenizeArguments& arguments);
 void run_embed(const EmbedArguments& arguments);
 void run_inspect(const ModelArguments& arguments);

@@ -129,6 +129,7 @@ class GgufParser {
   // Goes on where read_metadata stopped.
   std::vector<GgufTensor> read_tensors(const GgufMetadata& metadata) {
     std::vector<Placed> places;
+    places.reserve(tensors_);
     for (Size i = 0; i < tensors_; ++i) places.push_back(next_tensor());
     std::stable_sort(places.begin(), places.end(),
                      [](const Placed& a, const Placed& b) { return a.offset < b.offset; });

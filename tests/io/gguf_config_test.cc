@@ -1,5 +1,7 @@
 // What the goldens' log-probabilities do not show of a GGUF model's metadata.
 
+#include <fmt/core.h>
+
 #include <cmath>
 
 #include "io/open_model.h"
@@ -110,7 +112,7 @@ TEST(GgufConfig, RefusesByTheGgufKeysName) {
   for (const auto& refused : cases) {
     const GgufDraft draft = GgufDraft::golden(refused.model).with({{refused.key, refused.value}});
     const std::string error = error_of([&] { config_of(draft); });
-    EXPECT_THAT(error, HasSubstr(std::string("x.gguf: ") + refused.key + " is "));
+    EXPECT_THAT(error, HasSubstr(fmt::format("x.gguf: {} is ", refused.key)));
     EXPECT_THAT(error, HasSubstr(refused.reason));
   }
 }

@@ -1,5 +1,7 @@
 // The tokenizer and the chat template that a GGUF file holds.
 
+#include <fmt/core.h>
+
 #include <sstream>
 
 #include "kogia/tokenizer.h"
@@ -27,7 +29,8 @@ GgufDraft embed_tokenizer(const std::filesystem::path& file, const char* pre) {
   tokens.emplace_back("[PAD]");
   types.push_back(5);
   Json merges;
-  for (const auto& [left, right] : definition.bpe.merges) merges.push_back(left + ' ' + right);
+  for (const auto& [left, right] : definition.bpe.merges)
+    merges.push_back(fmt::format("{} {}", left, right));
   return {{{"tokenizer.ggml.model", "gpt2"},
            {"tokenizer.ggml.pre", pre},
            {"tokenizer.ggml.tokens", tokens},

@@ -30,7 +30,7 @@ const ModelOptions& checked(const ModelOptions& options) {
 }  // namespace
 
 Size default_chunk(const ModelConfig& config, bool streams_experts, Size spare_memory) {
-  constexpr Size tokens_per_expert = 48;  // enough to hide the time that reading it takes
+  constexpr Size tokens_per_expert = 96;  // enough to hide the time that reading it takes
   const AttentionConfig& attention = config.attention;
   const RouterConfig& router = config.router;
   // About the most activations that a token has at once.

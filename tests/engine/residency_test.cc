@@ -81,7 +81,7 @@ TEST(DefaultChunk, GrowsForManyOrStreamedExpertsWhileMemoryAllows) {
   constexpr Size plenty = Size{64} << 30;
   EXPECT_EQ(default_chunk(read_config(data_path("models/gqa/config.json")), false, plenty), 512);
   ModelConfig flash = read_config(data_path("../../benchmarks/v4-flash-slice.json"));
-  EXPECT_EQ(default_chunk(flash, false, plenty), 512);
+  EXPECT_EQ(default_chunk(flash, false, plenty), 1024);
   EXPECT_EQ(default_chunk(flash, true, plenty), 4096);
   flash.router.experts = 256;
   EXPECT_EQ(default_chunk(flash, false, plenty), 4096);

@@ -34,6 +34,9 @@ def run_json(command: list[str], **environment: str) -> Any:
 def run_kogia(program: Path, model: Path, samples: Samples) -> int:
     """Returns the number of threads."""
     flags = f"--prefill {PREFILL} --decode {DECODE} --batch 4 --repeats {REPEATS} --chunk 512"
+    # The peer skips the same work in the last layer as kogia does, but not for V4.
+    if "V4" in run_json([str(program), "inspect", str(model), "--json"])["family"].upper():
+        flags += " --whole-last-layer"
     result = run_json([str(program), "bench", str(model), *flags.split(), "--json"])
     samples["prefill"].append(result["prefill_tokens_per_second"])
     samples["decode"].append(result["decode_tokens_per_second"])

@@ -17,6 +17,9 @@ struct BenchmarkOptions {
   std::int64_t batch =
       0;  // if set, also decodes in calls of this many tokens, as drafts are checked
   bool profile = false;
+  // Prefill needs the last layer's feed-forward network only for the last token. This runs it for
+  // all.
+  bool whole_last_layer = false;
 };
 
 struct OpProfile {

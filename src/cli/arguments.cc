@@ -170,6 +170,7 @@ void declare_bench(CLI::App& command, BenchArguments& arguments) {
   add_number<Size>(command, "--prefill", work.prefill, {0, most_tokens}, "Tokens read at once");
   add_number<Size>(command, "--decode", work.decode, {0, most_tokens}, "Tokens read one by one");
   add_number<Size>(command, "--batch", work.batch, {0, 512}, "Also decode this many tokens a call");
+  command.add_flag("--whole-last-layer", work.whole_last_layer, "Skip no work in the last layer");
   command.add_flag("--profile", work.profile, "Show where the time goes, op by op");
   add_number<int>(command, "--repeats", work.repeats, {1, 1000}, "Runs to take the median of");
   add_model(command, arguments,

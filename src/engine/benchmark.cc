@@ -77,7 +77,7 @@ BenchmarkResult benchmark(const std::filesystem::path& path, const ModelOptions&
       progress(overall);
     };
     if (all_logits) return engine.predict_each(cache, ids, std::cref(report), [](auto&&...) {});
-    engine.predict(cache, ids, std::cref(report), logits);
+    engine.predict(cache, ids, std::cref(report), logits, options.whole_last_layer);
   };
   SequenceCache past = engine.new_cache();
   if (options.depth > 0) feed(past, options.depth, false);
@@ -87,6 +87,7 @@ BenchmarkResult benchmark(const std::filesystem::path& path, const ModelOptions&
   std::vector<double> decode;
   std::vector<double> batch_cost;
   std::vector<double> bandwidth;
+  std::optional<BandwidthProbe> probe;
   Profile prefill_profile;
   Profile decode_profile;
   for (int repeat = 0; repeat < options.repeats; ++repeat) {
@@ -105,7 +106,13 @@ BenchmarkResult benchmark(const std::filesystem::path& path, const ModelOptions&
                            rate(batched, options.batch, true, nullptr));
     }
     if (repeat == 0) result.peak_rss_bytes = peak_resident_memory();
-    bandwidth.push_back(measure_bandwidth(engine.device()));
+    const bool last = repeat + 1 == options.repeats;
+    // The probe's buffer would push streamed experts out of the system's cache.
+    if (last || !engine.streams_experts()) {
+      if (!probe) probe.emplace(engine.device());
+      bandwidth.push_back(probe->measure());
+    }
+    if (repeat == 0 && !last) prefill_profile = decode_profile = {};  // it touched fresh memory
     if (!options.profile) continue;
     result.float_operations_per_second =
         std::max(result.float_operations_per_second, measure_arithmetic(engine.device(), false));
@@ -122,9 +129,10 @@ BenchmarkResult benchmark(const std::filesystem::path& path, const ModelOptions&
   result.numa_nodes = engine.device().pool.nodes();
   result.chunk = engine.chunk();
   result.streams_experts = engine.streams_experts();
-  result.prefill_profile = describe(prefill_profile, result,
-                                    options.repeats * divide_up(options.prefill, engine.chunk()));
-  result.decode_profile = describe(decode_profile, result, options.repeats * options.decode);
+  const Size profiled = std::max(options.repeats - 1, 1);
+  result.prefill_profile =
+      describe(prefill_profile, result, profiled * divide_up(options.prefill, engine.chunk()));
+  result.decode_profile = describe(decode_profile, result, profiled * options.decode);
   return result;
 }
 

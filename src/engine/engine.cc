@@ -85,7 +85,7 @@ void Engine::refuse_non_finite(std::string_view what, Size position) const {
        device_.precision == Precision::fast ? " (precision 'exact' has a wider cache)" : "");
 }
 
-void Engine::read(SequenceCache& cache, std::span<const TokenId> ids, Size layers,
+void Engine::read(SequenceCache& cache, std::span<const TokenId> ids, Size halves,
                   const ProgressCallback& progress, const ChunkCallback& chunk_done) {
   check_ids(ids, cache.length());
   for (Size first = 0; first < std::ssize(ids); first += chunk_) {
@@ -93,14 +93,15 @@ void Engine::read(SequenceCache& cache, std::span<const TokenId> ids, Size layer
     const Segment segment{&cache, std::min(chunk_, std::ssize(ids) - first)};
     Pass pass(device_, {&segment, 1}, ids.subspan(first, segment.length));
     const auto timed = pass.timed("other");
+    if (device_.profile != nullptr) device_.profile->turn_to_layer(Profile::no_layer);
     Tensor streams = model_->embed(pass);
-    // A layer at a time, since one chunk of a large model can take minutes.
-    for (Size layer = 0; layer < layers; ++layer) {
-      progress({"reading", Progress::Unit::tokens, first + segment.length * layer / layers,
+    // In small steps, since one chunk of a large model can take minutes.
+    for (Size half = 0; half < halves; ++half) {
+      progress({"reading", Progress::Unit::tokens, first + segment.length * half / halves,
                 std::ssize(ids)});
-      if (device_.profile != nullptr) device_.profile->start_layer();
-      streams = model_->forward(pass, streams, layer, layer + 1);
-      if (device_.profile != nullptr) device_.profile->end_layer();
+      if (device_.profile != nullptr) device_.profile->turn_to_layer(half / 2);
+      streams = half % 2 == 0 ? model_->attention(pass, streams, half / 2)
+                              : model_->feed_forward(pass, streams, half / 2);
     }
     chunk_done(pass, streams, first);
     cache.advance(segment.length);
@@ -109,14 +110,21 @@ void Engine::read(SequenceCache& cache, std::span<const TokenId> ids, Size layer
 }
 
 void Engine::predict(SequenceCache& cache, std::span<const TokenId> ids,
-                     const ProgressCallback& progress, std::span<float> logits) {
-  const auto last_logits = [&](Pass& pass, Tensor streams, Size first) {
+                     const ProgressCallback& progress, std::span<float> logits,
+                     bool whole_last_layer) {
+  const Size layers = std::ssize(config().layers);
+  const auto last_logits = [&](Pass& chunk, Tensor streams, Size first) {
     if (first + streams.rows < std::ssize(ids)) return;
-    const Tensor row = model_->logits(pass, streams.row_range(streams.rows - 1, 1));
-    if (!all_finite(row.data, row.cols)) refuse_non_finite("logits", pass.tokens().back().index);
+    const Segment last{nullptr, 1};
+    Pass pass(device_, {&last, 1}, ids.last(1));
+    streams = streams.row_range(streams.rows - 1, 1);
+    if (!whole_last_layer) streams = model_->feed_forward(pass, streams, layers - 1);
+    if (device_.profile != nullptr) device_.profile->turn_to_layer(Profile::no_layer);
+    const Tensor row = model_->logits(pass, streams);
+    if (!all_finite(row.data, row.cols)) refuse_non_finite("logits", chunk.tokens().back().index);
     std::copy_n(row.data, row.cols, logits.begin());
   };
-  read(cache, ids, std::ssize(config().layers), progress, std::cref(last_logits));
+  read(cache, ids, 2 * layers - (whole_last_layer ? 0 : 1), progress, std::cref(last_logits));
 }
 
 void Engine::predict_each(SequenceCache& cache, std::span<const TokenId> ids,
@@ -130,7 +138,7 @@ void Engine::predict_each(SequenceCache& cache, std::span<const TokenId> ids,
       logits_done(pass, logits, first + row);
     }
   };
-  read(cache, ids, std::ssize(config().layers), progress, std::cref(chunk_done));
+  read(cache, ids, 2 * std::ssize(config().layers), progress, std::cref(chunk_done));
 }
 
 std::vector<float> Engine::score(std::span<const TokenId> ids, const ProgressCallback& progress) {
@@ -156,7 +164,7 @@ std::vector<std::vector<float>> Engine::embed(std::span<const TokenId> ids, Size
   }
   std::vector<std::vector<float>> vectors;
   SequenceCache cache = new_cache();
-  read(cache, ids, layer, progress, [&](Pass& pass, Tensor streams, Size /*first*/) {
+  read(cache, ids, 2 * layer, progress, [&](Pass& pass, Tensor streams, Size /*first*/) {
     const Size count = streams.cols / config().width;
     std::vector<float> shares(count, 1 / static_cast<float>(count));
     const Tensor rows = layer == layers

@@ -33,9 +33,10 @@ class Engine {
   }
   void finish_loading();
 
-  // Reads `ids`, and writes the logits that follow the last of them.
+  // Reads `ids`, and writes the logits that follow the last of them. Unless
+  // `whole_last_layer`, only that token goes through the last feed-forward network.
   void predict(SequenceCache& cache, std::span<const TokenId> ids, const ProgressCallback& progress,
-               std::span<float> logits);
+               std::span<float> logits, bool whole_last_layer = false);
   // Reads `ids`, and hands over the logits that follow each of them, a few rows at a time.
   void predict_each(SequenceCache& cache, std::span<const TokenId> ids,
                     const ProgressCallback& progress, const ChunkCallback& logits_done);
@@ -45,8 +46,8 @@ class Engine {
                                         const ProgressCallback& progress);
 
  private:
-  // Checks `ids` and runs them through the first `layers` layers, a chunk at a time.
-  void read(SequenceCache& cache, std::span<const TokenId> ids, Size layers,
+  // Checks `ids` and runs them through the first `halves` halves of layers, a chunk at a time.
+  void read(SequenceCache& cache, std::span<const TokenId> ids, Size halves,
             const ProgressCallback& progress, const ChunkCallback& chunk_done);
   void check_ids(std::span<const TokenId> ids, Size start) const;
   [[noreturn]] void refuse_non_finite(std::string_view what, Size position) const;

@@ -6,8 +6,21 @@ namespace kogia {
 
 // The most that the device's threads can do together, measured now. All are per second.
 
-// Bytes read from a buffer far larger than the caches.
-double measure_bandwidth(Device& device);
+// Bytes read from a buffer far larger than the caches, which is kept between measurements.
+class BandwidthProbe {
+ public:
+  explicit BandwidthProbe(Device& device);
+
+  [[nodiscard]] double measure() const;
+
+ private:
+  [[nodiscard]] float* piece(Size index) const;
+
+  Device& device_;
+  Size pieces_;
+  Memory buffer_;
+};
+
 // Multiplications and additions, in float32 or in int8 dot products.
 double measure_arithmetic(Device& device, bool int8);
 

@@ -87,8 +87,8 @@ Tensor Transformer::embed(Pass& pass) const {
 }
 
 Tensor Transformer::forward(Pass& pass, Tensor streams, Size first, Size end) const {
-  for (const Layer& layer : std::span(layers_).subspan(first, end - first)) {
-    streams = layer.feed_forward(pass, layer.attention(pass, streams));
+  for (Size layer = first; layer < end; ++layer) {
+    streams = feed_forward(pass, attention(pass, streams, layer), layer);
   }
   return streams;
 }

@@ -31,6 +31,14 @@ class Transformer {
   Tensor embed(Pass& pass) const;
   // Layers [first, end). The streams are overwritten.
   Tensor forward(Pass& pass, Tensor streams, Size first, Size end) const;
+  // A layer's two halves. The second remembers nothing, so any of the tokens may go through it
+  // alone.
+  Tensor attention(Pass& pass, Tensor streams, Size layer) const {
+    return layers_[layer].attention(pass, streams);
+  }
+  Tensor feed_forward(Pass& pass, Tensor streams, Size layer) const {
+    return layers_[layer].feed_forward(pass, streams);
+  }
   // The streams that enter drafter `depth` (from 1), which is layer L + depth − 1: those that left
   // the depth before, joined with each token's successor at that distance.
   Tensor drafter_input(Pass& pass, Tensor streams, std::span<const TokenId> successors,

@@ -13,16 +13,21 @@ namespace {
 struct Slots {
   std::span<std::int32_t> ends;  // [experts], of their slots
   Indices of_routes;
+  std::span<std::int32_t> tokens;  // [slots]
 };
 
 Slots assign_slots(Arena& arena, Indices chosen, Size experts) {
   const Size routes = chosen.rows * chosen.cols;
   const Slots slots{arena.array<std::int32_t>(experts),
-                    arena.matrix<std::int32_t>(chosen.rows, chosen.cols)};
+                    arena.matrix<std::int32_t>(chosen.rows, chosen.cols),
+                    arena.array<std::int32_t>(routes)};
   std::ranges::fill(slots.ends, 0);
   for (Size i = 0; i < routes; ++i) ++slots.ends[chosen.data[i]];
   std::exclusive_scan(slots.ends.begin(), slots.ends.end(), slots.ends.begin(), 0);
-  for (Size i = 0; i < routes; ++i) slots.of_routes.data[i] = slots.ends[chosen.data[i]]++;
+  for (Size i = 0; i < routes; ++i) {
+    slots.of_routes.data[i] = slots.ends[chosen.data[i]]++;
+    slots.tokens[slots.of_routes.data[i]] = static_cast<std::int32_t>(i / chosen.cols);
+  }
   return slots;
 }
 
@@ -121,26 +126,29 @@ void read_wave_ahead(Pass& pass, std::span<const Share> wave) {
                 [&](Size i) { read_ahead(ranges[i].data(), std::ssize(ranges[i])); });
 }
 
-// `sent` and `results` have the wave's slots alone.
-void run_wave(Pass& pass, std::span<const Share> wave, Tensor sent, float limit, Tensor results) {
+// Row `rows[slot]` of x goes into each slot, or without `rows` the slot's own.
+void run_wave(Pass& pass, std::span<const Share> wave, Tensor x, const std::int32_t* rows,
+              float limit, Tensor results) {
   const auto scope = pass.scope();
-  using Step = std::pair<Weight Expert::*, Tensor>;
-  const auto multiply_all = [&](Tensor input, std::initializer_list<Step> steps) {
-    const auto products = pass.arena().array<Product>(std::ssize(steps) * std::ssize(wave));
-    Size count = 0;
-    for (const Share& share : wave) {
-      const Size first = share.first - wave[0].first;
-      for (const auto& [matrix, result] : steps) {
-        products[count++] = {&(share.expert->*matrix), 0, input.row_range(first, share.slots),
-                             result.row_range(first, share.slots)};
-      }
-    }
-    multiply(pass, products, "experts");
-  };
-  const Tensor gates = pass.tensor(sent.rows, wave[0].expert->gate.rows);
-  const Tensor ups = pass.tensor(sent.rows, gates.cols);
-  multiply_all(sent, {{&Expert::gate, gates}, {&Expert::up, ups}});
-  multiply_all(swiglu(pass, gates, ups, limit), {{&Expert::down, results}});
+  const Size first = wave[0].first;
+  const Tensor gates =
+      pass.tensor(wave.back().first + wave.back().slots - first, wave[0].expert->gate.rows);
+  const Tensor ups = pass.tensor(gates.rows, gates.cols);
+  const auto widen = pass.arena().array<Product>(2 * std::ssize(wave));
+  for (Size i = 0; const auto& [expert, slot, slots] : wave) {
+    const Tensor input = rows != nullptr ? x : x.row_range(slot, slots);
+    const std::int32_t* const chosen = rows != nullptr ? rows + slot : nullptr;
+    widen[i++] = {&expert->gate, 0, input, gates.row_range(slot - first, slots), chosen};
+    widen[i++] = {&expert->up, 0, input, ups.row_range(slot - first, slots), chosen};
+  }
+  multiply(pass, widen, "experts");
+  const Tensor hidden = swiglu(pass, gates, ups, limit);
+  const auto narrow = pass.arena().array<Product>(std::ssize(wave));
+  for (Size i = 0; const auto& [expert, slot, slots] : wave) {
+    narrow[i++] = {&expert->down, 0, hidden.row_range(slot - first, slots),
+                   results.row_range(slot, slots)};
+  }
+  multiply(pass, narrow, "experts");
 }
 
 }  // namespace
@@ -149,11 +157,12 @@ Tensor run_experts(Pass& pass, Tensor x, const Routes& routes, std::span<const E
                    float limit) {
   const Tensor out = pass.tensor(x.rows, x.cols);
   const auto scope = pass.scope();
-  const auto timed = pass.timed("dispatch, combine");
+  const auto timed = pass.timed("combine");
   const Slots slots = assign_slots(pass.arena(), routes.experts, std::ssize(experts));
-  const Tensor sent = dispatch(pass, x, slots.of_routes);
-
-  const Tensor results = pass.has_tape() ? pass.tensor(sent.rows, sent.cols) : sent;
+  // Packing can pick rows, but training's products want them in place.
+  const bool copies = experts[0].gate.grad != nullptr;
+  const Tensor sent = copies ? dispatch(pass, x, slots.of_routes) : x;
+  const Tensor results = pass.tensor(std::ssize(slots.tokens), x.cols);
 
   std::span<Share> left = busy_experts(pass.arena(), slots, experts);
   read_wave_ahead(pass, next_wave(left));
@@ -161,9 +170,7 @@ Tensor run_experts(Pass& pass, Tensor x, const Routes& routes, std::span<const E
     const std::span<Share> wave = next_wave(left);
     left = left.subspan(wave.size());
     read_wave_ahead(pass, next_wave(left));
-    const Size first = wave[0].first;
-    const Size count = wave.back().first + wave.back().slots - first;
-    run_wave(pass, wave, sent.row_range(first, count), limit, results.row_range(first, count));
+    run_wave(pass, wave, sent, copies ? nullptr : slots.tokens.data(), limit, results);
   }
   combine(pass, results, slots.of_routes, routes.weights, out);
   return out;

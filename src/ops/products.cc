@@ -25,7 +25,7 @@ void for_shares(std::span<Item> items, Size begin, Size end, const Work& work) {
 
 struct PackedInput {
   Packed packed;
-  Tensor values;
+  const Product* product = nullptr;
   Size end = 0;  // rows to pack, counted from the first product
 };
 
@@ -37,8 +37,9 @@ std::span<PackedInput> plan_inputs(Pass& pass, std::span<const Product> products
     const Packed packed =
         pass.kernels().plan_packing(product.weight->format, pass.precision() == Precision::exact,
                                     product.out.rows, product.weight->cols);
-    if (packed.form != last.packed.form || product.input.data != last.values.data) {
-      last = {packed, product.input, last.end + packed.rows};
+    if (packed.form != last.packed.form || product.input.data != last.product->input.data ||
+        product.chosen != last.product->chosen) {
+      last = {packed, &product, last.end + packed.rows};
       last.packed.data = pass.arena().bytes(packed.bytes);
     }
     inputs[i] = last;
@@ -52,7 +53,9 @@ void pack_inputs(Pass& pass, std::span<PackedInput> inputs) {
   pass.for_runs(rows, rows * inputs[0].packed.cols, [&](Size begin, Size end, Arena& /*scratch*/) {
     for_shares(inputs, begin, end, [&](const PackedInput& input, Size first, Size stop) {
       for (Size row = first; row < stop; ++row) {
-        pass.kernels().pack(input.values.row(row), row, input.packed);
+        const Product& from = *input.product;
+        pass.kernels().pack(from.input.row(from.chosen != nullptr ? from.chosen[row] : row), row,
+                            input.packed);
       }
     });
   });

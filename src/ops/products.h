@@ -10,6 +10,7 @@ struct Product {
   Size first_row = 0;
   Tensor input;
   Tensor out;
+  const std::int32_t* chosen = nullptr;  // if set, the row of `input` for each row of `out`
 };
 
 // Runs products with weights in any stored format as one job, which the profile calls `name`.

@@ -29,9 +29,11 @@ void Profile::count_barrier(Size pieces, Size cost) {
   }
   if (pieces < 2) return;
   ++current_->barriers;
-  ++barriers_;
+  if (layer_ != no_layer) most_barriers_ = std::max(most_barriers_, ++layer_barriers_);
 }
 
-void Profile::end_layer() { most_barriers_ = std::max(most_barriers_, barriers_ - layer_start_); }
+void Profile::turn_to_layer(Size layer) {
+  if (std::exchange(layer_, layer) != layer) layer_barriers_ = 0;
+}
 
 }  // namespace kogia

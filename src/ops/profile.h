@@ -48,8 +48,8 @@ class Profile {
 
   // A job that all threads share, and whose end the caller waits for.
   void count_barrier(Size pieces, Size cost);
-  void start_layer() { layer_start_ = barriers_; }
-  void end_layer();
+  static constexpr Size no_layer = -1;
+  void turn_to_layer(Size layer);
 
   [[nodiscard]] const std::deque<Op>& ops() const { return ops_; }
   [[nodiscard]] Size most_barriers_in_a_layer() const { return most_barriers_; }
@@ -62,8 +62,8 @@ class Profile {
   std::deque<Op> ops_;
   Op* current_ = nullptr;
   std::chrono::steady_clock::time_point since_;
-  Size barriers_ = 0;
-  Size layer_start_ = 0;
+  Size layer_ = no_layer;
+  Size layer_barriers_ = 0;
   Size most_barriers_ = 0;
 };
 

@@ -48,7 +48,7 @@ KOGIA_INLINE void unpack_step(const Span& span, Size index, int vector, typename
 }
 
 template <int tokens>
-KOGIA_INLINE void store_sums(const Totals<tokens>& totals, const Sums& sums) {
+KOGIA_INLINE void store_sums(const Totals<tokens>& totals, const Sums sums) {
   KOGIA_UNROLL
   for (int i = 0; i < tokens * panel_vectors; ++i) {
     const Floats before = sums.before != nullptr ? load(sums.before + i * lanes) : Floats{};

@@ -1,7 +1,5 @@
 #include "convert/release_pages.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <functional>
 
@@ -19,7 +17,7 @@ void release_pages(std::span<const std::unique_ptr<MappedFile>> files,
     const Size offset = range.data() - all.data();
     const Size first = offset / reach * reach;
     const Size end = std::min<Size>(round_up(offset + std::ssize(range), reach), std::ssize(all));
-    madvise(const_cast<std::byte*>(all.data()) + first, end - first, MADV_DONTNEED);
+    discard_pages(all.data() + first, end - first);
   }
 }
 

@@ -1,4 +1,4 @@
-"""Measures kogia beside ik_llama.cpp on GGUF files, in turns, and prints docs/performance.md's table.
+"""Measures kogia beside ik_llama.cpp, in turns, and prints docs/performance.md's table.
 
 usage: compare_speed.py build/kogia LLAMA_BENCH MODEL.gguf... [--peer-flags FLAGS]...
 

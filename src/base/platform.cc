@@ -20,6 +20,7 @@
 
 #include "base/fail.h"
 #include "base/files.h"
+#include "base/topology.h"
 
 namespace kogia {
 namespace {
@@ -142,9 +143,22 @@ void discard_pages(const std::byte* data, Size size) {
   if (first < end) madvise(first, end - first, MADV_DONTNEED);
 }
 
+Size memory_on_nodes(const fs::path& root, std::span<const int> nodes) {
+  Size bytes = 0;
+  for (const int node : nodes) {
+    const fs::path report = root / fmt::format("sys/devices/system/node/node{}/meminfo", node);
+    for (const char* key : {"MemFree:", "Active(file):", "Inactive(file):"})
+      bytes += number_in(report, key) * 1024;
+  }
+  return bytes;
+}
+
 Size available_memory() {
 #ifdef __linux__
   Size available = number_in("/proc/meminfo", "MemAvailable:") * 1024;
+  static const std::vector<int> nodes = Topology().confining_nodes();
+  if (const Size near = memory_on_nodes("/", nodes); near > 0)
+    available = std::min(available, near);
   for (const fs::path& group : control_groups("/", "memory")) {
     const Size limit = number_in(group / "memory.max") + number_in(group / "memory.limit_in_bytes");
     const Size used =

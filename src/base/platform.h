@@ -57,8 +57,11 @@ void read_ahead(const std::byte* data, Size size);
 // Frees the whole pages in a range. Those of a file are read again if they are touched.
 void discard_pages(const std::byte* data, Size size);
 
-// What this process may still take without swapping, within its container's limit.
+// What this process may still take without swapping, within its container's limit and the NUMA
+// nodes that it is confined to.
 Size available_memory();
+// Free, or holding files' pages, on those nodes. `root` stands for "/".
+Size memory_on_nodes(const std::filesystem::path& root, std::span<const int> nodes);
 Size peak_resident_memory();
 
 // The container's quota in whole processors, or 0 for none. `root` stands for "/".

@@ -45,6 +45,21 @@ std::vector<Topology::Seat> Topology::seats(int threads) const {
   return taken;
 }
 
+std::vector<int> Topology::confining_nodes() const {
+  hwloc_bitmap_t set = hwloc_bitmap_alloc();
+  hwloc_membind_policy_t policy{};
+  const int flags = HWLOC_MEMBIND_THREAD | HWLOC_MEMBIND_BYNODESET;
+  if (hwloc_get_membind(topology_, set, &policy, flags) != 0 || policy != HWLOC_MEMBIND_BIND)
+    hwloc_bitmap_fill(set);
+  hwloc_bitmap_and(set, set, hwloc_topology_get_allowed_nodeset(topology_));
+  std::vector<int> nodes;
+  if (hwloc_bitmap_isequal(set, hwloc_topology_get_complete_nodeset(topology_)) == 0) {
+    for (int node = -1; (node = hwloc_bitmap_next(set, node)) >= 0;) nodes.push_back(node);
+  }
+  hwloc_bitmap_free(set);
+  return nodes;
+}
+
 void Topology::take(Seat seat) const {
   if (seat.core < 0 && nodes_.size() == 1) return;
   const auto* const place =

@@ -29,6 +29,9 @@ class Topology {
   // if they take all: other processes would choose the same ones.
   [[nodiscard]] std::vector<Seat> seats(int threads) const;
 
+  // The system's numbers of the nodes that this process must take memory from; none if any will do.
+  [[nodiscard]] std::vector<int> confining_nodes() const;
+
   // For the calling thread.
   void take(Seat seat) const;
   // For pages that have not been touched yet. They go elsewhere when the node is full.

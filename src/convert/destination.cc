@@ -5,6 +5,7 @@
 #include "base/fail.h"
 #include "base/files.h"
 #include "base/open_file.h"
+#include "io/gguf_paths.h"
 
 namespace kogia {
 
@@ -23,10 +24,16 @@ fs::path nearest_existing(fs::path path) {
 
 }  // namespace
 
-bool names_gguf(const fs::path& out) { return out.string().ends_with(".gguf"); }
+bool names_gguf(const fs::path& out) { return folded_name(out.string()).ends_with(".gguf"); }
 
 void check_unused(const fs::path& out) {
   if (out.empty()) fail("the output has no name");
+  if (const std::string name = out.filename(); gguf_part_names(name).size() > 1) {
+    fail(
+        "{} is named as a part of a split model, but convert writes one file: leave out the "
+        "numbers",
+        out.string());
+  }
   if (fs::exists(fs::symlink_status(out))) {
     if (names_gguf(out) || !fs::is_directory(out) || !fs::is_empty(out)) refuse_existing(out);
   } else if (const fs::path above = nearest_existing(fs::absolute(out)); !fs::is_directory(above)) {

@@ -47,14 +47,14 @@ Size default_chunk(const ModelConfig& config, bool streams_experts, Size spare_m
 }
 
 Engine::Engine(const std::filesystem::path& path, const ModelOptions& options,
-               const Kernels& kernels, const ProgressCallback& progress, std::optional<Size> memory)
+               const Kernels& kernels, const ProgressCallback& progress, const MemoryRules& memory)
     : chunk_(checked(options).chunk), device_(kernels, options.threads, options.precision) {
   StoredModel stored = open_model(path);
   weights_ = stored.weights ? std::move(stored.weights)
                             : std::make_unique<RandomWeights>(stored.config, 1);
   model_.emplace(std::move(stored.config), *weights_, options.precision);
   weights_->check_all_used();
-  residency_.emplace(*weights_, *model_, device_, memory.value_or(available_memory()), progress);
+  residency_.emplace(*weights_, *model_, device_, memory, progress);
   if (chunk_ == 0) {
     chunk_ = default_chunk(config(), residency_->streams_experts(), residency_->spare_memory());
   }

@@ -18,10 +18,9 @@ class Engine {
   // Gets rows for some tokens, and the place of the first among the ids.
   using ChunkCallback = std::function<void(Pass&, Tensor rows, Size first)>;
 
-  // `path` is as for open_model. A config alone gets random weights. `memory` stands in for
-  // what the system has free.
+  // `path` is as for open_model. A config alone gets random weights.
   Engine(const std::filesystem::path& path, const ModelOptions& options, const Kernels& kernels,
-         const ProgressCallback& progress, std::optional<Size> memory = {});
+         const ProgressCallback& progress, const MemoryRules& memory = {});
 
   [[nodiscard]] Size chunk() const { return chunk_; }
   [[nodiscard]] bool streams_experts() const { return residency_->streams_experts(); }

@@ -13,7 +13,6 @@ namespace {
 using Item = Inventory::Item;
 using Items = std::vector<const Item*>;
 
-constexpr Size most_waited_for = Size{6} << 30;
 constexpr Size batch_bytes = 128 << 20;  // between reports of progress
 constexpr Size band_bytes = 512 << 10;   // passes through the second-level cache
 
@@ -162,8 +161,9 @@ void repack_now(const Repacker& repacker, std::span<const Item* const> items, De
 }  // namespace
 
 Residency::Residency(const WeightSource& source, const Transformer& model, Device& device,
-                     Size available, const ProgressCallback& progress)
-    : spare_memory_(available) {
+                     const MemoryRules& rules, const ProgressCallback& progress)
+    : spare_memory_(rules.available()) {
+  const Size available = spare_memory_;
   Items items;
   Items experts;
   for (const Item& item : model.inventory().weights) {
@@ -180,7 +180,8 @@ Residency::Residency(const WeightSource& source, const Transformer& model, Devic
   if (streams_experts_) experts.clear();
   if (!moving && dense_bytes > room) return;
   const Size waited_for =
-      std::ssize(items) + (moving || expert_bytes <= most_waited_for ? std::ssize(experts) : 0);
+      std::ssize(items) +
+      (moving || expert_bytes <= rules.most_waited_for ? std::ssize(experts) : 0);
   items.insert(items.end(), experts.begin(), experts.end());
   if (!moving) spare_memory_ -= stored_bytes(items);
 
@@ -191,10 +192,14 @@ Residency::Residency(const WeightSource& source, const Transformer& model, Devic
   repack_now(repacker, std::span(items).first(waited_for), device, progress);
   items.erase(items.begin(), items.begin() + waited_for);
   if (items.empty()) return;
-  background_ = std::thread([this, later = std::move(repacker), left = std::move(items)] {
+  // Another model may have counted on the same memory. Whoever finds it running out stops.
+  const auto has_room = [now = rules.available, least = (available - room) / 2] {
+    return now() > least;
+  };
+  background_ = std::thread([this, has_room, later = std::move(repacker), left = std::move(items)] {
     try {
       Arena scratch;
-      for (auto item = left.begin(); item != left.end() && !stopping_; ++item) {
+      for (auto item = left.begin(); item != left.end() && !stopping_ && has_room(); ++item) {
         std::vector<RowBand> bands;
         later.add_bands(**item, bands);
         for (const RowBand& band : bands) later.copy(band, scratch);

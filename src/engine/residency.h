@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <exception>
+#include <functional>
 #include <thread>
 
 #include "kogia/progress.h"
@@ -9,20 +10,24 @@
 
 namespace kogia {
 
+struct MemoryRules {
+  std::function<Size()> available = available_memory;
+  Size most_waited_for = Size{6} << 30;  // of experts
+};
+
 // Repacks matrices into huge pages, each one's rows shared out among the NUMA nodes: first those
 // that every token reads, then the experts, each only if all of them fit. The rest run from their
 // files, and so do many experts until their turn comes in the background.
 class Residency {
  public:
-  // `available` is the memory that this process may still take.
-  Residency(const WeightSource& source, const Transformer& model, Device& device, Size available,
-            const ProgressCallback& progress);
+  Residency(const WeightSource& source, const Transformer& model, Device& device,
+            const MemoryRules& rules, const ProgressCallback& progress);
   Residency(const Residency&) = delete;
   Residency& operator=(const Residency&) = delete;
   ~Residency();
 
   [[nodiscard]] bool streams_experts() const { return streams_experts_; }
-  // What is left of `available` when all copies are made.
+  // What is left of the memory when all copies are made.
   [[nodiscard]] Size spare_memory() const { return spare_memory_; }
 
   // Throws what the background has met, if anything.

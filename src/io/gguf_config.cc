@@ -65,6 +65,8 @@ void carry_common(GgufKeys& keys, const GgufStock& stock) {
                           "rope.scaling.attn_factor", "rope.scaling.yarn_ext_factor"}) {
     keys.expect(key, 1);
   }
+  // llama.cpp reads this only for other architectures, and early Qwen2 converters wrote it.
+  keys("use_parallel_residual");
   // These have no part in the logits, or repeat what the tensors' shapes are checked for.
   for (const char* key : {"pooling_type", "tensor_data_layout", "rope.scaling.finetuned",
                           "embedding_length_out", "expert_shared_feed_forward_length"}) {

@@ -54,8 +54,11 @@ std::string folded_name(std::string_view name) {
 
 bool names_gguf_model(std::string_view name) {
   const std::string file = folded_name(name.substr(name.rfind('/') + 1));
-  return file.ends_with(gguf_extension) && !file.starts_with('.') && !file.starts_with("imatrix") &&
-         !file.ends_with(".imatrix.gguf") && file.find("mmproj") == std::string::npos;
+  for (const char* start : {".", "imatrix", "dspark-", "dflash-", "mtp-"}) {
+    if (file.starts_with(start)) return false;
+  }
+  return file.ends_with(gguf_extension) && !file.ends_with(".imatrix.gguf") &&
+         file.find("mmproj") == std::string::npos;
 }
 
 std::string_view gguf_stem(std::string_view name) {

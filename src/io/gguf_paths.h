@@ -10,7 +10,8 @@
 
 namespace kogia {
 
-// False for the GGUF files that lie beside models: vision projectors and importance matrices.
+// False for the GGUF files that lie beside models: vision projectors, importance matrices,
+// drafters.
 bool names_gguf_model(std::string_view name);
 
 // `name` without its part's numbers and its extension.

@@ -94,6 +94,7 @@ bool GgufWeights::is_spare(const Entry& entry) const {
   if (entry.bytes.empty() || name.starts_with("mtp.")) return true;
   constexpr std::string_view prefix = "blk.";
   if (!name.starts_with(prefix)) return false;
+  if (name.ends_with(".exp_probs_b_vl.bias")) return true;  // routes only the tokens of images
   Size layer = -1;
   std::from_chars(name.data() + prefix.size(), name.data() + name.size(), layer);
   if (layer >= std::ssize(config_.layers)) {

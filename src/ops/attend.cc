@@ -175,9 +175,11 @@ void forward(const Job& job) {
   const auto timed = pass.timed("attend", effort_of(job, seen));
   // Heads are split further only if the tokens, groups and parts are too few for the threads.
   const Size parts_each = std::max<Size>(seen / tokens / part_entries, 1);
-  const Size wanted = pass.threads() == 1 ? 1 : Size{4} * pass.threads();
+  const Size wanted = pass.wanted_pieces();
   const Size splits = divide_up(wanted, 2 * parts_each * tokens * job.heads.kv_heads);
   const Size most_heads = std::clamp(divide_up(job.group(), splits), fewest_heads, most_queries);
+  const Size most_rows =
+      std::clamp(job.queries.rows / wanted, std::min(most_heads, job.group()), most_queries);
 
   const auto blocks =
       pass.arena().array<Block>(tokens * job.heads.kv_heads * divide_up(job.group(), most_heads));
@@ -185,7 +187,7 @@ void forward(const Job& job) {
   Size count = 0;
   for (Size head = 0; head < job.head_count(); head += job.group()) {
     for (Size first = 0; const Segment& segment : pass.segments()) {
-      job.for_blocks({first, segment.length, head, job.group()}, most_heads,
+      job.for_blocks({first, segment.length, head, job.group()}, most_heads, most_rows,
                      [&](const Block& block) {
                        blocks[count++] = block;
                        plan.most_rows = std::max(plan.most_rows, block.queries());

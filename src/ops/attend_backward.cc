@@ -135,7 +135,7 @@ void backward(Pass& pass, const Job& job) {
         std::fill_n(sum.keys.data, sum.keys.rows * sum.keys.stride, 0.0F);
         std::fill_n(sum.values.data, sum.values.rows * sum.values.stride, 0.0F);
       }
-      job.for_blocks(tasks[i].all, most_queries,
+      job.for_blocks(tasks[i].all, most_queries, most_queries,
                      [&](const Block& block) { gradients.run(block, own); });
     }
   });

@@ -65,13 +65,14 @@ struct Job {
     }
   }
 
-  // Cuts tokens of one sequence, with all heads of one group, into blocks of at most `most_heads`.
+  // Cuts tokens of one sequence, with all heads of one group, into blocks of at most `most_heads`,
+  // and of `most_rows` queries.
   template <class Visit>
-  void for_blocks(const Block& all, Size most_heads, const Visit& visit) const {
+  void for_blocks(const Block& all, Size most_heads, Size most_rows, const Visit& visit) const {
     const Size each = divide_up(all.heads, divide_up(all.heads, most_heads));
-    for (Size t = 0; t < all.tokens; t += most_queries / each) {
+    for (Size t = 0; t < all.tokens; t += most_rows / each) {
       for (Size h = 0; h < all.heads; h += each) {
-        visit(Block{all.first_token + t, std::min(most_queries / each, all.tokens - t),
+        visit(Block{all.first_token + t, std::min(most_rows / each, all.tokens - t),
                     all.first_head + h, std::min(each, all.heads - h)});
       }
     }

@@ -92,9 +92,8 @@ bool is_in_file(const Weight& weight) {
   return weight.repacked != nullptr && !weight.is_repacked();
 }
 
-// The first of `shares`, with as much to read from files as a small page cache can hold twice.
-std::span<Share> next_wave(std::span<Share> shares) {
-  constexpr Size wave_bytes = 128 << 20;
+// The first of `shares`, with about that much to read from files.
+std::span<Share> next_wave(std::span<Share> shares, Size wave_bytes) {
   Size count = 0;
   for (Size bytes = 0; count < std::ssize(shares) && bytes < wave_bytes; ++count) {
     for (const Weight* weight : shares[count].matrices()) {
@@ -165,11 +164,11 @@ Tensor run_experts(Pass& pass, Tensor x, const Routes& routes, std::span<const E
   const Tensor results = pass.tensor(std::ssize(slots.tokens), x.cols);
 
   std::span<Share> left = busy_experts(pass.arena(), slots, experts);
-  read_wave_ahead(pass, next_wave(left));
+  read_wave_ahead(pass, next_wave(left, pass.device().wave_bytes));
   while (!left.empty()) {
-    const std::span<Share> wave = next_wave(left);
+    const std::span<Share> wave = next_wave(left, pass.device().wave_bytes);
     left = left.subspan(wave.size());
-    read_wave_ahead(pass, next_wave(left));
+    read_wave_ahead(pass, next_wave(left, pass.device().wave_bytes));
     run_wave(pass, wave, sent, copies ? nullptr : slots.tokens.data(), limit, results);
   }
   combine(pass, results, slots.of_routes, routes.weights, out);

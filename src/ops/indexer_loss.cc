@@ -149,7 +149,7 @@ void run_task(const Job& job, const Entries& source, const Task& task, Arena& ar
   Tiles tiles(job, most_queries, arena);
   Student student(job, source, most_entries, arena);
   const Tensor mass = arena.matrix(most_queries, round_up(most_entries, span_entries));
-  job.for_blocks(task.all, most_queries, [&](const Block& block) {
+  job.for_blocks(task.all, most_queries, most_queries, [&](const Block& block) {
     if (block.first_head == 0) std::fill_n(mass.data, block.tokens * mass.stride, 0.0F);
     add_mass(job, source, block, tiles, mass);
     for (Size t = 0; t < block.tokens && block.first_head + block.heads == task.all.heads; ++t) {

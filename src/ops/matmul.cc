@@ -97,10 +97,10 @@ Tensor matmul_heads(Pass& pass, Tensor x, const HeadBlocks& blocks) {
 
 Tensor absorb(Pass& pass, Tensor queries, const HeadBlocks& key_up) {
   if (key_up.transposed) return absorb_transposed(pass, queries, key_up);
-  constexpr Size most_tokens = 96;
   const Size latent = key_up.weight.cols;
   const Size rope = queries.cols - key_up.rows;
   const Size tokens = queries.rows / key_up.heads;
+  const Size most_tokens = std::clamp<Size>(queries.rows / pass.wanted_pieces(), 4, 96);
   const Size token_blocks = divide_up(tokens, most_tokens);
   const Tensor out = pass.tensor(queries.rows, latent + rope);
   pass.record([&pass, queries, &key_up, out] { absorb_backward(pass, queries, key_up, out); });

@@ -31,6 +31,7 @@ struct Device {
   Arena gradients{false};
   std::vector<ThreadArena> scratch;
   Profile* profile = nullptr;
+  Size wave_bytes = 128 << 20;  // of experts, read from files at once; a small page cache holds two
 };
 
 // The next `length` tokens of one sequence. A batch is any list of these, so prefill, decode and
@@ -98,6 +99,8 @@ class Pass {
   [[nodiscard]] const Kernels& kernels() const { return device_.kernels; }
   [[nodiscard]] Precision precision() const { return device_.precision; }
   [[nodiscard]] int threads() const { return device_.pool.threads(); }
+  // For ops whose pieces each repeat some work, and so are no more than the threads need.
+  [[nodiscard]] Size wanted_pieces() const { return threads() == 1 ? 1 : Size{4} * threads(); }
   [[nodiscard]] Arena& arena() const { return device_.activations; }
   [[nodiscard]] Scope scope() { return Scope(*this); }
   // For an op's own working memory, which no tape keeps.

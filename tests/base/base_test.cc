@@ -50,6 +50,19 @@ TEST(ProcessorQuota, ReadsVersionOneGroups) {
   EXPECT_EQ(processor_quota(root.path()), 1);
 }
 
+TEST(Memory, OfSomeNodesIsWhatTheyHaveFreeOrCanReclaim) {
+  TemporaryFolder root;
+  for (const char* node : {"0", "1", "2"}) {
+    root.write(
+        fmt::format("sys/devices/system/node/node{}/meminfo", node),
+        fmt::format(
+            "Node {0} MemTotal: 9000 kB\nNode {0} MemFree: {0}00 kB\nNode {0} Active(anon): 7 kB\n"
+            "Node {0} Active(file): 20 kB\nNode {0} Inactive(file): 3 kB\n",
+            node));
+  }
+  EXPECT_EQ(memory_on_nodes(root.path(), std::array{1, 2}), (123 + 223) * 1024);
+}
+
 TEST(MappedFile, KeepsItsBytesWhenItsPagesAreDiscarded) {
   std::string bytes(2 * MappedFile::huge_page + 123, 0);
   for (std::size_t i = 0; i < bytes.size(); ++i) bytes[i] = static_cast<char>(i % 251);

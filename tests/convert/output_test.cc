@@ -31,6 +31,8 @@ TEST_F(Convert, ReplacesNothing) {
   }
   EXPECT_THAT(error_of([&] { convert(gguf, gguf / "inside"); }),
               testing::HasSubstr("is not a folder"));
+  EXPECT_THAT(error_of([&] { convert(gguf, folder.path() / "m-00001-of-00003.gguf"); }),
+              testing::HasSubstr("writes one file"));
   EXPECT_TRUE(read_file(gguf, 1 << 24) == before);
 }
 
@@ -48,7 +50,7 @@ TEST_F(Convert, FillsAnEmptyFolderAndMakesMissingOnes) {
   EXPECT_EQ(scores(to("", model)), scores(model));
   EXPECT_THAT(listing(), testing::UnorderedElementsAre("config.json", "model.safetensors"));
   EXPECT_EQ(scores(to("new/deep/", model)), scores(model));
-  EXPECT_TRUE(std::filesystem::is_regular_file(to("other/deep/a.gguf", model)));
+  EXPECT_TRUE(std::filesystem::is_regular_file(to("other/deep/A.GGUF", model)));
 }
 
 TEST_F(Convert, LeavesNothingWhereverItIsStopped) {

@@ -45,6 +45,17 @@ TEST(FullSize, AV4FlashLayerDecodesInFewBarriersAndManyPieces) {
   }
 }
 
+TEST(Benchmark, SixtyFourThreadsGet256PiecesOfAPrefillsAttention) {
+  Engine engine(data_path("models/v4-long"), {.threads = 64, .chunk = 2048}, default_kernels(),
+                ignore_progress);
+  Profile profile;
+  engine.device().profile = &profile;
+  engine.score(std::vector<TokenId>(2048), ignore_progress);
+  const auto attend = std::ranges::find(profile.ops(), "attend", &Profile::Op::name);
+  ASSERT_NE(attend, profile.ops().end());
+  EXPECT_GE(attend->fewest_pieces, 256);
+}
+
 TEST(Benchmark, AProfileAccountsForAllTheTime) {
   const BenchmarkResult result =
       benchmark(data_path("models/v4-released"), {.threads = 1},

@@ -1,6 +1,7 @@
 // Where weights live changes the speed, and never the bits.
 
 #include <numeric>
+#include <thread>
 
 #include "cases.h"
 #include "engine/engine.h"
@@ -12,7 +13,7 @@ namespace {
 
 class Residence : public testing::TestWithParam<std::string> {
  protected:
-  static Engine load(std::optional<Size> memory = {}, int threads = 2) {
+  static Engine load(const MemoryRules& memory = {}, int threads = 2) {
     return {data_path("models") / GetParam(),
             {.threads = threads},
             default_kernels(),
@@ -43,15 +44,36 @@ TEST_P(Residence, OnlyWhatFitsIsRepacked) {
   EXPECT_FALSE(roomy.streams_experts());
   const Size dense = bytes(roomy, false, true);
 
-  Engine tight = load(2 * dense + 2);
+  Engine tight = load({[&] { return 2 * dense + 2; }});
   EXPECT_EQ(bytes(tight, false, true), dense);
   EXPECT_EQ(bytes(tight, true, true), 0);
   EXPECT_TRUE(tight.streams_experts());
   EXPECT_EQ(scores(tight), scores(roomy));
+  tight.device().wave_bytes = 1;
+  EXPECT_EQ(scores(tight), scores(roomy));
 
-  Engine starved = load(dense);
+  Engine starved = load({[&] { return dense; }});
   EXPECT_EQ(bytes(starved, false, true) + bytes(starved, true, true), 0);
   EXPECT_EQ(scores(starved), scores(roomy));
+}
+
+TEST_P(Residence, ExpertsMoveInTheBackgroundWhileMemoryLasts) {
+  Engine plain = load();
+  const std::vector<float> expected = scores(plain);
+  for (const int enough_for : {5, 1'000'000}) {
+    std::atomic<int> asked = 0;
+    const auto available = [&] {
+      std::this_thread::sleep_for(std::chrono::microseconds(200));  // so that both run at once
+      return asked++ <= enough_for ? Size{1} << 40 : 0;
+    };
+    Engine engine = load({available, 0});
+    for (int run = 0; run < 3; ++run) EXPECT_EQ(scores(engine), expected);
+    engine.finish_loading();
+    EXPECT_GT(bytes(engine, true, true), 0);
+    EXPECT_EQ(bytes(engine, true, false) > 0, enough_for == 5);
+    EXPECT_EQ(scores(engine), expected);
+    const Engine dropped_at_once = load({available, 0});
+  }
 }
 
 TEST_P(Residence, FourNodesShareOneCopy) {

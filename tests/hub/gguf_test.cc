@@ -19,9 +19,9 @@ class GgufHub : public Hub {
     hub.files.clear();
     for (const char* name :
          {"config.json", "README.md", "imatrix_unsloth.gguf", "mmproj-F16.gguf", "mmproj-Q8_0.gguf",
-          "M-BF16.gguf", "M-Q4_K_M.gguf", "M-Q4_K_M_XL.gguf", "M-UD-Q4_K_M.gguf",
-          "M-UD-Q2_K_XL.gguf", "m.iq1_s.gguf", "IQ4_XS/model.gguf", "a-Q6_K.gguf", "b-Q6_K.gguf",
-          "../M-Q5_0.gguf", first, second}) {
+          "dspark-M-Q8_0.gguf", "M-BF16.gguf", "M-Q4_K_M.gguf", "M-Q4_K_M_XL.gguf",
+          "M-UD-Q4_K_M.gguf", "M-UD-Q2_K_XL.gguf", "m.iq1_s.gguf", "IQ4_XS/model.gguf",
+          "a-Q6_K.gguf", "b-Q6_K.gguf", "../M-Q5_0.gguf", first, second}) {
       hub.files[name] = name;
     }
   }

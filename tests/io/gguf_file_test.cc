@@ -114,6 +114,7 @@ class SplitGguf : public testing::Test {
 
 TEST_F(SplitGguf, IsFoundFromAnyPartOrItsFolder) {
   folder.write("mmproj-F16.gguf", "");
+  folder.write("dspark-Model-Q8_0.gguf", "");
   folder.write("._model.gguf", "");
   EXPECT_EQ(find_gguf(part(3)), part(1));
   EXPECT_EQ(find_gguf(folder.path()), part(1));

@@ -5,7 +5,7 @@ Usage: python tools/make_goldens.py [CASE...]
 Each case's golden.json holds:
   ids         random tokens, redrawn wherever a router's or indexer's choice was nearly tied
   logprobs    of each token after the first, in float32, from the weights as stored
-  fast_limit  0.01 + 1.5 x the median change of logprobs with a float16 cache and with int8
+  fast_limit  0.01 + 1.5 x the median change of logprobs with kogia's compact cache and with int8
               activations, scaled per 32 values, into FP4 experts
 """
 
@@ -30,8 +30,8 @@ from torch import Tensor
 OUTPUT = Path(__file__).resolve().parent.parent / "tests" / "data" / "models"
 NEAR_TIE = 1e-4  # of the row's largest score
 NUDGE_LIMIT = 3e-4
-# The modules whose outputs, once rotated, are cached.
-CACHED = ("k_proj", "v_proj", "kv_a_proj_with_mqa", "kv_a_layernorm", "k_norm", "kv_norm")
+# The modules whose outputs, once rotated, are cached in float16.
+HALVED = ("k_proj", "v_proj", "kv_a_proj_with_mqa")
 
 
 def random_like(name: str, tensor: Tensor, config: Any) -> Tensor:
@@ -136,18 +136,34 @@ def nudged(model: Any) -> Any:
     return model
 
 
-def through_int8(values: Tensor) -> Tensor:
-    blocks = values.unflatten(-1, (-1, 32))
-    step = blocks.abs().amax(-1, keepdim=True).clamp(min=1e-30) / 127
-    rounded: Tensor = ((blocks / step).round() * step).flatten(-2)
-    return rounded
+def through_int8(values: Tensor, group: int = 32) -> Tensor:
+    parts = []
+    for part in values.split(group, -1):
+        step = part.abs().amax(-1, keepdim=True).clamp(min=1e-30) / 127
+        parts.append((part / step).round() * step)
+    return torch.cat(parts, -1)
+
+
+def as_cached(name: str, output: Tensor, config: Any) -> Tensor:
+    """Index keys are rounded here before RoPE and Hadamard, which changes no error's size."""
+    if name.endswith("kv_a_layernorm"):
+        return through_int8(output, 64)
+    if "indexer" in name and output.shape[-1] % 32 == 0 and name.endswith("norm"):
+        return through_int8(output)
+    if name.endswith("kv_norm") and "indexer" not in name:
+        rope = config.qk_rope_head_dim
+        content, rotated = output.split([output.shape[-1] - rope, rope], -1)
+        return torch.cat([through_int8(content, 64), rotated.half().float()], -1)
+    return output.half().float()
 
 
 def with_fast_rounding(model: Any, fp4_experts: bool) -> Any:
     model = copy.deepcopy(model)
     for name, module in model.named_modules():
-        if name.endswith(CACHED):
-            module.register_forward_hook(lambda _module, _args, output: output.half().float())
+        if name.endswith((*HALVED, "kv_a_layernorm", "k_norm", "kv_norm")):
+            module.register_forward_hook(
+                lambda _module, _args, output, name=name: as_cached(name, output, model.config)
+            )
         if fp4_experts and name.endswith(".experts"):
             module.register_forward_pre_hook(lambda _, args: (through_int8(args[0]), *args[1:]))
             module._apply_gate = lambda x, gate=module._apply_gate: through_int8(gate(x))

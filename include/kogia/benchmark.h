@@ -10,7 +10,7 @@
 namespace kogia {
 
 struct BenchmarkOptions {
-  std::int64_t depth = 0;  // tokens in the cache when prefill starts, and when decode starts
+  std::int64_t depth = 0;  // tokens of random cache that prefill and decode each start from
   std::int64_t prefill = 512;
   std::int64_t decode = 64;
   int repeats = 3;
@@ -45,6 +45,7 @@ struct BenchmarkResult {
   double batch_cost = 0;  // the time of such a call, over that of one token's
   double bandwidth_bytes_per_second = 0;
   std::int64_t weight_bytes_per_token = 0;
+  std::int64_t cache_bytes = 0;     // at the depth
   std::int64_t peak_rss_bytes = 0;  // without the bandwidth probe
   int threads = 0;
   std::string instruction_set;

@@ -44,7 +44,8 @@ struct Generation {
   std::string text;               // without an end-of-text token, and cut before a stop string
   std::vector<std::int32_t> ids;  // every new token, the one that ended the text included
   Finish finish = Finish::length;
-  std::uint64_t seed = 0;  // repeats this result
+  std::uint64_t seed = 0;          // repeats this result
+  std::int64_t cached_tokens = 0;  // of the prompt, that were not computed again
 };
 
 // Called once for each new token, with the text that is now certain: whole characters, often none.
@@ -67,9 +68,10 @@ std::uint64_t random_seed();
 void check_generation(const GenerateOptions& options, std::int64_t prompt_tokens,
                       const Tokenizer* tokenizer);
 
-// Continues `prompt`. `sequence`, one of `model`'s, is empty or holds a shorter start of the
-// prompt; afterwards it holds the prompt and all but the last new token. With a null `tokenizer`
-// there is no text, and stop strings are an error. `progress` follows the reading of the prompt.
+// Continues `prompt`. `sequence`, one of `model`'s, may hold anything: what it has in common with
+// the prompt is reused, as is the disk cache. Afterwards it holds the prompt and all but the last
+// new token. With a null `tokenizer` there is no text, and stop strings are an error. `progress`
+// follows the reading of the prompt.
 Generation generate(const Model& model, Sequence& sequence, std::span<const std::int32_t> prompt,
                     const Tokenizer* tokenizer, const GenerateOptions& options,
                     const StreamCallback& stream = ignore_stream,

@@ -17,10 +17,14 @@ struct ModelOptions {
   Precision precision = Precision::fast;
   std::int64_t chunk = 0;  // most tokens in one forward call; 0 suits it to the model
   std::string device = "cpu";
+  // Where prompts of 1,024 tokens or more are kept for later processes; empty for nowhere.
+  std::filesystem::path cache_folder{};
+  std::int64_t cache_limit = 0;  // bytes; 0 for a tenth of the disk, and 32 GB at most
+  // A multiple of 128: the most tokens that an edit near the end makes a sequence read again.
+  std::int64_t snapshot_interval = 4096;
 };
 
 class Engine;
-class SequenceCache;
 struct Divergence;
 
 // A loaded checkpoint. Use it, and its sequences, from one thread at a time.
@@ -44,6 +48,9 @@ class Model {
   std::vector<std::vector<float>> embed(std::span<const std::int32_t> ids, std::int64_t layer,
                                         const ProgressCallback& progress = ignore_progress);
 
+  // Why the disk cache could not store something; empty if all went well. Nothing else is lost.
+  [[nodiscard]] std::string cache_problem() const;
+
  private:
   friend class Sequence;
   friend Divergence measure_divergence(Model& model, Model& reference,
@@ -52,27 +59,39 @@ class Model {
   std::shared_ptr<Engine> engine_;
 };
 
-// The tokens that a model has read so far, as its cache.
+// The tokens that a model has read so far, as its cache. A copy is a fork, and shares the memory of
+// their common past. However a sequence came by its tokens, its logits have the same bits.
 class Sequence {
  public:
   explicit Sequence(const Model& model);
+  Sequence(const Sequence& other);
+  Sequence& operator=(const Sequence& other);
   Sequence(Sequence&& other) noexcept;
   Sequence& operator=(Sequence&& other) noexcept;
-  Sequence(const Sequence&) = delete;
-  Sequence& operator=(const Sequence&) = delete;
   ~Sequence();
 
   [[nodiscard]] std::int64_t length() const;
+  [[nodiscard]] std::int64_t cache_bytes() const;
 
   // Reads `ids` and returns the logits of the next token, all finite and valid until the next
   // call. After an exception the sequence holds the whole chunks read before it: see length().
   std::span<const float> append(std::span<const std::int32_t> ids,
                                 const ProgressCallback& progress = ignore_progress);
 
+  // Keeps the first `tokens`. A model with windows reads some of them again at the next append.
+  void rewind(std::int64_t tokens);
+
+  // Becomes the longest start of `prompt` that needs no computing, from its own past or from the
+  // disk cache, and returns its length. That is short of the last token, so append the rest. What
+  // follows a long prompt is stored as it is read.
+  std::int64_t resume(std::span<const std::int32_t> prompt,
+                      const ProgressCallback& progress = ignore_progress);
+  // A prompt or a reply ends here, so the disk cache keeps a way back to near this place.
+  void mark_end();
+
  private:
-  std::shared_ptr<Engine> engine_;
-  std::unique_ptr<SequenceCache> cache_;
-  std::vector<float> logits_;
+  struct Contents;
+  std::unique_ptr<Contents> contents_;
 };
 
 }  // namespace kogia

@@ -9,6 +9,11 @@ namespace kogia {
 using Size = std::int64_t;
 using TokenId = std::int32_t;
 
+struct Interval {
+  Size begin = 0;
+  Size end = 0;
+};
+
 constexpr Size divide_up(Size value, Size divisor) { return (value + divisor - 1) / divisor; }
 constexpr Size round_up(Size value, Size multiple) { return divide_up(value, multiple) * multiple; }
 

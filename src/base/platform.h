@@ -38,6 +38,8 @@ class MappedFile {
 
   [[nodiscard]] std::span<const std::byte> bytes() const { return mapping_.bytes_.first(size_); }
 
+  [[nodiscard]] int descriptor() const { return descriptor_; }
+
   static constexpr Size huge_page = 2 << 20;
 
   // Copies a range out, without touching the mapping.

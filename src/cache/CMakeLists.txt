@@ -1,1 +1,1 @@
-kogia_layer(cache SOURCES sequence_cache.cc USES tensor)
+kogia_layer(cache SOURCES cache_size.cc disk_store.cc page_pool.cc sequence_cache.cc stored_history.cc USES tensor)

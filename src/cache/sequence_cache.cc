@@ -1,47 +1,166 @@
 #include "cache/sequence_cache.h"
 
 #include <algorithm>
+#include <set>
 
 namespace kogia {
 
-SequenceCache::SequenceCache(std::span<const Stream> streams) {
-  for (const Stream& stream : streams) streams_.push_back({stream, 0, {}});
+bool keeps_snapshot(Size position, Size tokens, Size interval) {
+  if (position + tokens_per_block >= last_boundary(tokens)) return true;
+  for (Size step = interval; position > 0 && position % step == 0; step *= 4) {
+    if (position + 2 * step >= tokens) return true;
+  }
+  return false;
 }
+
+std::byte* SequenceCache::Pages::find(Size page) const {
+  return page >= first && page - first < std::ssize(held) ? held[page - first].get() : nullptr;
+}
+
+SequenceCache::Pages SequenceCache::Pages::part(Interval pages) const {
+  const auto at = [&](Size page) {
+    return held.begin() + std::clamp<Size>(page - first, 0, std::ssize(held));
+  };
+  return {pages.begin, {at(pages.begin), at(pages.end)}};
+}
+
+void SequenceCache::Pages::visit_rows(const Stream& stream, Interval rows,
+                                      const Visit& visit) const {
+  const Size each = stream.page_rows();
+  for (Size row = rows.begin, end = 0; row < rows.end; row = end) {
+    end = std::min(rows.end, round_up(row + 1, each));
+    visit(std::span(find(row / each) + row % each * stream.row_bytes(),
+                    (end - row) * stream.row_bytes()));
+  }
+}
+
+SequenceCache::SequenceCache(std::span<const Stream> streams, std::shared_ptr<PagePool> pool,
+                             Size snapshot_interval)
+    : streams_(streams),
+      pool_(std::move(pool)),
+      interval_(snapshot_interval),
+      pages_(streams.size()) {}
+
+bool SequenceCache::has_state() const { return std::ranges::any_of(streams_, &Stream::forgets); }
 
 Size SequenceCache::bytes() const {
   Size total = 0;
-  for (const Pages& pages : streams_) {
-    for (const auto& page : pages.held) total += page ? pages.stream.page_bytes() : 0;
+  for (const Stream& stream : streams_) {
+    std::set<Page> pages(pages_[stream.id].held.begin(), pages_[stream.id].held.end());
+    for (const Snapshot& snapshot : snapshots_) {
+      pages.insert(snapshot.state[stream.id].held.begin(), snapshot.state[stream.id].held.end());
+    }
+    pages.erase(nullptr);
+    total += std::ssize(pages) * stream.page_bytes();
   }
   return total;
 }
 
 std::byte* SequenceCache::find_page(const Stream& stream, Size page) const {
-  const Pages& pages = streams_[stream.id];
-  return page - pages.first < std::ssize(pages.held) ? pages.held[page - pages.first].get()
-                                                     : nullptr;
+  return pages_[stream.id].find(page);
 }
 
 std::byte* SequenceCache::own_page(const Stream& stream, Size page) {
-  Pages& pages = streams_[stream.id];
+  Pages& pages = pages_[stream.id];
   pages.held.resize(std::max(std::ssize(pages.held), page - pages.first + 1));
-  auto& held = pages.held[page - pages.first];
+  Page& held = pages.held[page - pages.first];
   if (held.use_count() != 1) {
-    std::shared_ptr<std::byte[]> own(new std::byte[stream.page_bytes()]);
+    Page own = pool_->take(stream);
     if (held) std::copy_n(held.get(), stream.page_bytes(), own.get());
     held = std::move(own);
   }
   return held.get();
 }
 
-void SequenceCache::advance(Size tokens) {
-  length_ += tokens;
-  for (Pages& pages : streams_) {
-    const Size first = pages.stream.first_live_page(length_);
+std::vector<Size> SequenceCache::snapshots_due(Size tokens) const {
+  std::vector<Size> due;
+  const Size first = std::max(length_, snapshots_.empty() ? 1 : snapshots_.back().position + 1);
+  const Size last = last_boundary(length_ + tokens);
+  if (first > last) return due;
+  for (Size at = round_up(first, interval_); at < last; at += interval_) due.push_back(at);
+  due.push_back(last);
+  return due;
+}
+
+bool SequenceCache::will_keep(const Stream& stream, Size page, Size tokens) const {
+  const auto is_live_at = [&](Size length) {
+    const Interval live = stream.live_pages(length);
+    return page >= live.begin && page < live.end;
+  };
+  return is_live_at(length_ + tokens) || std::ranges::any_of(snapshots_due(tokens), is_live_at);
+}
+
+void SequenceCache::take_snapshot(Size position) {
+  Snapshot snapshot{position, std::vector<Pages>(streams_.size())};
+  for (const Stream& stream : streams_) {
+    if (stream.forgets())
+      snapshot.state[stream.id] = pages_[stream.id].part(stream.live_pages(position));
+  }
+  snapshots_.push_back(std::move(snapshot));
+}
+
+void SequenceCache::forget() {
+  for (const Stream& stream : streams_) {
+    Pages& pages = pages_[stream.id];
+    const Size first = stream.live_pages(length_).begin;
     const Size dropped = std::min(first - pages.first, std::ssize(pages.held));
     pages.held.erase(pages.held.begin(), pages.held.begin() + dropped);
     pages.first = first;
   }
+}
+
+void SequenceCache::advance(Size tokens) {
+  const std::vector<Size> due = has_state() ? snapshots_due(tokens) : std::vector<Size>{};
+  // New ones are thinned out only next time, so that the disk cache gets to see them all.
+  std::erase_if(snapshots_, [&](const Snapshot& snapshot) {
+    return !keeps_snapshot(snapshot.position, length_ + tokens, interval_);
+  });
+  for (const Size position : due) take_snapshot(position);
+  length_ += tokens;
+  forget();
+}
+
+void SequenceCache::rewind(Size length) {
+  if (length >= length_) return;
+  std::erase_if(snapshots_, [&](const Snapshot& snapshot) { return snapshot.position > length; });
+  length_ = !has_state() ? length : snapshots_.empty() ? 0 : snapshots_.back().position;
+  for (const Stream& stream : streams_) {
+    Pages& pages = pages_[stream.id];
+    if (!stream.forgets()) {
+      pages.held.resize(stream.live_pages(length_).end);
+    } else {
+      pages = snapshots_.empty() ? Pages{} : snapshots_.back().state[stream.id];
+    }
+  }
+}
+
+void SequenceCache::jump(Size length) {
+  length_ = length;
+  if (has_state()) take_snapshot(length);
+}
+
+std::vector<Size> SequenceCache::snapshots() const {
+  std::vector<Size> positions(snapshots_.size());
+  std::ranges::transform(snapshots_, positions.begin(), &Snapshot::position);
+  return positions;
+}
+
+void SequenceCache::visit_rows(const Stream& stream, Interval rows, const Visit& visit) const {
+  pages_[stream.id].visit_rows(stream, rows, visit);
+}
+
+void SequenceCache::visit_state(Size snapshot, const Visit& visit) const {
+  const std::vector<Pages>& state =
+      std::ranges::find(snapshots_, snapshot, &Snapshot::position)->state;
+  for (const Stream& stream : streams_) {
+    if (stream.forgets()) state[stream.id].visit_rows(stream, stream.live_rows(snapshot), visit);
+  }
+}
+
+void SequenceCache::own_rows(const Stream& stream, Interval rows) {
+  const Interval pages = stream.pages_of(rows);
+  if (stream.forgets()) pages_[stream.id] = {pages.begin, {}};
+  for (Size page = pages.begin; page < pages.end; ++page) own_page(stream, page);
 }
 
 }  // namespace kogia

@@ -1,39 +1,93 @@
 #pragma once
 
-#include <memory>
+#include <functional>
 #include <span>
 #include <vector>
 
-#include "cache/stream.h"
+#include "cache/page_pool.h"
 
 namespace kogia {
+
+// Snapshots lie at multiples of this, and it is the disk cache's unit.
+constexpr Size tokens_per_block = 128;
+constexpr Size default_snapshot_interval = 4096;
+
+// The last multiple of a block before a sequence's last token, which has to be read for its logits.
+constexpr Size last_boundary(Size tokens) {
+  return tokens > 0 ? (tokens - 1) / tokens_per_block * tokens_per_block : 0;
+}
+
+// Whether a sequence of `tokens` keeps the snapshot at `position`: the two last boundaries, and the
+// two last multiples of the interval, of four intervals, of sixteen, and so on.
+bool keeps_snapshot(Size position, Size tokens, Size interval);
 
 // One sequence's pages of every stream. Rows past length() mean nothing, and no page is dropped
 // before advance(), so a forward pass that fails leaves the sequence as it was. A copy is a
 // fork: the two share their pages until one of them writes.
+//
+// The streams that forget are its state. It can go back only to where it has a snapshot of that.
 class SequenceCache {
  public:
-  explicit SequenceCache(std::span<const Stream> streams);
+  explicit SequenceCache(std::span<const Stream> streams,
+                         std::shared_ptr<PagePool> pool = std::make_shared<PagePool>(),
+                         Size snapshot_interval = default_snapshot_interval);
 
   [[nodiscard]] Size length() const { return length_; }
+  [[nodiscard]] std::span<const Stream> streams() const { return streams_; }
+  [[nodiscard]] const PagePool& pool() const { return *pool_; }
+  [[nodiscard]] bool has_state() const;
+  [[nodiscard]] Size snapshot_interval() const { return interval_; }
+  // Of its pages, those of its snapshots included.
   [[nodiscard]] Size bytes() const;
 
   // Null if the page is not held.
   [[nodiscard]] std::byte* find_page(const Stream& stream, Size page) const;
   // The page, made or copied if need be, so that it is this sequence's alone.
   std::byte* own_page(const Stream& stream, Size page);
+  // Whether advance(tokens) will keep the page, as live or in a snapshot.
+  [[nodiscard]] bool will_keep(const Stream& stream, Size page, Size tokens) const;
 
-  // Accepts the rows of `tokens` more tokens, and drops the pages that are now out of reach.
+  // Accepts the rows of `tokens` more tokens, takes the snapshots that are due, and drops the pages
+  // that are now out of reach.
   void advance(Size tokens);
+  // To `length` if it has no state, and otherwise to the last snapshot that is no later.
+  void rewind(Size length);
+  // Takes `length` as its length and as a snapshot, with the rows that the caller has written.
+  void jump(Size length);
+
+  [[nodiscard]] std::vector<Size> snapshots() const;
+
+  // These give some rows as the runs of bytes that hold them.
+  using Visit = std::function<void(std::span<std::byte>)>;
+  void visit_rows(const Stream& stream, Interval rows, const Visit& visit) const;
+  void visit_state(Size snapshot, const Visit& visit) const;
+  // Before jump(). A stream that forgets loses all its other rows.
+  void own_rows(const Stream& stream, Interval rows);
 
  private:
   struct Pages {
-    Stream stream;
     Size first = 0;
-    std::vector<std::shared_ptr<std::byte[]>> held;
+    std::vector<Page> held;
+
+    [[nodiscard]] std::byte* find(Size page) const;
+    [[nodiscard]] Pages part(Interval pages) const;
+    void visit_rows(const Stream& stream, Interval rows, const Visit& visit) const;
+  };
+  struct Snapshot {
+    Size position = 0;
+    std::vector<Pages> state;  // for each stream, and empty for those that never forget
   };
 
-  std::vector<Pages> streams_;
+  // Those among the next `tokens` tokens, in order.
+  [[nodiscard]] std::vector<Size> snapshots_due(Size tokens) const;
+  void take_snapshot(Size position);
+  void forget();
+
+  std::span<const Stream> streams_;
+  std::shared_ptr<PagePool> pool_;
+  Size interval_;
+  std::vector<Pages> pages_;
+  std::vector<Snapshot> snapshots_;
   Size length_ = 0;
 };
 

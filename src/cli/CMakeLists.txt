@@ -10,8 +10,8 @@ target_link_libraries(kogia_console PUBLIC kogia_base fmt::fmt
                       PRIVATE PkgConfig::utf8proc INTERFACE $<LINK_ONLY:kogia_report>
                       $<LINK_ONLY:kogia_convert>)
 
-add_executable(kogia_cli arguments.cc bench.cc compare.cc convert.cc embed.cc generate.cc input.cc
-                         inspect.cc job.cc json_text.cc main.cc pull.cc score.cc tokenize.cc train.cc
+add_executable(kogia_cli arguments.cc bench.cc cache.cc compare.cc convert.cc embed.cc generate.cc input.cc
+                         inspect.cc job.cc json_text.cc main.cc plan.cc pull.cc score.cc tokenize.cc train.cc
                          training_progress.cc)
 kogia_settings(kogia_cli)
 set_target_properties(kogia_cli PROPERTIES OUTPUT_NAME kogia

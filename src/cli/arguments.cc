@@ -13,6 +13,7 @@
 #include "cli/commands.h"
 #include "cli/terminal.h"
 #include "cli/text.h"
+#include "kogia/cache.h"
 
 namespace kogia::cli {
 namespace {
@@ -120,6 +121,30 @@ void declare_run(CLI::App& command, RunArguments& arguments) {
   add_engine(command, arguments.engine);
 }
 
+CLI::Option* add_cache_folder(CLI::App& command, std::filesystem::path& folder) {
+  folder = default_cache_folder();
+  return add_value(command, "--cache-dir", "DIR",
+                   "The disk cache's folder; ~/.cache/kogia by default",
+                   [&](const std::string& text) {
+                     if (text.empty()) throw UsageError("--cache-dir takes a folder, not \"\"");
+                     folder = text;
+                   });
+}
+
+void add_disk_cache(CLI::App& command, ModelOptions& engine) {
+  CLI::Option* folder = add_cache_folder(command, engine.cache_folder);
+  command
+      .add_flag_callback(
+          "--no-cache", [&] { engine.cache_folder.clear(); },
+          "Neither read nor store long prompts on disk")
+      ->excludes(folder);
+  add_value(command, "--cache-limit", "GB", "A tenth of the disk by default, and 32 at most",
+            [&](const std::string& text) {
+              engine.cache_limit =
+                  static_cast<Size>(1e9 * parse_number<double>("--cache-limit", text, {1e-6, 1e6}));
+            });
+}
+
 void declare_generate(CLI::App& command, GenerateArguments& arguments) {
   add_number<Size>(command, "-n,--max-tokens", arguments.max_tokens, {0, most_tokens},
                    "Most new tokens (256 unless the checkpoint says)");
@@ -146,6 +171,7 @@ void declare_generate(CLI::App& command, GenerateArguments& arguments) {
       ->take_all();
   command.add_flag("--ignore-eos", arguments.ignore_eos, "Go on past end-of-text tokens");
   declare_run(command, arguments);
+  add_disk_cache(command, arguments.engine);
   command.footer("Sampling flags that are not given come from generation_config.json.");
 }
 
@@ -166,7 +192,8 @@ void declare_inspect(CLI::App& command, ModelArguments& arguments) {
 
 void declare_bench(CLI::App& command, BenchArguments& arguments) {
   BenchmarkOptions& work = arguments.work;
-  add_number<Size>(command, "--depth", work.depth, {0, most_tokens}, "Tokens already in the cache");
+  add_number<Size>(command, "--depth", work.depth, {0, most_tokens},
+                   "Tokens of random cache to start from");
   add_number<Size>(command, "--prefill", work.prefill, {0, most_tokens}, "Tokens read at once");
   add_number<Size>(command, "--decode", work.decode, {0, most_tokens}, "Tokens read one by one");
   add_number<Size>(command, "--batch", work.batch, {0, 512}, "Also decode this many tokens a call");
@@ -188,6 +215,32 @@ auto into(auto& target) {
 
 auto onto(auto& list) {
   return [&list](const std::string& text) { list.emplace_back(text); };
+}
+
+void declare_plan(CLI::App& command, PlanArguments& arguments) {
+  add_value(command, "MODEL", "", "Checkpoint folders, GGUF files, hub names or config.json files",
+            onto(arguments.models))
+      ->expected(1, -1)
+      ->allow_extra_args()
+      ->required();
+  add_number<Size>(command, "--context", arguments.context, {1, most_tokens},
+                   "Tokens; by default the most that a model takes");
+  add_value(command, "--html", "OUT", "Also write a page with charts over the context",
+            into(arguments.html));
+  add_precision(command, "--precision", arguments.precision,
+                "fast by default; exact has a float32 cache");
+  add_number<int>(command, "--threads", arguments.threads, {0, 1024}, "0 uses every physical core");
+  command.add_flag("--json", arguments.json, "Print one JSON object");
+}
+
+void declare_cache(CLI::App& command, CacheArguments& arguments) {
+  add_value(command, "ACTION", "", "list or clear", [&](const std::string& text) {
+    if (text != "list" && text != "clear")
+      throw UsageError("cache takes list or clear, not " + quote(text));
+    arguments.clear = text == "clear";
+  });
+  add_cache_folder(command, arguments.folder);
+  command.add_flag("--json", arguments.json, "Print one JSON object");
 }
 
 void declare_score(CLI::App& command, ScoreArguments& arguments) {
@@ -356,6 +409,9 @@ std::function<void()> parse_arguments(int argc, const char* const* argv) {
   line.add("embed", "Compare the vectors of a text's tokens", declare_embed, run_embed);
   line.add("inspect", "Describe a model's layers and size", declare_inspect, run_inspect);
   line.add("bench", "Measure speed against memory bandwidth", declare_bench, run_bench);
+  line.add("plan", "Tell whether a context fits, and how fast it would run", declare_plan,
+           run_plan);
+  line.add("cache", "List or clear the prompts kept on disk", declare_cache, run_cache);
   line.add("train", "Train a model on text", declare_train, run_train);
   line.add("compare", "Train several recipes on equal terms", declare_compare, run_compare);
   line.add("convert", "Write a model as GGUF or safetensors, or quantize it", declare_convert,

@@ -59,6 +59,7 @@ JsonObject bench_as_json(const BenchmarkOptions& work, const BenchmarkResult& re
       .add("bandwidth_bytes_per_second", result.bandwidth_bytes_per_second)
       .add("decode_share_of_bandwidth", bandwidth_share(result))
       .add("peak_rss_bytes", result.peak_rss_bytes)
+      .add("cache_bytes", result.cache_bytes)
       .add("threads", result.threads)
       .add("instruction_set", result.instruction_set)
       .add("numa_nodes", result.numa_nodes)
@@ -89,6 +90,8 @@ std::string as_table(const BenchmarkOptions& work, const BenchmarkResult& result
     rows.push_back({fmt::format("{} tokens at once", work.batch),
                     fmt::format("{:.2f} times one", result.batch_cost)});
   }
+  if (work.depth > 0)
+    rows.push_back({"cache", readable_bytes(result.cache_bytes), "filled with random entries"});
   rows.push_back({"weights per token", readable_bytes(result.weight_bytes_per_token)});
   rows.push_back({"memory bandwidth",
                   readable_bytes(static_cast<Size>(result.bandwidth_bytes_per_second)) + "/s"});

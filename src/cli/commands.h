@@ -69,6 +69,21 @@ struct BenchArguments : ModelArguments {
   BenchmarkOptions work;
 };
 
+struct PlanArguments {
+  std::vector<std::string> models;
+  std::optional<Size> context;
+  Precision precision = Precision::fast;
+  int threads = 0;
+  std::optional<std::string> html;
+  bool json = false;
+};
+
+struct CacheArguments {
+  bool clear = false;  // otherwise list
+  std::filesystem::path folder;
+  bool json = false;
+};
+
 struct TrainArguments {
   TrainOptions options;  // `init` and `tokenizer` may be hub names
   bool json = false;
@@ -86,6 +101,8 @@ void run_tokenize(const TokenizeArguments& arguments);
 void run_embed(const EmbedArguments& arguments);
 void run_inspect(const ModelArguments& arguments);
 void run_bench(const BenchArguments& arguments);
+void run_plan(const PlanArguments& arguments);
+void run_cache(const CacheArguments& arguments);
 void run_pull(const ModelArguments& arguments);
 void run_train(const TrainArguments& arguments);
 void run_compare(const CompareArguments& arguments);

@@ -74,13 +74,14 @@ class Reply {
     if (!json_ && !ids_.empty()) print("\n");
   }
 
-  void finish(std::string_view reason, Size prompt_tokens, std::uint64_t seed) const {
+  void finish(std::string_view reason, Size prompt_tokens, Size cached_tokens,
+              std::uint64_t seed) const {
     if (!json_) return end_line();
     print_json(JsonObject()
                    .add("text", text_)
                    .add("ids", ids_)
                    .add("prompt_tokens", prompt_tokens)
-                   .add("cached_tokens", 0)
+                   .add("cached_tokens", cached_tokens)
                    .add("finish_reason", reason)
                    .add("seed", seed));
   }
@@ -111,6 +112,7 @@ void run_generate(const GenerateArguments& arguments) {
                              std::min(options.max_length, model.context() + 1) - prompt_tokens);
   const std::uint64_t seed = options.sampling.seed.value_or(0);
   Sequence sequence(model);
+  Size cached_tokens = 0;
   Reply reply(tokenizer, arguments.json);
   const auto write_reply = [&](const ProgressCallback& progress) {
     const auto stream = [&](TokenId id, std::string_view piece) {
@@ -119,6 +121,8 @@ void run_generate(const GenerateArguments& arguments) {
       // Streamed text is its own sign of progress.
       if (arguments.json) progress({"generating", Progress::Unit::tokens, reply.tokens(), most});
     };
+    // Here and not only in `generate`, so that an interrupted run can report it too.
+    cached_tokens = sequence.resume(job.input.ids, progress);
     return generate(model, sequence, job.input.ids, tokenizer, options, stream, progress).finish;
   };
 
@@ -132,9 +136,12 @@ void run_generate(const GenerateArguments& arguments) {
     reply.end_line();
     throw;
   }
-  reply.finish(finish ? name_of(*finish) : "interrupted", prompt_tokens, seed);
+  reply.finish(finish ? name_of(*finish) : "interrupted", prompt_tokens, cached_tokens, seed);
   throw_if_interrupted();
 
+  if (const std::string problem = model.cache_problem(); !problem.empty()) {
+    say(fmt::format("not all of this run is in the disk cache: {}", problem));
+  }
   if (finish == Finish::context_full) {
     say(fmt::format("stopped early: the model's context of {} tokens is full", model.context()));
   } else if (finish == Finish::length && !arguments.max_tokens) {

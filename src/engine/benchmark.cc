@@ -6,6 +6,7 @@
 #include "base/fail.h"
 #include "engine/engine.h"
 #include "engine/limits.h"
+#include "engine/random_past.h"
 
 namespace kogia {
 namespace {
@@ -14,14 +15,6 @@ double median(std::vector<double> values) {
   if (values.empty()) return 0;
   std::ranges::sort(values);
   return (values[values.size() / 2] + values[(values.size() - 1) / 2]) / 2;
-}
-
-Size weight_bytes_per_token(const Transformer& model) {
-  Size bytes = 0;
-  for (const auto& [id, weight] : model.inventory().weights) {
-    if (model.is_active(id)) bytes += model.looks_up(id) ? weight.row_bytes() : weight.bytes();
-  }
-  return bytes;
 }
 
 void check(const BenchmarkOptions& options, Size context) {
@@ -67,7 +60,7 @@ BenchmarkResult benchmark(const std::filesystem::path& path, const ModelOptions&
   std::vector<float> logits(engine.config().vocabulary);
   const Size batched = options.batch > 0 ? options.decode / options.batch * options.batch : 0;
   Progress overall{"measuring", Progress::Unit::tokens, 0,
-                   options.depth + options.repeats * (options.prefill + options.decode + batched)};
+                   options.repeats * (options.prefill + options.decode + batched)};
   const auto feed = [&](SequenceCache& cache, Size tokens, bool all_logits) {
     std::vector<TokenId> ids(tokens);
     for (TokenId& id : ids) id = static_cast<TokenId>(random() % logits.size());
@@ -80,7 +73,7 @@ BenchmarkResult benchmark(const std::filesystem::path& path, const ModelOptions&
     engine.predict(cache, ids, std::cref(report), logits, options.whole_last_layer);
   };
   SequenceCache past = engine.new_cache();
-  if (options.depth > 0) feed(past, options.depth, false);
+  if (options.depth > 0) fill_with_random_past(past, options.depth, engine.device());
 
   BenchmarkResult result;
   std::vector<double> prefill;
@@ -123,10 +116,11 @@ BenchmarkResult benchmark(const std::filesystem::path& path, const ModelOptions&
   result.decode_tokens_per_second = median(decode);
   result.batch_cost = median(batch_cost);
   result.bandwidth_bytes_per_second = median(bandwidth);
-  result.weight_bytes_per_token = weight_bytes_per_token(engine.model());
+  result.weight_bytes_per_token = engine.model().weight_bytes_per_token();
   result.threads = engine.device().pool.threads();
   result.instruction_set = engine.device().kernels.name;
   result.numa_nodes = engine.device().pool.nodes();
+  result.cache_bytes = past.bytes();
   result.chunk = engine.chunk();
   result.streams_experts = engine.streams_experts();
   const Size profiled = std::max(options.repeats - 1, 1);

@@ -3,8 +3,10 @@
 #include <cmath>
 
 #include "base/fail.h"
+#include "engine/identity.h"
 #include "io/open_model.h"
 #include "io/random_weights.h"
+#include "kogia/cache.h"
 #include "ops/loss.h"
 
 namespace kogia {
@@ -24,6 +26,13 @@ const ModelOptions& checked(const ModelOptions& options) {
     fail("chunk is {}, but must be from 1 to {}, or 0 for the default", options.chunk,
          longest_chunk);
   }
+  if (options.snapshot_interval < 1 || options.snapshot_interval > longest_chunk ||
+      options.snapshot_interval % tokens_per_block != 0) {
+    fail("snapshot_interval is {}, but must be a multiple of {} up to {}",
+         options.snapshot_interval, tokens_per_block, longest_chunk);
+  }
+  if (options.cache_limit < 0)
+    fail("cache_limit is {}, but cannot be negative", options.cache_limit);
   return options;
 }
 
@@ -48,16 +57,34 @@ Size default_chunk(const ModelConfig& config, bool streams_experts, Size spare_m
 
 Engine::Engine(const std::filesystem::path& path, const ModelOptions& options,
                const Kernels& kernels, const ProgressCallback& progress, const MemoryRules& memory)
-    : chunk_(checked(options).chunk), device_(kernels, options.threads, options.precision) {
+    : options_(checked(options)), device_(kernels, options.threads, options.precision) {
   StoredModel stored = open_model(path);
   weights_ = stored.weights ? std::move(stored.weights)
                             : std::make_unique<RandomWeights>(stored.config, 1);
   model_.emplace(std::move(stored.config), *weights_, options.precision);
   weights_->check_all_used();
-  residency_.emplace(*weights_, *model_, device_, memory, progress);
-  if (chunk_ == 0) {
-    chunk_ = default_chunk(config(), residency_->streams_experts(), residency_->spare_memory());
+  if (!options.cache_folder.empty() && !weights_->files().empty()) {
+    identity_ = model_identity(path, *weights_, *model_, device_);
+    label_ = fmt::format("{} ({}, {})", std::filesystem::absolute(path).lexically_normal().string(),
+                         options.precision == Precision::fast ? "fast" : "exact", kernels.name);
   }
+  residency_.emplace(*weights_, *model_, device_, memory, progress);
+  if (options_.chunk == 0) {
+    options_.chunk =
+        default_chunk(config(), residency_->streams_experts(), residency_->spare_memory());
+  }
+  // The other half is for activations, and for weights that run from their files.
+  pages_ = std::make_shared<PagePool>(
+      residency_->spare_memory() / 2,
+      (options.cache_folder.empty() ? default_cache_folder() : options.cache_folder) / "spill");
+}
+
+std::shared_ptr<DiskStore> Engine::disk() {
+  if (!disk_ && !identity_.empty()) {
+    disk_ =
+        std::make_shared<DiskStore>(options_.cache_folder, identity_, label_, options_.cache_limit);
+  }
+  return disk_;
 }
 
 void Engine::finish_loading() {
@@ -88,9 +115,9 @@ void Engine::refuse_non_finite(std::string_view what, Size position) const {
 void Engine::read(SequenceCache& cache, std::span<const TokenId> ids, Size halves,
                   const ProgressCallback& progress, const ChunkCallback& chunk_done) {
   check_ids(ids, cache.length());
-  for (Size first = 0; first < std::ssize(ids); first += chunk_) {
+  for (Size first = 0; first < std::ssize(ids); first += options_.chunk) {
     residency_->check();
-    const Segment segment{&cache, std::min(chunk_, std::ssize(ids) - first)};
+    const Segment segment{&cache, std::min(options_.chunk, std::ssize(ids) - first)};
     Pass pass(device_, {&segment, 1}, ids.subspan(first, segment.length));
     const auto timed = pass.timed("other");
     if (device_.profile != nullptr) device_.profile->turn_to_layer(Profile::no_layer);

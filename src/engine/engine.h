@@ -3,6 +3,7 @@
 #include <functional>
 #include <optional>
 
+#include "cache/disk_store.h"
 #include "engine/residency.h"
 #include "kogia/model.h"
 #include "model/transformer.h"
@@ -22,14 +23,19 @@ class Engine {
   Engine(const std::filesystem::path& path, const ModelOptions& options, const Kernels& kernels,
          const ProgressCallback& progress, const MemoryRules& memory = {});
 
-  [[nodiscard]] Size chunk() const { return chunk_; }
+  [[nodiscard]] Size chunk() const { return options_.chunk; }
   [[nodiscard]] bool streams_experts() const { return residency_->streams_experts(); }
   [[nodiscard]] const Transformer& model() const { return *model_; }
   [[nodiscard]] const ModelConfig& config() const { return model_->config(); }
   [[nodiscard]] Device& device() { return device_; }
   [[nodiscard]] SequenceCache new_cache() const {
-    return SequenceCache(model_->inventory().streams);
+    return SequenceCache(model_->inventory().streams, pages_, options_.snapshot_interval);
   }
+  // Null without a cache folder. Made when it is first wanted, so short prompts leave no trace.
+  std::shared_ptr<DiskStore> disk();
+  [[nodiscard]] std::string cache_problem() const { return disk_ ? disk_->problem() : ""; }
+  // For ids that follow `start` others.
+  void check_ids(std::span<const TokenId> ids, Size start) const;
   void finish_loading();
 
   // Reads `ids`, and writes the logits that follow the last of them. Unless
@@ -48,14 +54,17 @@ class Engine {
   // Checks `ids` and runs them through the first `halves` halves of layers, a chunk at a time.
   void read(SequenceCache& cache, std::span<const TokenId> ids, Size halves,
             const ProgressCallback& progress, const ChunkCallback& chunk_done);
-  void check_ids(std::span<const TokenId> ids, Size start) const;
   [[noreturn]] void refuse_non_finite(std::string_view what, Size position) const;
 
-  Size chunk_;
+  ModelOptions options_;
   Device device_;
   std::unique_ptr<WeightSource> weights_;
   std::optional<Transformer> model_;
   std::optional<Residency> residency_;
+  std::shared_ptr<PagePool> pages_;
+  std::string identity_;
+  std::string label_;
+  std::shared_ptr<DiskStore> disk_;
 };
 
 }  // namespace kogia

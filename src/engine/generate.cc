@@ -28,10 +28,6 @@ Generation generate(const Model& model, Sequence& sequence, std::span<const Toke
                     const StreamCallback& stream, const ProgressCallback& progress) {
   const Size prompt_tokens = std::ssize(prompt);
   check_generation(options, prompt_tokens, tokenizer);
-  if (sequence.length() >= prompt_tokens) {
-    fail("the sequence holds {} tokens, so a prompt of {} leaves it nothing to read",
-         sequence.length(), prompt_tokens);
-  }
   const Size most = std::min(options.max_tokens, options.max_length - prompt_tokens);
   Sampler sampler(options.sampling, model.vocabulary());
   StopStrings stops(options.stop_strings);
@@ -40,7 +36,9 @@ Generation generate(const Model& model, Sequence& sequence, std::span<const Toke
 
   Generation result;
   result.seed = sampler.seed();
-  std::span<const float> logits = sequence.append(prompt.subspan(sequence.length()), progress);
+  result.cached_tokens = sequence.resume(prompt, progress);
+  std::span<const float> logits = sequence.append(prompt.subspan(result.cached_tokens), progress);
+  sequence.mark_end();
   if (most == 0) return result;
   for (const TokenId id : prompt) sampler.remember(id);
 
@@ -70,6 +68,7 @@ Generation generate(const Model& model, Sequence& sequence, std::span<const Toke
 
     if (finish) {
       result.finish = *finish;
+      sequence.mark_end();
       return result;
     }
     logits = sequence.append({&id, 1});

@@ -32,21 +32,6 @@ std::vector<std::vector<float>> Model::embed(std::span<const std::int32_t> ids, 
   return engine_->embed(ids, layer, progress);
 }
 
-Sequence::Sequence(const Model& model)
-    : engine_(model.engine_),
-      cache_(std::make_unique<SequenceCache>(engine_->new_cache())),
-      logits_(model.vocabulary()) {}
-
-Sequence::Sequence(Sequence&& other) noexcept = default;
-Sequence& Sequence::operator=(Sequence&& other) noexcept = default;
-Sequence::~Sequence() = default;
-
-std::int64_t Sequence::length() const { return cache_->length(); }
-
-std::span<const float> Sequence::append(std::span<const std::int32_t> ids,
-                                        const ProgressCallback& progress) {
-  engine_->predict(*cache_, ids, progress, logits_);
-  return logits_;
-}
+std::string Model::cache_problem() const { return engine_->cache_problem(); }
 
 }  // namespace kogia

@@ -4,11 +4,8 @@
 
 #include <map>
 
-#include "engine/engine.h"
-#include "io/checkpoint.h"
-#include "io/config_weights.h"
+#include "engine/model_shapes.h"
 #include "io/gguf_paths.h"
-#include "io/open_model.h"
 
 namespace kogia {
 namespace {
@@ -64,10 +61,8 @@ void count_weights(const Transformer& model, ModelSummary& summary) {
 bool is_gguf(const std::filesystem::path& path) { return find_gguf(path).has_value(); }
 
 ModelSummary summarize(const std::filesystem::path& path) {
-  const bool lacks_weights =
-      std::filesystem::is_directory(path) && !Checkpoint::has_weights(path) && !is_gguf(path);
-  const StoredModel stored = open_model(lacks_weights ? path / "config.json" : path);
-  const ModelConfig& config = stored.config;
+  const ModelShapes shapes(path, Precision::fast);
+  const ModelConfig& config = shapes.model().config();
   ModelSummary summary;
   summary.family = config.family;
   summary.vocabulary = config.vocabulary;
@@ -78,11 +73,8 @@ ModelSummary summarize(const std::filesystem::path& path) {
     summary.layers.push_back(
         {describe_attention(config, layer), describe_feed_forward(config, layer)});
   }
-  summary.from_config = !stored.weights;
-  ConfigWeights shapes(config);
-  WeightSource& weights = stored.weights ? *stored.weights : shapes;
-  count_weights(Transformer(config, weights, Precision::fast), summary);
-  weights.check_all_used();
+  summary.from_config = shapes.from_config();
+  count_weights(shapes.model(), summary);
   return summary;
 }
 

@@ -13,10 +13,7 @@
 
 namespace kogia {
 
-struct Interval {
-  Size begin = 0;
-  Size end = 0;
-};
+using Four = float __attribute__((vector_size(16)));
 
 // Rows of activations as `multiply` reads them: [span of columns][row], padded with zeros.
 struct Packed {
@@ -39,6 +36,7 @@ struct Multiplication {
   Size first_token = 0;
   Interval spans;
   Tensor out;
+  const std::byte* then = nullptr;  // the stored rows that will be wanted next, to prefetch
 };
 
 // A matrix that is read one value at a time, so it may as well be a transposed one.
@@ -104,6 +102,8 @@ struct Kernels {
 
   // Rows [first_row, first_row + out.rows) of a weight in any format, whole and exact.
   void (*decode_rows)(const Weight& weight, Size first_row, Tensor out, Arena& scratch);
+  // `count` codes, followed by a float16 scale for each `group`, which is a multiple of `padding`.
+  void (*decode_int8)(const std::byte* data, Size count, Size group, float* out);
   void (*decode_f16)(const std::byte* data, Size count, float* out);
   void (*encode_f16)(const float* values, Size count, std::byte* out);
 

@@ -2,6 +2,10 @@
 
 #include "kernels/prelude.h"
 
+// Unrolled, the loops below take a minute to compile.
+#undef KOGIA_UNROLL
+#define KOGIA_UNROLL
+
 namespace kogia::plain {
 namespace {
 
@@ -66,7 +70,7 @@ KOGIA_INLINE void load_blocks(const std::byte* data, Size stride, Ints* out) {
 }
 
 // Each byte of `indices`, below 16, picks from its own 16 bytes of `table`.
-KOGIA_INLINE Ints lookup(Ints table, Ints indices) {
+[[gnu::noinline]] Ints lookup(Ints table, Ints indices) {
   Bytes picked{};
   for (int i = 0; i < 16; ++i) picked[i] = cast<Bytes>(table)[cast<Bytes>(indices)[i]];
   return cast<Ints>(picked);
@@ -75,7 +79,9 @@ KOGIA_INLINE Ints lookup(Ints table, Ints indices) {
 // Adds the products of each lane's four bytes to a running sum. Codes are below 128, and the sum,
 // whose form is the set's own, must fit 16 bits for each pair of bytes in the end.
 KOGIA_INLINE Ints add_narrow_dots(Ints sum, Ints codes, Ints activations) {
-  for (int i = 0; i < 16; ++i) sum[i / 4] += cast<Bytes>(codes)[i] * cast<Bytes>(activations)[i];
+  for (int shift = 0; shift < 32; shift += 8) {
+    sum += (codes << shift >> 24) * (activations << shift >> 24);
+  }
   return sum;
 }
 KOGIA_INLINE Ints multiply_narrow_dots(Ints sum, int factor) { return sum * factor; }

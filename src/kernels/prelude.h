@@ -36,8 +36,6 @@
 
 namespace kogia {
 
-using Four = float __attribute__((vector_size(16)));
-
 // clang-format off
 namespace plain { extern const Kernels kernels; }
 namespace avx2 { extern const Kernels kernels; }

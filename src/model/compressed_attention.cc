@@ -22,15 +22,17 @@ class Compressor {
     Tensor values, gates;
   };
 
-  Compressor(const Parts& parts, const Roles& roles, Size width) : layer_(parts.layer()) {
+  Compressor(const Parts& parts, const Roles& roles, const Stream& entries)
+      : layer_(parts.layer()), entries_(entries) {
+    const Size width = entries.width;
+    const Size ratio = layer_.compress_ratio;
     const Size blocks = layer_.indexed ? 2 : 1;  // CSA's entries overlap
     value_ = parts.linear(roles.value, blocks * width, parts.config().width);
     gate_ = parts.linear(roles.gate, blocks * width, parts.config().width);
-    position_bias_ = parts.table(roles.position, layer_.compress_ratio, blocks * width);
+    position_bias_ = parts.table(roles.position, ratio, blocks * width);
     norm_ = parts.norm(roles.norm, width, parts.config().norm_epsilon);
-    values_ = parts.pending(blocks * width, blocks * layer_.compress_ratio);
-    gates_ = parts.pending(blocks * width, blocks * layer_.compress_ratio);
-    entries_ = parts.entries(width, layer_.compress_ratio);
+    values_ = parts.pending(blocks * width, ratio, (blocks - 1) * ratio);
+    gates_ = parts.pending(blocks * width, ratio, (blocks - 1) * ratio);
   }
 
   Projections project(Matmuls& matmuls, Tensor x) const {
@@ -53,6 +55,12 @@ class Compressor {
   Stream values_, gates_, entries_;
 };
 
+// The released models are trained for FP4 keys of 128. Narrower ones would lose much and save
+// little.
+Format key_format(const IndexerConfig& config) {
+  return config.head_width >= 128 ? Format::mxfp4 : Format::q8_0;
+}
+
 // Chooses among the compressed entries, by narrow keys from a compressor of its own.
 class BlockIndexer {
  public:
@@ -66,7 +74,7 @@ class BlockIndexer {
         keys_(parts,
               {Role::indexer_compressor_value, Role::indexer_compressor_gate,
                Role::indexer_compressor_position, Role::indexer_compressor_norm},
-              config_.head_width),
+              parts.index_keys(key_format(config_), parts.layer().compress_ratio)),
         query_(parts.linear(Role::indexer_query, config_.heads * config_.head_width,
                             parts.config().attention.query_rank)),
         head_weights_(
@@ -107,12 +115,12 @@ class CompressedAttention final : public Sublayer {
         parts.matrix(Role::output_down, grouped_width, query_width / config.output_groups),
         config.output_groups, 0, config.output_rank};
     output_ = parts.linear(Role::output, width, grouped_width);
-    window_ = parts.entries(config.head_width, 1, layer_.window);
+    window_ = parts.window(config.head_width);
     if (layer_.compress_ratio > 0) {
       compressor_.emplace(parts,
                           Compressor::Roles{Role::compressor_value, Role::compressor_gate,
                                             Role::compressor_position, Role::compressor_norm},
-                          config.head_width);
+                          parts.entries(config.head_width, layer_.compress_ratio));
     }
     if (layer_.indexed) indexer_.emplace(parts);
   }

@@ -21,7 +21,7 @@ class TokenIndexer {
     key_ = parts.linear(Role::indexer_key, config_.head_width, width);
     key_norm_ = parts.norm(Role::indexer_key_norm, config_.head_width, 1e-6F);
     key_norm_.bias = parts.bias(Role::indexer_key_norm, config_.head_width);
-    keys_ = parts.entries(config_.head_width);
+    keys_ = parts.index_keys(Format::q8_0, 1);
   }
 
   Selection operator()(Pass& pass, Tensor x, Tensor query_latent, const Turns& positions) const {
@@ -72,7 +72,7 @@ class LatentAttention final : public Sublayer {
     }
     output_ =
         parts.linear(Role::output, width, config_.heads * config_.value_width, config_.output_bias);
-    entries_ = parts.entries(entry_width);
+    entries_ = parts.entries(entry_width, 1);
     if (parts.layer().indexed) indexer_.emplace(parts);
   }
 

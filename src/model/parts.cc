@@ -38,14 +38,44 @@ Tensor Parts::bias(Role role, Size size) const {
 }
 
 Stream Parts::declare(Stream stream) const {
+  if (precision_ == Precision::exact) {
+    stream.format = Format::f32;
+    stream.int8_width = 0;
+  }
   stream.id = std::ssize(inventory_.streams);
   return inventory_.streams.emplace_back(stream);
 }
 
-Stream Parts::entries(Size width, Size stride, Size keep) const {
-  return declare({width, stride, keep, precision_ == Precision::fast ? Format::f16 : Format::f32});
+Stream Parts::heads(Size width, Size window) const {
+  return declare(
+      {.width = width, .block = window > 0 ? 1 : 0, .keep = window, .format = Format::f16});
 }
 
-Stream Parts::pending(Size width, Size keep) const { return declare({width, 1, keep}); }
+Stream Parts::entries(Size width, Size stride) const {
+  return declare({.width = width,
+                  .stride = stride,
+                  .format = Format::f16,
+                  .int8_width = width - layer().rope.width(),
+                  .sparse = layer().indexed});
+}
+
+Stream Parts::window(Size width) const {
+  return declare({.width = width,
+                  .block = layer().window > 0 ? 1 : 0,
+                  .keep = layer().window,
+                  .format = Format::f16,
+                  .int8_width = width - layer().rope.width()});
+}
+
+Stream Parts::index_keys(Format format, Size stride) const {
+  const Size width = config_.indexer.head_width;
+  return declare({.width = width,
+                  .stride = stride,
+                  .format = width % facts(format).block_values == 0 ? format : Format::f16});
+}
+
+Stream Parts::pending(Size width, Size block, Size keep) const {
+  return declare({.width = width, .block = block, .keep = keep});
+}
 
 }  // namespace kogia

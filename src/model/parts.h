@@ -50,10 +50,18 @@ class Parts {
     return {vector(role, width), epsilon};
   }
 
-  // Entries for attention, rounded as the precision allows.
-  [[nodiscard]] Stream entries(Size width, Size stride = 1, Size keep = 0) const;
-  // The last `keep` tokens' rows, never rounded.
-  [[nodiscard]] Stream pending(Size width, Size keep) const;
+  // Streams are float32 at precision `exact`, and otherwise as these say.
+
+  // Float16 rows, one a token: the last `window`, or with 0 all.
+  [[nodiscard]] Stream heads(Size width, Size window) const;
+  // Entries that all heads share: int8 but for their RoPE part. Those that the layer's indexer, if
+  // it has one, chooses from, or else those of a window.
+  [[nodiscard]] Stream entries(Size width, Size stride) const;
+  [[nodiscard]] Stream window(Size width) const;
+  // In blocks of this format, or float16 where the width is no whole number of them.
+  [[nodiscard]] Stream index_keys(Format format, Size stride) const;
+  // The rows of an unfinished block of tokens, and `keep` before them. Never rounded.
+  [[nodiscard]] Stream pending(Size width, Size block, Size keep) const;
 
  private:
   [[nodiscard]] Weight& find(const WeightId& id, Size rows, Size cols) const;

@@ -81,6 +81,14 @@ Tensor Transformer::Residual::operator()(Pass& pass, Tensor streams) const {
   return write_streams(pass, streams, (*sublayer)(pass, x), mix);
 }
 
+Size Transformer::weight_bytes_per_token() const {
+  Size bytes = 0;
+  for (const auto& [id, weight] : inventory_.weights) {
+    if (is_active(id)) bytes += looks_up(id) ? weight.row_bytes() : weight.bytes();
+  }
+  return bytes;
+}
+
 Tensor Transformer::embed(Pass& pass) const {
   return kogia::embed(pass, embedding_, pass.ids(), std::max<Size>(config_.hyper.streams, 1),
                       config_.positions);

@@ -27,6 +27,7 @@ class Transformer {
   [[nodiscard]] bool is_active(const WeightId& id) const {
     return id.expert < config_.router.chosen;
   }
+  [[nodiscard]] Size weight_bytes_per_token() const;
 
   Tensor embed(Pass& pass) const;
   // Layers [first, end). The streams are overwritten.

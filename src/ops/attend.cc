@@ -4,6 +4,7 @@
 #include "ops/attend.h"
 
 #include <cmath>
+#include <optional>
 
 #include "ops/attention_tiles.h"
 
@@ -51,26 +52,24 @@ class Total {
     }
   }
 
-  void merge(const Softmax& part, Size first_query) const {
-    for (Size i = 0, q = first_query; i < part.values.rows; ++i, ++q) {
-      const float lead = part.peak[i] - state_.peak[q];
-      const float shrink = std::abs(lead) > 80 ? 0 : std::exp(-std::abs(lead));
-      const auto factors = lead > 0 ? std::array{shrink, 1.0F} : std::array{1.0F, shrink};
-      const std::array<const float*, 2> rows = {state_.values.row(q), part.values.row(i)};
-      job_.pass.kernels().combine(rows.data(), factors.data(), 2, part.values.cols,
-                                  state_.values.row(q));
-      state_.sum[q] = state_.sum[q] * factors[0] + part.sum[i] * factors[1];
-      state_.peak[q] = std::max(state_.peak[q], part.peak[i]);
-    }
+  // Query i of the part is query q of the block.
+  void merge(const Softmax& part, Size i, Size q) const {
+    const float lead = part.peak[i] - state_.peak[q];
+    const float shrink = std::abs(lead) > 80 ? 0 : std::exp(-std::abs(lead));
+    const auto factors = lead > 0 ? std::array{shrink, 1.0F} : std::array{1.0F, shrink};
+    const std::array<const float*, 2> rows = {state_.values.row(q), part.values.row(i)};
+    job_.pass.kernels().combine(rows.data(), factors.data(), 2, part.values.cols,
+                                state_.values.row(q));
+    state_.sum[q] = state_.sum[q] * factors[0] + part.sum[i] * factors[1];
+    state_.peak[q] = std::max(state_.peak[q], part.peak[i]);
   }
 
-  void finish() const {
-    job_.for_queries(block_, [&](Size q, Size row) {
-      job_.pass.kernels().scale(state_.values.row(q), 1 / state_.sum[q], nullptr, job_.out.cols,
-                                job_.out.row(row));
-      if (!job_.log_sums.empty())
-        job_.log_sums.data[row] = state_.peak[q] + std::log(state_.sum[q]);
-    });
+  void finish(Size q) const {
+    const Size row = (block_.first_token + q / block_.heads) * job_.head_count() +
+                     block_.first_head + q % block_.heads;
+    job_.pass.kernels().scale(state_.values.row(q), 1 / state_.sum[q], nullptr, job_.out.cols,
+                              job_.out.row(row));
+    if (!job_.log_sums.empty()) job_.log_sums.data[row] = state_.peak[q] + std::log(state_.sum[q]);
   }
 
  private:
@@ -100,49 +99,76 @@ void share_blocks(const Job& job, const Plan& plan) {
       const Total total(job, block, arena);
       tiles.load_queries(block);
       for_all_parts(job, block, [&](const Part& part) {
-        total.merge(attend_part(job, part, tiles, room), part.first_query);
+        const Softmax result = attend_part(job, part, tiles, room);
+        for (Size i = 0; i < part.block.queries(); ++i)
+          total.merge(result, i, part.first_query + i);
       });
-      total.finish();
+      for (Size q = 0; q < block.queries(); ++q) total.finish(q);
     }
   });
 }
 
-// Few blocks over a long past: the threads share their parts.
+// Few blocks over a long past: the threads share their parts, in rounds that bound the memory.
 void share_parts(const Job& job, const Plan& plan) {
   struct Piece {
-    const Block* block = nullptr;
+    Size block = 0;
     Part part;
-    Softmax result;
   };
   Arena& shared = job.pass.arena();
   Size count = 0;
   for (const Block& block : plan.blocks) for_all_parts(job, block, [&](const Part&) { ++count; });
-  const auto pieces = shared.array<Piece>(count);
-  count = 0;
-  for (const Block& block : plan.blocks) {
-    for_all_parts(job, block, [&](const Part& part) {
-      pieces[count++] = {&block, part, make_state(part.block.queries(), job.out.cols, shared)};
+  std::span<Piece> left = shared.array<Piece>(count);
+  const auto totals = shared.array<std::optional<Total>>(std::ssize(plan.blocks));
+  for (Size b = 0, i = 0; b < std::ssize(plan.blocks); ++b) {
+    for_all_parts(job, plan.blocks[b], [&](const Part& part) { left[i++] = {b, part}; });
+    totals[b].emplace(job, plan.blocks[b], shared);
+  }
+  const auto results =
+      shared.array<Softmax>(std::min(count, std::max<Size>(64, job.pass.wanted_pieces())));
+  for (Softmax& result : results) result = make_state(plan.most_rows, job.out.cols, shared);
+  while (!left.empty()) {
+    const std::span<Piece> pieces = left.first(std::min(left.size(), results.size()));
+    left = left.subspan(pieces.size());
+    const Size cost = plan.cost / count * std::ssize(pieces);
+    job.pass.for_runs(std::ssize(pieces), cost, [&](Size begin, Size end, Arena& arena) {
+      Tiles tiles(job, plan.most_rows, arena);
+      for (Size i = begin; i < end; ++i) {
+        if (i == begin || pieces[i].block != pieces[i - 1].block)
+          tiles.load_queries(plan.blocks[pieces[i].block]);
+        attend_part(job, pieces[i].part, tiles, results[i]);
+      }
+    });
+    // Queries are merged apart, so a single block still has work for many threads.
+    const Size rows = plan.most_rows;
+    job.pass.for_rows(std::ssize(plan.blocks) * rows,
+                      cost / part_entries / std::ssize(plan.blocks) / rows, [&](Size row) {
+                        const Size b = row / rows;
+                        const Size query = row % rows;
+                        if (query >= plan.blocks[b].queries()) return;
+                        auto piece = std::ranges::lower_bound(pieces, b, {}, &Piece::block);
+                        for (; piece != pieces.end() && piece->block == b; ++piece) {
+                          const Size own = query - piece->part.first_query;
+                          if (own >= 0 && own < piece->part.block.queries())
+                            totals[b]->merge(results[piece - pieces.begin()], own, query);
+                        }
+                        if (left.empty()) totals[b]->finish(query);
+                      });
+  }
+}
+
+// The chosen rows of a cache that has spilled are asked for all at once, not fault by fault.
+void read_chosen_ahead(const Job& job) {
+  const Pass& pass = job.pass;
+  const SequenceCache* const cache = pass.segments()[0].cache;
+  if (cache == nullptr || cache->pool().bytes_spilled() == 0) return;
+  for (const Entries& source : job.entries) {
+    const Indices chosen = source.selection.chosen;
+    pass.for_rows(chosen.rows * chosen.cols, 1000, [&](Size i) {
+      const Size token = i / chosen.cols;
+      if (i % chosen.cols >= job.visible(source, token).end) return;
+      read_ahead(source.keys.row(job.place(source, token, i % chosen.cols)), source.keys.row_bytes);
     });
   }
-  job.pass.for_runs(count, plan.cost, [&](Size begin, Size end, Arena& arena) {
-    Tiles tiles(job, plan.most_rows, arena);
-    for (Size i = begin; i < end; ++i) {
-      if (i == begin || pieces[i].block != pieces[i - 1].block)
-        tiles.load_queries(*pieces[i].block);
-      attend_part(job, pieces[i].part, tiles, pieces[i].result);
-    }
-  });
-  const auto merge = [&](Size begin, Size end, Arena& arena) {
-    for (const Block& block : plan.blocks.subspan(begin, end - begin)) {
-      const Total total(job, block, arena);
-      auto piece = std::ranges::lower_bound(pieces, &block, {}, &Piece::block);
-      for (; piece != pieces.end() && piece->block == &block; ++piece) {
-        total.merge(piece->result, piece->part.first_query);
-      }
-      total.finish();
-    }
-  };
-  job.pass.for_runs(std::ssize(plan.blocks), plan.cost / part_entries, merge);
 }
 
 // `seen` counts the entries of all tokens. Each sequence's last token must read its own from
@@ -173,6 +199,7 @@ void forward(const Job& job) {
     }
   }
   const auto timed = pass.timed("attend", effort_of(job, seen));
+  read_chosen_ahead(job);
   // Heads are split further only if the tokens, groups and parts are too few for the threads.
   const Size parts_each = std::max<Size>(seen / tokens / part_entries, 1);
   const Size wanted = pass.wanted_pieces();

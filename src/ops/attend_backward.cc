@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "ops/attention_tiles.h"
-#include "ops/read_rows.h"
+#include "ops/stored_rows.h"
 
 namespace kogia::attention {
 namespace {

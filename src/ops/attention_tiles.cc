@@ -1,6 +1,6 @@
 #include "ops/attention_tiles.h"
 
-#include "ops/read_rows.h"
+#include "ops/stored_rows.h"
 
 namespace kogia::attention {
 

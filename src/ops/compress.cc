@@ -1,6 +1,6 @@
 #include "ops/compress.h"
 
-#include "ops/read_rows.h"
+#include "ops/stored_rows.h"
 
 namespace kogia {
 namespace {

@@ -5,7 +5,7 @@
 #include <numeric>
 
 #include "ops/attention_tiles.h"
-#include "ops/read_rows.h"
+#include "ops/stored_rows.h"
 
 namespace kogia::attention {
 namespace {

@@ -1,8 +1,9 @@
 #include "ops/pass.h"
 
-#include <cstring>
 #include <limits>
 #include <utility>
+
+#include "ops/stored_rows.h"
 
 namespace kogia {
 
@@ -116,17 +117,16 @@ Rows Pass::extend(const Stream& stream, Tensor fresh) {
   for (Size s = 0; s < std::ssize(segments_); ++s) {
     SequenceCache& cache = *segments_[s].cache;
     const Size length = cache.length() + segments_[s].length;
-    const Size first = stream.first_live_page(cache.length());
-    const Size first_kept = stream.first_live_page(length);
-    const auto pages =
-        arena().array<std::byte*>(divide_up(length / stream.stride, stream.page_rows()) - first);
+    const Size first = stream.live_pages(cache.length()).begin;
+    const auto pages = arena().array<std::byte*>(stream.live_pages(length).end - first);
     const Size first_written = cache.length() / stream.stride / stream.page_rows();
     for (Size page = first; page < first + std::ssize(pages); ++page) {
       std::byte*& address = pages[page - first];
       address = cache.find_page(stream, page);
       if (page < first_written) continue;
       // What a long chunk writes and then forgets never reaches the sequence.
-      const bool passing = address == nullptr && page < first_kept;
+      const bool passing =
+          address == nullptr && !cache.will_keep(stream, page, segments_[s].length);
       address = passing ? arena().bytes(stream.page_bytes()) : cache.own_page(stream, page);
     }
     tables[s] = {pages.data(), first};
@@ -134,12 +134,9 @@ Rows Pass::extend(const Stream& stream, Tensor fresh) {
   const Rows rows{stream, static_cast<std::uint32_t>(stream.page_rows()), stream.row_bytes(),
                   tables.data()};
   const std::span<const Place> places = blocks(stream.stride);
-  for_rows(fresh.rows, fresh.cols, [&](Size i) {
-    if (stream.format == Format::f16) {
-      kernels().encode_f16(fresh.row(i), fresh.cols, rows.row(places[i]));
-    } else {
-      std::memcpy(rows.row(places[i]), fresh.row(i), rows.row_bytes);
-    }
+  for_runs(fresh.rows, fresh.rows * fresh.cols, [&](Size begin, Size end, Arena& scratch) {
+    for (Size i = begin; i < end; ++i)
+      write_row(kernels(), stream, fresh.row(i), rows.row(places[i]), scratch);
   });
   return rows;
 }

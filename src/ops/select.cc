@@ -2,17 +2,19 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <functional>
 #include <numeric>
 
 #include "base/fail.h"
 #include "ops/loss.h"
-#include "ops/read_rows.h"
+#include "ops/stored_rows.h"
 
 namespace kogia {
 namespace {
 
 constexpr Size tile_keys = 64;
+constexpr Size tile_queries = 256;  // tokens × heads that share each unpacked tile of keys
 
 // Score and index in one number: a higher score, and then a lower index, ranks higher.
 using Rank = std::uint64_t;
@@ -21,6 +23,11 @@ Rank rank_of(float score, Size index) {
   const auto bits = std::bit_cast<std::uint32_t>(score + 0.0F);  // −0 counts as 0
   const std::uint32_t ordered = bits >> 31 != 0 ? ~bits : bits | 0x80000000;
   return Rank{ordered} << 32 | ~static_cast<std::uint32_t>(index);
+}
+
+float score_of(Rank rank) {
+  const auto ordered = static_cast<std::uint32_t>(rank >> 32);
+  return std::bit_cast<float>(ordered >> 31 != 0 ? ordered ^ 0x80000000 : ~ordered);
 }
 
 std::int32_t index_of(Rank rank) { return static_cast<std::int32_t>(~rank); }
@@ -33,12 +40,19 @@ void keep_best(std::span<Rank> ranks, Size count) {
 // A running top-k in room for twice as many, so that no score is stored for every key.
 class Best {
  public:
+  Best() = default;
   Best(Size count, Arena& arena) : count_(count), room_(arena.array<Rank>(2 * count)) {}
 
-  void offer(Rank rank) {
-    if (rank <= floor_) return;
-    room_[held_++] = rank;
-    if (held_ == std::ssize(room_)) trim();
+  void offer(std::span<const float> scores, Size first_index) {
+    int hopeful = 0;  // far into a long past, most tiles have none
+    for (const float score : scores) hopeful |= score < floor_score_ ? 0 : 1;
+    for (Size i = 0; i < std::ssize(scores) && hopeful != 0; ++i) {
+      if (scores[i] < floor_score_) continue;
+      const Rank rank = rank_of(scores[i], first_index + i);
+      if (rank <= floor_) continue;
+      room_[held_++] = rank;
+      if (held_ == std::ssize(room_)) trim();
+    }
   }
 
   std::span<Rank> result() {
@@ -51,39 +65,96 @@ class Best {
     keep_best(room_.first(held_), count_);
     held_ = count_;
     floor_ = room_[count_ - 1];
+    floor_score_ = score_of(floor_);
   }
 
-  Size count_;
+  Size count_ = 0;
   std::span<Rank> room_;
   Size held_ = 0;
   Rank floor_ = 0;
+  float floor_score_ = -INFINITY;
 };
 
-// A score that is not finite would only spoil the choice, unseen. Training sees it in its loss.
-std::span<Rank> best_in_range(const Kernels& kernels, Tensor queries, const float* weights,
-                              const Rows& keys, Size segment, Interval range, Size top_k,
-                              bool must_be_finite, Arena& arena) {
-  const Size width = round_up(queries.cols, padding);
-  const Tensor tile = padded_zeros(arena, tile_keys, width);
-  const Tensor columns = arena.matrix(width, tile_keys);
-  const Tensor dots = arena.matrix(queries.rows, tile_keys);
-  const std::span<float> scores = arena.array<float>(tile_keys);
-  Best best(top_k, arena);
-  for (Size first = range.begin; first < range.end; first += tile_keys) {
-    const Size count = std::min(tile_keys, range.end - first);
-    for (Size i = 0; i < count; ++i) {
-      read_row(kernels, keys, {segment, first + i}, 0, queries.cols, tile.row(i));
-    }
-    kernels.transpose(tile, columns);
-    kernels.product(queries, columns.row_range(0, queries.cols), dots, false);
-    kernels.relu_sum(dots, weights, scores.data());
-    if (must_be_finite && !all_finite(scores.data(), count)) {
-      fail("the indexer's scores are not finite: the weights hold NaN or infinity, or overflow");
-    }
-    for (Size i = 0; i < count; ++i) best.offer(rank_of(scores[i], first + i));
+// Some neighbouring tokens of one sequence, each of which has more keys than it may choose.
+struct Group {
+  Size first = 0;
+  Size tokens = 0;
+};
+
+struct Scan {
+  const Pass& pass;
+  Tensor queries;
+  Tensor weights;
+  const Rows& keys;
+  Size top_k;
+
+  [[nodiscard]] Size heads() const { return weights.cols; }
+  [[nodiscard]] Size visible(Size t) const {
+    return (pass.tokens()[t].index + 1) / keys.stream.stride;
   }
-  return best.result();
-}
+
+  [[nodiscard]] std::span<Group> groups() const {
+    const auto room = pass.arena().array<Group>(weights.rows);
+    Size count = 0;
+    for (Size t = 0; t < weights.rows; ++t) {
+      if (visible(t) <= top_k) continue;
+      const bool joins = count > 0 && (room[count - 1].tokens + 1) * heads() <= tile_queries &&
+                         pass.tokens()[room[count - 1].first].segment == pass.tokens()[t].segment;
+      if (!joins) room[count++] = {t, 0};
+      ++room[count - 1].tokens;
+    }
+    return room.first(count);
+  }
+
+  Packed pack_queries(Group group, Arena& arena) const {
+    const Format format = keys.stream.format;
+    Packed packed =
+        pass.kernels().plan_packing(format, false, group.tokens * heads(), queries.cols);
+    packed.data = arena.bytes(packed.bytes);
+    const std::span<float> query = arena.array<float>(queries.cols);
+    for (Size row = 0; row < packed.rows; ++row) {
+      std::copy_n(queries.row(group.first * heads() + row), queries.cols, query.data());
+      if (in_blocks(format)) hadamard(query.data(), queries.cols);
+      pass.kernels().pack(query.data(), row, packed);
+    }
+    return packed;
+  }
+
+  // Each token's best among some keys, which are multiplied in place like a matrix of weights.
+  std::span<Best> best_in_range(Group group, Interval range, Arena& arena) const {
+    const Packed packed = pack_queries(group, arena);
+    const Tensor dots = arena.zeros(packed.rows, tile_keys);
+    const std::span<float> scores = arena.array<float>(tile_keys);
+    const std::span<Best> best = arena.array<Best>(group.tokens);
+    for (Best& own : best) own = Best(top_k, arena);
+    const Size segment = pass.tokens()[group.first].segment;
+    for (Size first = range.begin, end = 0; first < range.end; first = end) {
+      end = std::min({range.end, first + tile_keys, round_up(first + 1, keys.page_rows)});
+      const Weight tile{keys.stream.format, end - first, queries.cols, keys.row({segment, first})};
+      pass.kernels().multiply({&tile,
+                               0,
+                               &packed,
+                               0,
+                               {0, packed.spans},
+                               dots.first_cols(tile.rows),
+                               end < range.end ? keys.row({segment, end}) : nullptr},
+                              arena);
+      for (Size i = 0; i < group.tokens; ++i) {
+        const Size count = std::clamp<Size>(visible(group.first + i) - first, 0, tile.rows);
+        pass.kernels().relu_sum(dots.row_range(i * heads(), heads()), weights.row(group.first + i),
+                                scores.data());
+        // A score that is not finite would only spoil the choice, unseen. Training sees it in its
+        // loss.
+        if (pass.lesson() == nullptr && !all_finite(scores.data(), count)) {
+          fail(
+              "the indexer's scores are not finite: the weights hold NaN or infinity, or overflow");
+        }
+        best[i].offer(scores.first(count), first);
+      }
+    }
+    return best;
+  }
+};
 
 void write_choice(std::span<Rank> ranks, Size count, std::int32_t* out) {
   keep_best(ranks, count);
@@ -97,49 +168,57 @@ Selection select(Pass& pass, Tensor queries, Tensor weights, const Rows& keys, S
   if (pass.lesson() != nullptr && pass.lesson()->indexer != IndexerStage::sparse) {
     return {{}, queries, weights, keys};
   }
-  const std::span<const Place> tokens = pass.tokens();
-  const auto visible = [&](Size t) { return (tokens[t].index + 1) / keys.stream.stride; };
+  const Scan scan{pass, queries, weights, keys, top_k};
   Size most = 0;
   Size scored = 0;
   for (Size t = 0; t < weights.rows; ++t) {
-    most = std::max(most, visible(t));
-    scored += visible(t) > top_k ? visible(t) : 0;
+    most = std::max(most, scan.visible(t));
+    scored += scan.visible(t) > top_k ? scan.visible(t) : 0;
   }
-  const auto timed =
-      pass.timed("select", {static_cast<double>(std::min(most, scored) * keys.row_bytes),
-                            2 * static_cast<double>(scored * weights.cols * queries.cols)});
+  const Size cost = scored * weights.cols * queries.cols;
+  Effort effort{static_cast<double>(std::min(most, scored) * keys.row_bytes)};
+  (in_blocks(keys.stream.format) ? effort.int8_operations : effort.float_operations) =
+      2 * static_cast<double>(cost);
+  const auto timed = pass.timed("select", effort);
   const Indices chosen = pass.arena().matrix<std::int32_t>(weights.rows, std::min(top_k, most));
+  for (Size t = 0; t < weights.rows; ++t) {
+    if (scan.visible(t) <= top_k) std::iota(chosen.row(t), chosen.row(t) + scan.visible(t), 0);
+  }
 
-  // A few tokens with a long past share it out in slices, and choose among the slices' best.
+  // Few tokens with a long past share it out in slices, and choose among the slices' best. Threads
+  // take runs of slices, so there are fewer of those bests than slices.
   const auto scope = pass.temporaries();
+  const std::span<const Group> groups = scan.groups();
+  if (groups.empty()) return {chosen, queries, weights, keys};
+  const Size tiles = divide_up(most, tile_keys);
   const Size slices =
-      std::max<Size>(std::min(divide_up(Size{4} * pass.threads(), weights.rows), most / 256), 1);
-  const auto finalists =
-      pass.arena().zeros<Rank>(slices > 1 ? weights.rows : 0, slices * chosen.cols);
-  const Size cost = most > top_k ? queries.rows * queries.cols * most : weights.rows * most;
-  pass.for_runs(weights.rows * slices, cost, [&](Size begin, Size end, Arena& arena) {
-    for (Size piece = begin; piece < end; ++piece) {
-      const Size t = piece / slices;
-      const Size slice = piece % slices;
-      if (visible(t) <= top_k) {
-        if (slice == 0) std::iota(chosen.row(t), chosen.row(t) + visible(t), 0);
-        continue;
-      }
+      std::clamp<Size>(divide_up(pass.wanted_pieces(), std::ssize(groups)), 1, divide_up(tiles, 4));
+  const auto finalists = pass.arena().zeros<Rank>(slices > 1 ? weights.rows : 0, slices * top_k);
+  pass.for_runs(std::ssize(groups) * slices, cost, [&](Size begin, Size end, Arena& arena) {
+    for (Size piece = begin, stop = 0; piece < end; piece = stop) {
       const Arena::Scope piece_scope(arena);
-      const Interval range{visible(t) * slice / slices, visible(t) * (slice + 1) / slices};
-      const std::span<Rank> best = best_in_range(
-          pass.kernels(), queries.row_range(t * weights.cols, weights.cols), weights.row(t), keys,
-          tokens[t].segment, range, top_k, pass.lesson() == nullptr, arena);
-      if (slices == 1) {
-        write_choice(best, top_k, chosen.row(t));
-      } else {
-        std::ranges::copy(best, finalists.row(t) + slice * top_k);
+      stop = std::min(end, round_up(piece + 1, slices));
+      const Group group = groups[piece / slices];
+      const Size slice = piece % slices;
+      const auto edge = [&](Size i) {
+        return std::min(tiles * i / slices * tile_keys,
+                        scan.visible(group.first + group.tokens - 1));
+      };
+      const std::span<Best> best =
+          scan.best_in_range(group, {edge(slice), edge(slice + stop - piece)}, arena);
+      for (Size i = 0, t = group.first; i < group.tokens; ++i, ++t) {
+        if (slices == 1) {
+          write_choice(best[i].result(), top_k, chosen.row(t));
+        } else {
+          std::ranges::copy(best[i].result(), finalists.row(t) + slice * top_k);
+        }
       }
     }
   });
   pass.for_rows(finalists.rows, 20 * finalists.cols, [&](Size t) {
-    if (visible(t) <= top_k) return;
-    write_choice({finalists.row(t), finalists.row(t + 1)}, top_k, chosen.row(t));
+    if (scan.visible(t) <= top_k) return;
+    Rank* const first = finalists.row(t);
+    write_choice({first, std::remove(first, finalists.row(t + 1), 0)}, top_k, chosen.row(t));
   });
   return {chosen, queries, weights, keys};
 }

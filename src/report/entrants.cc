@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/fail.h"
+#include "cache/cache_size.h"
 #include "data/bpe_trainer.h"
 #include "io/config_file.h"
 #include "io/config_weights.h"
@@ -78,11 +79,8 @@ RecipeResult measure(const Recipe& recipe, const std::string& name, Size vocabul
     result.parameters += weight.rows * weight.cols;
     result.active_parameters += model.is_active(id) ? weight.rows * weight.cols : 0;
   }
-  for (const Stream& stream : model.inventory().streams) {
-    result.fixed_cache_bytes += stream.keep * stream.row_bytes();
-    if (stream.keep > 0) continue;
-    result.cache_bytes_per_token += static_cast<double>(stream.row_bytes()) / stream.stride;
-  }
+  result.fixed_cache_bytes = state_bytes(model.inventory().streams);
+  result.cache_bytes_per_token = cache_bytes_per_token(model.inventory().streams);
   return result;
 }
 

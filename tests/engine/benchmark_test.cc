@@ -4,6 +4,7 @@
 
 #include "base/files.h"
 #include "engine/engine.h"
+#include "engine/random_past.h"
 #include "support/support.h"
 
 namespace kogia::test {
@@ -26,14 +27,7 @@ TEST(FullSize, AV4FlashLayerDecodesInFewBarriersAndManyPieces) {
   Engine engine(folder.write("config.json", config.dump()), {.threads = 2}, idle, ignore_progress);
   // Deep enough for the indexer to choose, and at the end of a compressed block.
   SequenceCache cache = engine.new_cache();
-  const Size depth = 4099;
-  for (const Stream& stream : engine.model().inventory().streams) {
-    for (Size page = stream.first_live_page(depth);
-         page * stream.page_rows() <= depth / stream.stride; ++page) {
-      std::fill_n(cache.own_page(stream, page), stream.page_bytes(), std::byte{0});
-    }
-  }
-  cache.advance(depth);
+  fill_with_random_past(cache, 4099, engine.device());
   Profile profile;
   engine.device().profile = &profile;
   std::vector<float> logits(1024);

@@ -123,8 +123,8 @@ TEST_F(Generate, GoesOnFromASequenceThatHoldsTheStartOfThePrompt) {
   EXPECT_EQ(result.ids, run().ids);
   EXPECT_EQ(result.text, "");
   EXPECT_EQ(sequence.length(), 4 + 39);
-  EXPECT_THAT(error_of([&] { generate(model_, sequence, prompt_, nullptr, options_); }),
-              HasSubstr("nothing to read"));
+  EXPECT_EQ(result.cached_tokens, 2);
+  EXPECT_EQ(generate(model_, sequence, prompt_, nullptr, options_).ids, result.ids);
 }
 
 TEST_F(Generate, TheStreamCanStopIt) {

@@ -124,20 +124,6 @@ TEST(Model, ANotANumberAmongFp8CodesIsAnError) {
               HasSubstr(tensor.name + " is not finite"));
 }
 
-TEST(Cache, StreamsThatForgetStayTheSameSize) {
-  Engine engine(data_path("models/v4-long"), {}, default_kernels(), ignore_progress);
-  std::vector<float> logits(engine.config().vocabulary);
-  SequenceCache cache = engine.new_cache();
-  engine.predict(cache, counting(2048), ignore_progress, logits);
-  Size most = 0;
-  for (const Stream& stream : engine.model().inventory().streams) {
-    const Size rows = stream.keep > 0 ? stream.keep : 2048 / stream.stride;
-    most += (divide_up(rows, stream.page_rows()) + 1) * stream.page_bytes();
-  }
-  EXPECT_GT(cache.bytes(), 0);
-  EXPECT_LE(cache.bytes(), most);
-}
-
 TEST(Summary, CountsTheSameFromTheConfigAsFromTheFiles) {
   for (const std::string& name : golden_cases()) {
     const ModelSummary files = summarize(data_path("models") / name);

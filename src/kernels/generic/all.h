@@ -24,6 +24,7 @@ constexpr Kernels table = {
     .pack = pack,
     .multiply = multiply,
     .decode_rows = decode_rows,
+    .decode_int8 = decode_int8,
     .decode_f16 = decode_f16_row,
     .encode_f16 = encode_f16_row,
     .transpose = transpose,

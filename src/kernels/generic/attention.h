@@ -39,11 +39,18 @@ inline void softmax_step(Tensor scores, const Interval* visible, const Softmax& 
 }
 
 inline void relu_sum(Tensor dots, const float* weights, float* out) {
-  for (Size j = 0; j < dots.cols; j += lanes) {
-    Floats sum{};
-    for (Size h = 0; h < dots.rows; ++h) {
-      sum = fma(broadcast(weights[h]), max(load(dots.row(h) + j), Floats{}), sum);
-    }
-    store(out + j, sum);
+  for (Size first = 0; first < dots.cols; first += Size{4} * lanes) {
+    with_constant<4>((dots.cols - first) / lanes, [&]<int vectors>() {
+      Floats sums[vectors] = {};
+      for (Size h = 0; h < dots.rows; ++h) {
+        KOGIA_UNROLL
+        for (Size v = 0; v < vectors; ++v) {
+          sums[v] = fma(broadcast(weights[h]), max(load(dots.row(h) + first + v * lanes), Floats{}),
+                        sums[v]);
+        }
+      }
+      KOGIA_UNROLL
+      for (Size v = 0; v < vectors; ++v) store(out + first + v * lanes, sums[v]);
+    });
   }
 }

@@ -57,8 +57,11 @@ class PanelReader {
       // The next panel's rows, as one run of addresses, which memory serves faster than many.
       interleave(weight_, format_.layout, row_, rows_, blocks, interleaved_);
       const Size share = bytes_of(weight_.format, panel_rows * format_.layout.values);
-      ahead.next = weight_.data + (row_ + panel_rows) * weight_.row_bytes() + blocks.begin * share;
-      bytes = row_ + panel_rows < rows_.end ? count * share : 0;
+      const std::byte* const next = row_ + panel_rows < rows_.end
+                                        ? weight_.data + (row_ + panel_rows) * weight_.row_bytes()
+                                        : then;
+      ahead.next = next != nullptr ? next + blocks.begin * share : start;
+      bytes = next != nullptr ? count * share : 0;
     }
     ahead.end = ahead.next + bytes;
     ahead.each = divide_up(bytes, passes * steps);
@@ -79,6 +82,7 @@ class PanelReader {
   }
 
   Ahead ahead{};
+  const std::byte* then = nullptr;  // as Multiplication's
 
  private:
   static constexpr Size near_ahead = 8192;

@@ -137,3 +137,15 @@ inline void decode_f16_row(const std::byte* data, Size count, float* out) {
   for (; i + lanes <= count; i += lanes) store(out + i, load_f16(data + 2 * i));
   for (; i < count; ++i) out[i] = decode_f16(load<std::uint16_t>(data + 2 * i));
 }
+
+inline void decode_int8(const std::byte* data, Size count, Size group, float* out) {
+  const std::byte* scales = data + count;
+  for (Size i = 0; i < count; scales += 2) {
+    const Floats factor = split_f16(Ints{} + load<std::uint16_t>(scales)).low;
+    const Size end = std::min(count, i + group);
+    for (; i + lanes <= end; i += lanes) {
+      store(out + i, to_floats(load_bytes(data + i) << 24 >> 24) * factor);
+    }
+    for (; i < end; ++i) out[i] = static_cast<float>(load<std::int8_t>(data + i)) * factor[0];
+  }
+}

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "kogia/precision.h"
+
+namespace kogia {
+
+// What all of a machine's threads can do together.
+struct Machine {
+  std::int64_t memory_bytes = 0;  // free now
+  double bandwidth_bytes_per_second = 0;
+  double float_operations_per_second = 0;
+  double int8_operations_per_second = 0;
+};
+
+// Takes a second or two. 0 threads are every physical core that the process may use.
+Machine measure_machine(int threads = 0);
+
+// Of one sequence, and of its next token.
+struct ContextCost {
+  std::int64_t context = 0;
+  std::int64_t cache_bytes = 0;
+  double flops_per_token = 0;  // multiplications and additions, in any number format
+  // Estimates, for weights and cache that are in memory.
+  double decode_tokens_per_second = 0;
+  double prefill_tokens_per_second = 0;
+};
+
+struct ModelPlan {
+  std::string name;
+  std::int64_t longest_context = 0;  // that the model's config allows
+  std::int64_t weight_bytes = 0;
+  std::int64_t weight_bytes_per_token = 0;  // that decoding reads
+  double cache_bytes_per_token = 0;         // that a further token adds
+  ContextCost cost;
+  std::vector<ContextCost> curve;  // up to that context
+};
+
+// `path` is a config.json, a checkpoint folder with or without its weights, or a GGUF file.
+ModelPlan plan(const std::filesystem::path& path, std::int64_t context, const Machine& machine,
+               Precision precision = Precision::fast);
+
+// One HTML file, with charts over the context length.
+void write_plan_page(const std::vector<ModelPlan>& plans, const std::filesystem::path& out);
+
+}  // namespace kogia

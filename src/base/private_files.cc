@@ -1,0 +1,95 @@
+#include "base/private_files.h"
+
+#include <fcntl.h>
+#include <pwd.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
+#include <cstdlib>
+#include <string>
+
+namespace kogia {
+namespace {
+
+constexpr Size second = 1'000'000'000;
+
+FileFacts facts_of(const struct stat& status) {
+  const auto time = [](timespec at) { return at.tv_sec * second + at.tv_nsec; };
+#ifdef __APPLE__
+  return {status.st_size, time(status.st_mtimespec), time(status.st_ctimespec),
+          Size(status.st_ino)};
+#else
+  return {status.st_size, time(status.st_mtim), time(status.st_ctim), Size(status.st_ino)};
+#endif
+}
+
+}  // namespace
+
+std::filesystem::path user_cache_folder() {
+  const char* const chosen = std::getenv("XDG_CACHE_HOME");
+  if (chosen != nullptr && *chosen == '/') return chosen;
+  const char* home = std::getenv("HOME");
+  if (home == nullptr || *home == 0) {
+    const passwd* const user = getpwuid(getuid());
+    home = user != nullptr ? user->pw_dir : "/nonexistent";
+  }
+  return std::filesystem::path(home) / ".cache";
+}
+
+bool make_private_folders(const std::filesystem::path& folder) {
+  std::filesystem::path start;
+  for (const std::filesystem::path& part : folder) mkdir((start /= part).c_str(), 0700);
+  struct stat status {};
+  return lstat(folder.c_str(), &status) == 0 && S_ISDIR(status.st_mode) &&
+         status.st_uid == geteuid() &&
+         ((status.st_mode & 077) == 0 || chmod(folder.c_str(), 0700) == 0);
+}
+
+std::optional<FileFacts> file_facts(const std::filesystem::path& path) {
+  struct stat status {};
+  if (lstat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return std::nullopt;
+  return facts_of(status);
+}
+
+FileFacts file_facts(int descriptor) {
+  struct stat status {};
+  fstat(descriptor, &status);
+  return facts_of(status);
+}
+
+bool set_modified(const std::filesystem::path& path, Size time) {
+  const timespec at{time / second, time % second};
+  return utimensat(AT_FDCWD, path.c_str(), std::array{at, at}.data(), AT_SYMLINK_NOFOLLOW) == 0;
+}
+
+bool write_private_file(const std::filesystem::path& path,
+                        std::initializer_list<std::string_view> parts, Size modified) {
+  std::string name = path.string() + std::string(unfinished_marker) + "XXXXXX";
+  const int descriptor = mkostemp(name.data(), O_CLOEXEC);
+  if (descriptor < 0) return false;
+  ssize_t count = 0;
+  for (std::string_view rest : parts) {
+    while (!rest.empty() && count >= 0 &&
+           (count = write(descriptor, rest.data(), rest.size())) >= 0) {
+      rest.remove_prefix(count);
+    }
+  }
+  const bool written = close(descriptor) == 0 && count >= 0 && set_modified(name, modified) &&
+                       rename(name.c_str(), path.c_str()) == 0;
+  if (!written) unlink(name.c_str());
+  return written;
+}
+
+bool read_whole_file(const std::filesystem::path& path, std::span<char> out) {
+  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+  if (descriptor < 0) return false;
+  ssize_t count = file_facts(descriptor).size == std::ssize(out) ? 1 : 0;
+  while (!out.empty() && count > 0 && (count = read(descriptor, out.data(), out.size())) > 0) {
+    out = out.subspan(count);
+  }
+  close(descriptor);
+  return out.empty();
+}
+
+}  // namespace kogia

@@ -1,0 +1,44 @@
+#pragma once
+
+// Files that only their owner can read, and that a caller can do without: failures are results.
+
+#include <filesystem>
+#include <initializer_list>
+#include <optional>
+#include <span>
+#include <string_view>
+
+#include "base/integers.h"
+
+namespace kogia {
+
+// $XDG_CACHE_HOME or ~/.cache.
+std::filesystem::path user_cache_folder();
+
+// Makes those that are missing. True if `folder` is then this user's, and closed to all others.
+bool make_private_folders(const std::filesystem::path& folder);
+
+// Times are nanoseconds since 1970.
+struct FileFacts {
+  Size size = 0;
+  Size modified = 0;
+  Size changed = 0;  // set by the system alone
+  Size inode = 0;
+};
+
+// Of a regular file, not following a link.
+std::optional<FileFacts> file_facts(const std::filesystem::path& path);
+FileFacts file_facts(int descriptor);
+
+// False if the file is not there.
+bool set_modified(const std::filesystem::path& path, Size time);
+
+// Under another name first, so that a reader finds all of it or none.
+bool write_private_file(const std::filesystem::path& path,
+                        std::initializer_list<std::string_view> parts, Size modified);
+constexpr std::string_view unfinished_marker = ".partial-";
+
+// True if the file has exactly the size of `out`.
+bool read_whole_file(const std::filesystem::path& path, std::span<char> out);
+
+}  // namespace kogia

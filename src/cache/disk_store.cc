@@ -1,0 +1,179 @@
+#include "cache/disk_store.h"
+
+#include <algorithm>
+#include <array>
+#include <fstream>
+
+#include "base/digest.h"
+#include "base/fail.h"
+#include "base/files.h"
+#include "base/private_files.h"
+
+namespace kogia {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view format_line = "kogia cache 1\n";
+constexpr std::string_view label_file = "model.txt";
+constexpr std::array<std::string_view, 3> suffixes = {".block", ".state", ".end"};
+constexpr Size digits = 64;
+constexpr Size disk_block = 4096;
+
+bool is_digest(std::string_view text) {
+  return std::ssize(text) == digits &&
+         text.find_first_not_of("0123456789abcdef") == std::string::npos;
+}
+
+std::string checksum(const fs::path& path, std::span<const char> bytes) {
+  Digest digest = Digest::sha256();
+  digest.add(path.filename().native());
+  digest.add({bytes.data(), bytes.size()});
+  return digest.finish();
+}
+
+std::vector<fs::path> contents_of(const fs::path& folder) {
+  std::vector<fs::path> paths;
+  std::error_code error;
+  for (fs::directory_iterator entry(folder, error), end; entry != end; entry.increment(error)) {
+    paths.push_back(entry->path());
+  }
+  return paths;
+}
+
+void remove_quietly(const fs::path& path) {
+  std::error_code ignored;
+  fs::remove(path, ignored);
+}
+
+}  // namespace
+
+std::vector<fs::path> stored_models(const fs::path& folder) {
+  std::vector<fs::path> models = contents_of(folder);
+  std::erase_if(models, [](const fs::path& path) {
+    std::error_code ignored;
+    return !is_digest(path.filename().native()) ||
+           !fs::is_directory(fs::symlink_status(path, ignored));
+  });
+  return models;
+}
+
+std::vector<StoredEntry> stored_entries(const fs::path& model) {
+  std::vector<StoredEntry> entries;
+  for (fs::path& path : contents_of(model)) {
+    const std::string name = path.filename();
+    if (!is_digest(name.substr(0, digits))) continue;
+    const std::string suffix = name.substr(digits, name.find(unfinished_marker) - digits);
+    const std::optional<FileFacts> facts = file_facts(path);
+    if (!facts || std::ranges::count(suffixes, suffix) == 0) continue;
+    entries.push_back({std::move(path), round_up(facts->size, disk_block), facts->modified,
+                       name.ends_with(suffixes[0])});
+  }
+  return entries;
+}
+
+std::string stored_label(const fs::path& model) {
+  std::array<char, 4096> text{};
+  std::ifstream file(model / label_file);
+  return {text.data(), static_cast<std::size_t>(file.read(text.data(), text.size()).gcount())};
+}
+
+void remove_stored_model(const fs::path& model) {
+  if (!stored_entries(model).empty()) return;
+  remove_quietly(model / label_file);
+  remove_quietly(model);
+}
+
+Size default_cache_limit(const fs::path& folder) {
+  std::error_code error;
+  fs::path place = fs::absolute(folder, error);
+  while (!fs::exists(place, error) && place.has_relative_path()) place = place.parent_path();
+  return static_cast<Size>(
+      std::min<std::uintmax_t>(fs::space(place, error).capacity / 10, 32'000'000'000));
+}
+
+DiskStore::DiskStore(fs::path folder, const std::string& identity, std::string label, Size limit)
+    : folder_(std::move(folder)),
+      own_(folder_ / identity),
+      label_(std::move(label)),
+      limit_(limit > 0 ? limit : default_cache_limit(folder_)),
+      // Another user could fill a folder of theirs with wrong entries.
+      trusted_(make_private_folders(own_)) {}
+
+fs::path DiskStore::path_of(const Name& name) const {
+  return own_ / (name.key + std::string(suffixes[static_cast<int>(name.kind)]));
+}
+
+bool DiskStore::holds(const Name& name) const { return trusted_ && file_facts(path_of(name)); }
+
+bool DiskStore::touch(const Name& name, Size time) const {
+  return trusted_ && set_modified(path_of(name), time);
+}
+
+void DiskStore::remove(const Name& name) const {
+  if (trusted_) remove_quietly(path_of(name));
+}
+
+std::span<const char> DiskStore::read(const Name& name, Size bytes,
+                                      std::vector<char>& buffer) const {
+  if (!holds(name)) return {};
+  const fs::path path = path_of(name);
+  buffer.resize(format_line.size() + bytes + digits);
+  const std::string_view all(buffer.data(), buffer.size());
+  const std::span<const char> payload = all.substr(format_line.size(), bytes);
+  if (read_whole_file(path, buffer) && all.starts_with(format_line) &&
+      all.ends_with(checksum(path, payload))) {
+    return payload;
+  }
+  remove(name);
+  return {};
+}
+
+// Other processes write too, so the folder is counted again after every sixteenth of the limit.
+bool DiskStore::make_room(Size bytes, Size time) {
+  if (used_ && *used_ + bytes <= limit_ && uncounted_ < limit_ / 16) return true;
+  const std::vector<fs::path> models = stored_models(folder_);
+  std::vector<StoredEntry> entries;
+  for (const fs::path& model : models)
+    std::ranges::move(stored_entries(model), std::back_inserter(entries));
+  Size used = 0;
+  for (const StoredEntry& entry : entries) used += entry.bytes;
+  if (used + bytes > limit_ && bytes <= limit_) {
+    std::ranges::sort(entries, {}, &StoredEntry::used);
+    for (const StoredEntry& entry : entries) {
+      if (used + bytes <= limit_ - limit_ / 16 || entry.used >= time) break;
+      remove_quietly(entry.path);
+      used -= entry.bytes;
+    }
+    for (const fs::path& model : models) remove_stored_model(model);
+  }
+  used_ = used;
+  uncounted_ = 0;
+  return used + bytes <= limit_;
+}
+
+bool DiskStore::write(const Name& name, std::span<const char> bytes, Size time) {
+  const Size size = round_up(std::ssize(format_line) + std::ssize(bytes) + digits, disk_block);
+  if (!make_room(size, time)) {
+    problem_ = fmt::format("the text's cache is more than the limit of {}", readable_bytes(limit_));
+    return false;
+  }
+  if (!trusted_ || !file_facts(own_ / label_file)) {
+    trusted_ = make_private_folders(own_);
+    if (trusted_) write_private_file(own_ / label_file, {label_}, time);
+  }
+  const fs::path path = path_of(name);
+  errno = trusted_ ? 0 : EACCES;
+  if (!trusted_ ||
+      !write_private_file(path, {format_line, {bytes.data(), bytes.size()}, checksum(path, bytes)},
+                          time)) {
+    problem_ = fmt::format("cannot write in {}: {}", folder_.string(),
+                           std::generic_category().message(errno));
+    return false;
+  }
+  *used_ += size;
+  uncounted_ += size;
+  return true;
+}
+
+}  // namespace kogia

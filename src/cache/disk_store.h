@@ -1,0 +1,73 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/integers.h"
+
+namespace kogia {
+
+// One model's entries in a cache folder: FOLDER/IDENTITY/KEY.KIND, with SHA-256s in hexadecimal.
+// An entry is a line with the format's version, its bytes, and a checksum of its name and those.
+// Nothing here fails: what cannot be written is not stored, and what is damaged is not there.
+// Entries never change and appear whole, so processes need no lock.
+class DiskStore {
+ public:
+  enum class Kind : std::uint8_t { block, state, end };
+
+  struct Name {
+    std::string key;
+    Kind kind;
+  };
+
+  // `label` is for people. `limit` is for the whole folder, and 0 chooses one that suits the disk.
+  DiskStore(std::filesystem::path folder, const std::string& identity, std::string label,
+            Size limit);
+
+  [[nodiscard]] bool holds(const Name& name) const;
+  // The same, and sets its time of last use.
+  [[nodiscard]] bool touch(const Name& name, Size time) const;
+  // Several threads may read at once. The result lies in `buffer`, and is empty for a miss.
+  std::span<const char> read(const Name& name, Size bytes, std::vector<char>& buffer) const;
+  // Makes room by dropping entries last used before `time`, and no others.
+  bool write(const Name& name, std::span<const char> bytes, Size time);
+  void remove(const Name& name) const;
+
+  // Why the last write failed; empty if none has.
+  [[nodiscard]] const std::string& problem() const { return problem_; }
+
+ private:
+  [[nodiscard]] std::filesystem::path path_of(const Name& name) const;
+  bool make_room(Size bytes, Size time);
+
+  std::filesystem::path folder_;
+  std::filesystem::path own_;
+  std::string label_;
+  Size limit_;
+  bool trusted_;
+  std::optional<Size> used_;  // when the folder was last counted, plus what this has written since
+  Size uncounted_ = 0;
+  std::string problem_;
+};
+
+struct StoredEntry {
+  std::filesystem::path path;
+  Size bytes = 0;  // on the disk
+  Size used = 0;   // nanoseconds since 1970
+  bool is_block = false;
+};
+
+// The models' folders, and their entries, finished or not. Files of other names are not ours.
+std::vector<std::filesystem::path> stored_models(const std::filesystem::path& folder);
+std::vector<StoredEntry> stored_entries(const std::filesystem::path& model);
+std::string stored_label(const std::filesystem::path& model);
+// If it has no entries.
+void remove_stored_model(const std::filesystem::path& model);
+
+// A tenth of the disk, and 32 GB at most.
+Size default_cache_limit(const std::filesystem::path& folder);
+
+}  // namespace kogia

@@ -1,0 +1,36 @@
+#include "cache/page_pool.h"
+
+namespace kogia {
+
+std::span<std::byte> PagePool::more_room(bool spills, Size least) {
+  // Growing steps keep the mappings few, and little is wasted at their ends.
+  const Size step = std::clamp<Size>((spills ? spilled_ : memory_).taken / 8, 4 << 20, 256 << 20);
+  const Size bytes = round_up(std::max(least, step), MappedFile::huge_page);
+  if (!spills) return {blocks_.emplace_back(bytes).data(), static_cast<std::size_t>(bytes)};
+  if (!file_) file_.emplace(spill_folder_);
+  return file_->grow(bytes);
+}
+
+Page PagePool::take(const Stream& stream) {
+  const Size size = round_up(stream.page_bytes(), 64);
+  std::unique_lock lock(mutex_);
+  const bool spills = !stream.forgets() && memory_.returned[size].empty() &&
+                      memory_.taken + size > (stream.sparse ? budget_ / 2 : budget_);
+  Shelf& shelf = spills ? spilled_ : memory_;
+  std::vector<std::byte*>& returned = shelf.returned[size];
+  if (returned.empty()) {
+    if (std::ssize(shelf.fresh) < size) shelf.fresh = more_room(spills, size);
+    returned.push_back(shelf.fresh.data());
+    shelf.fresh = shelf.fresh.subspan(size);
+    shelf.taken += size;
+  }
+  std::byte* const page = returned.back();
+  returned.pop_back();
+  lock.unlock();
+  return {page, [pool = shared_from_this(), &returned](std::byte* back) {
+            const std::lock_guard guard(pool->mutex_);
+            returned.push_back(back);
+          }};
+}
+
+}  // namespace kogia

@@ -1,0 +1,202 @@
+#include "cache/stored_history.h"
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <cstring>
+#include <utility>
+
+#include "base/digest.h"
+
+namespace kogia {
+namespace {
+
+using Kind = DiskStore::Kind;
+
+constexpr Size kept_ends = 4;
+
+Interval rows_between(const Stream& stream, Interval tokens) {
+  return {tokens.begin / stream.stride, tokens.end / stream.stride};
+}
+
+void visit_block(const SequenceCache& cache, Size end, const SequenceCache::Visit& visit) {
+  for (const Stream& stream : cache.streams()) {
+    if (!stream.forgets())
+      cache.visit_rows(stream, rows_between(stream, {end - tokens_per_block, end}), visit);
+  }
+}
+
+// visit_all(visit) goes through the runs of bytes that an entry stands for.
+template <class VisitAll>
+std::vector<char> gathered(const VisitAll& visit_all) {
+  std::vector<char> bytes;
+  visit_all([&](std::span<std::byte> run) {
+    const auto* const start = reinterpret_cast<const char*>(run.data());
+    bytes.insert(bytes.end(), start, start + run.size());
+  });
+  return bytes;
+}
+
+template <class VisitAll>
+bool scatter(const DiskStore& store, const DiskStore::Name& name, std::vector<char>& buffer,
+             const VisitAll& visit_all) {
+  Size size = 0;
+  visit_all([&](std::span<std::byte> run) { size += std::ssize(run); });
+  const char* next = store.read(name, size, buffer).data();
+  if (next == nullptr) return false;
+  visit_all([&](std::span<std::byte> run) {
+    std::memcpy(run.data(), std::exchange(next, next + run.size()), run.size());
+  });
+  return true;
+}
+
+}  // namespace
+
+StoredHistory::StoredHistory(std::shared_ptr<DiskStore> store)
+    : store_(std::move(store)),
+      started_(
+          std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count()) {}
+
+void StoredHistory::name_blocks(std::span<const TokenId> ids) {
+  while ((std::ssize(keys_) + 1) * tokens_per_block <= std::ssize(ids)) {
+    Digest digest = Digest::sha256();
+    if (!keys_.empty()) digest.add(keys_.back());
+    digest.add({reinterpret_cast<const char*>(&ids[keys_.size() * tokens_per_block]),
+                tokens_per_block * sizeof(TokenId)});
+    keys_.push_back(digest.finish());
+  }
+}
+
+DiskStore::Name StoredHistory::name_at(Size position, Kind kind) const {
+  return {keys_[position / tokens_per_block - 1], kind};
+}
+
+// Later entries count as older, so a history is evicted from its end and never by itself.
+Size StoredHistory::time_at(Size position) const { return started_ - position; }
+
+Size StoredHistory::last_state(Interval positions) const {
+  Size at = positions.end;
+  while (at > positions.begin && !store_->holds(name_at(at, Kind::state)) &&
+         !store_->holds(name_at(at, Kind::end))) {
+    at -= tokens_per_block;
+  }
+  return at;
+}
+
+// Returns how far the blocks were whole.
+Size StoredHistory::read_blocks(SequenceCache& cache, Interval positions, ThreadPool& pool,
+                                const ProgressCallback& progress) const {
+  const Size batch = 32 * tokens_per_block * pool.threads();
+  std::vector<std::vector<char>> buffers(pool.threads());
+  for (Size first = positions.begin; first < positions.end; first += batch) {
+    progress({"restoring", Progress::Unit::tokens, first, positions.end});
+    const Interval tokens{first, std::min(positions.end, first + batch)};
+    for (const Stream& stream : cache.streams()) {
+      if (!stream.forgets()) cache.own_rows(stream, rows_between(stream, tokens));
+    }
+    std::vector<char> whole((tokens.end - first) / tokens_per_block);
+    pool.for_each(std::ssize(whole), [&](Size i, int thread) {
+      const Size end = first + (i + 1) * tokens_per_block;
+      whole[i] = scatter(*store_, name_at(end, Kind::block), buffers[thread],
+                         [&](const auto& visit) { visit_block(cache, end, visit); })
+                     ? 1
+                     : 0;
+    });
+    const auto damaged = std::ranges::find(whole, 0);
+    if (damaged != whole.end()) return first + (damaged - whole.begin()) * tokens_per_block;
+  }
+  progress({"restoring", Progress::Unit::tokens, positions.end, positions.end});
+  return positions.end;
+}
+
+bool StoredHistory::read_state(SequenceCache& cache, Size position) const {
+  for (const Stream& stream : cache.streams()) {
+    if (stream.forgets()) cache.own_rows(stream, stream.live_rows(position));
+  }
+  const auto visit_all = [&](const auto& visit) {
+    for (const Stream& stream : cache.streams()) {
+      if (stream.forgets()) cache.visit_rows(stream, stream.live_rows(position), visit);
+    }
+  };
+  std::vector<char> buffer;
+  return scatter(*store_, name_at(position, Kind::state), buffer, visit_all) ||
+         scatter(*store_, name_at(position, Kind::end), buffer, visit_all);
+}
+
+void StoredHistory::restore(SequenceCache& cache, std::span<const TokenId> prompt, ThreadPool& pool,
+                            const ProgressCallback& progress) {
+  name_blocks(prompt);
+  const Size held = cache.length();
+  const Size start = held / tokens_per_block * tokens_per_block;
+  Size end = start;
+  while (end < last_boundary(std::ssize(prompt)) &&
+         store_->holds(name_at(end + tokens_per_block, Kind::block))) {
+    end += tokens_per_block;
+  }
+  if (cache.has_state()) end = last_state({start, end});
+  if (end <= held) return;
+  // In forks, so that a damaged entry or an interruption leaves the sequence as it was.
+  SequenceCache with_blocks = cache;
+  for (end = read_blocks(with_blocks, {start, end}, pool, progress); end > held;
+       end -= tokens_per_block) {
+    if (cache.has_state()) end = last_state({start, end});
+    SequenceCache whole = with_blocks;
+    if (end > held && (!cache.has_state() || read_state(whole, end))) {
+      whole.jump(end);
+      cache = std::move(whole);
+      return;
+    }
+  }
+}
+
+bool StoredHistory::save_block(const SequenceCache& cache, Size end) {
+  const DiskStore::Name name = name_at(end, Kind::block);
+  return store_->touch(name, time_at(end)) ||
+         store_->write(name, gathered([&](const auto& visit) { visit_block(cache, end, visit); }),
+                       time_at(end));
+}
+
+bool StoredHistory::save_state(const SequenceCache& cache, Size position) {
+  const bool periodic = position % cache.snapshot_interval() == 0;
+  const DiskStore::Name name = name_at(position, periodic ? Kind::state : Kind::end);
+  // One that is there already may be another history's end.
+  if (store_->touch(name, time_at(position))) return true;
+  const auto visit_all = [&](const auto& visit) { cache.visit_state(position, visit); };
+  if (!store_->write(name, gathered(visit_all), time_at(position))) return false;
+  if (provisional_ > 0) store_->remove(name_at(provisional_, Kind::end));
+  provisional_ = periodic ? 0 : position;
+  return true;
+}
+
+void StoredHistory::save(const SequenceCache& cache, std::span<const TokenId> ids) {
+  const Size end = last_boundary(cache.length());
+  if (stalled_ || end <= saved_) return;
+  name_blocks(ids.first(end));
+  const std::vector<Size> snapshots = cache.snapshots();
+  for (Size at = saved_ + tokens_per_block; at <= end && !stalled_; at += tokens_per_block) {
+    const bool periodic = at % cache.snapshot_interval() == 0;
+    stalled_ = !save_block(cache, at);
+    if (!stalled_ && (periodic || at == end) && std::ranges::binary_search(snapshots, at)) {
+      stalled_ = !save_state(cache, at);
+    } else if (periodic && cache.has_state()) {
+      std::ignore = store_->touch(name_at(at, Kind::state), time_at(at));
+    }
+    saved_ = at;
+  }
+}
+
+void StoredHistory::mark_end() {
+  provisional_ = 0;
+  for (Size at = saved_, ends = 0; at > 0; at -= tokens_per_block) {
+    const DiskStore::Name name = name_at(at, Kind::end);
+    if (store_->touch(name, time_at(at)) && ++ends > kept_ends) store_->remove(name);
+  }
+}
+
+void StoredHistory::rewind(Size length) {
+  keys_.resize(std::min(std::ssize(keys_), length / tokens_per_block));
+  saved_ = std::min(saved_, std::ssize(keys_) * tokens_per_block);
+  if (provisional_ > saved_) provisional_ = 0;
+}
+
+}  // namespace kogia

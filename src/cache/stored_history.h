@@ -1,0 +1,51 @@
+#pragma once
+
+#include "base/thread_pool.h"
+#include "cache/disk_store.h"
+#include "cache/sequence_cache.h"
+#include "kogia/progress.h"
+
+namespace kogia {
+
+// One sequence's place in the disk cache, for one prompt and its reply.
+//
+// A block has the rows of 128 tokens from all streams that never forget, and is named by a hash of
+// its tokens and of the name before. So a prefix is stored once. States are stored under the same
+// names: at every snapshot interval, and at the newest boundary, where each replaces the one before
+// unless that ended a prompt or a reply.
+class StoredHistory {
+ public:
+  explicit StoredHistory(std::shared_ptr<DiskStore> store);
+
+  // `cache` holds a start of `prompt`. Takes it as far as the disk allows, short of the last token.
+  void restore(SequenceCache& cache, std::span<const TokenId> prompt, ThreadPool& pool,
+               const ProgressCallback& progress);
+  // Stores what is new in `cache`, which holds a start of `ids`.
+  void save(const SequenceCache& cache, std::span<const TokenId> ids);
+  // The newest state ends a prompt or a reply. A history keeps four of those.
+  void mark_end();
+  // The ids change from `length` on.
+  void rewind(Size length);
+
+ private:
+  void name_blocks(std::span<const TokenId> ids);
+  // Of the block that ends at `position`, or of the state there.
+  [[nodiscard]] DiskStore::Name name_at(Size position, DiskStore::Kind kind) const;
+  [[nodiscard]] Size time_at(Size position) const;
+
+  [[nodiscard]] Size last_state(Interval positions) const;
+  Size read_blocks(SequenceCache& cache, Interval positions, ThreadPool& pool,
+                   const ProgressCallback& progress) const;
+  bool read_state(SequenceCache& cache, Size position) const;
+  bool save_block(const SequenceCache& cache, Size end);
+  bool save_state(const SequenceCache& cache, Size position);
+
+  std::shared_ptr<DiskStore> store_;
+  std::vector<std::string> keys_;
+  Size started_;
+  Size saved_ = 0;        // tokens
+  Size provisional_ = 0;  // the position of the state that the next one replaces; 0 for none
+  bool stalled_ = false;
+};
+
+}  // namespace kogia

@@ -1,0 +1,97 @@
+#include "kogia/plan.h"
+
+#include <cmath>
+
+#include "base/fail.h"
+#include "base/files.h"
+#include "cli/commands.h"
+#include "cli/job.h"
+#include "cli/json_text.h"
+#include "cli/table.h"
+#include "cli/terminal.h"
+#include "cli/text.h"
+
+namespace kogia::cli {
+namespace {
+
+bool fits(const ModelPlan& plan, const Machine& machine) {
+  return plan.weight_bytes + plan.cost.cache_bytes <= machine.memory_bytes;
+}
+
+JsonObject plan_as_json(const ModelPlan& plan, const Machine& machine) {
+  return JsonObject()
+      .add("model", plan.name)
+      .add("context", plan.cost.context)
+      .add("weight_bytes", plan.weight_bytes)
+      .add("weight_bytes_per_token", plan.weight_bytes_per_token)
+      .add("cache_bytes", plan.cost.cache_bytes)
+      .add("cache_bytes_per_token", plan.cache_bytes_per_token)
+      .add("flops_per_token", plan.cost.flops_per_token)
+      .add("fits", fits(plan, machine))
+      .add("decode_tokens_per_second", plan.cost.decode_tokens_per_second)
+      .add("prefill_tokens_per_second", plan.cost.prefill_tokens_per_second);
+}
+
+std::string about(double rate) {
+  return fmt::format("{:.{}f} tokens/s", rate, rate < 1 ? 2 : rate < 100 ? 1 : 0);
+}
+
+std::string plans_as_table(const std::vector<ModelPlan>& plans, const Machine& machine) {
+  Table rows;
+  for (const char* name :
+       {"", "context", "weights", "  read for a token", "cache", "  added by a token",
+        "arithmetic for a token", "fits in memory", "decode, if it fits", "prefill, if it fits"}) {
+    rows.push_back({name});
+  }
+  for (const ModelPlan& plan : plans) {
+    const ContextCost& cost = plan.cost;
+    const std::vector<std::string> column = {
+        printable(plan.name),
+        grouped(cost.context),
+        readable_bytes(plan.weight_bytes),
+        readable_bytes(plan.weight_bytes_per_token),
+        readable_bytes(cost.cache_bytes),
+        grouped(std::llround(plan.cache_bytes_per_token)) + " B",
+        fmt::format("{:.4g} GFLOP", cost.flops_per_token / 1e9),
+        fits(plan, machine) ? "yes" : "no",
+        about(cost.decode_tokens_per_second),
+        about(cost.prefill_tokens_per_second)};
+    for (std::size_t i = 0; i < rows.size(); ++i) rows[i].push_back(column[i]);
+  }
+  return fmt::format(
+      "{}\nSpeeds are estimates at that depth, from this machine's {}/s and {:.0f} GFLOP/s. It has "
+      "{} free.\n",
+      lay_out(rows, '<' + std::string(plans.size(), '>')),
+      readable_bytes(static_cast<Size>(machine.bandwidth_bytes_per_second)),
+      machine.float_operations_per_second / 1e9, readable_bytes(machine.memory_bytes));
+}
+
+}  // namespace
+
+void run_plan(const PlanArguments& arguments) {
+  std::vector<std::filesystem::path> paths;
+  Size context = 0;
+  for (const std::string& model : arguments.models) {
+    const Size longest = summarize_config(paths.emplace_back(fetch(model, Files::config))).context;
+    context = std::max(context, longest);
+    if (arguments.context > longest)
+      say(fmt::format("{} is made for {} tokens at most", printable(model), grouped(longest)));
+  }
+  const Machine machine = measure_machine(arguments.threads);
+  std::vector<ModelPlan> plans;
+  std::vector<JsonObject> objects;
+  for (std::size_t i = 0; i < paths.size(); ++i) {
+    plans.push_back(
+        plan(paths[i], arguments.context.value_or(context), machine, arguments.precision));
+    plans.back().name = arguments.models[i];
+    objects.push_back(plan_as_json(plans.back(), machine));
+  }
+  if (arguments.html) write_plan_page(plans, *arguments.html);
+  if (!arguments.json) return print(plans_as_table(plans, machine));
+  print_json(JsonObject(objects[0])
+                 .add("models", objects)
+                 .add("memory_bytes", machine.memory_bytes)
+                 .add("bandwidth_bytes_per_second", machine.bandwidth_bytes_per_second));
+}
+
+}  // namespace kogia::cli

@@ -1,0 +1,54 @@
+#include <fmt/core.h>
+
+#include "base/files.h"
+#include "kogia/plan.h"
+#include "report/axis.h"
+#include "report/charts.h"
+#include "report/replace_file.h"
+
+namespace kogia {
+namespace {
+
+template <class Value>
+Html draw_over_context(const std::vector<ModelPlan>& plans, Value ContextCost::*member,
+                       bool logarithmic) {
+  LineChart chart{
+      .x_name = "tokens of context", .from_zero = !logarithmic, .logarithmic = logarithmic};
+  for (const ModelPlan& plan : plans) {
+    std::vector<Point> points;
+    for (const ContextCost& cost : plan.curve) {
+      points.push_back({static_cast<double>(cost.context), static_cast<double>(cost.*member)});
+    }
+    chart.lines.push_back({plan.name, points, std::ssize(chart.lines)});
+  }
+  return draw(chart);
+}
+
+}  // namespace
+
+void write_plan_page(const std::vector<ModelPlan>& plans, const std::filesystem::path& out) {
+  Page page("What a long context costs");
+  TextTable rows = {{"model", "context", "weights", "cache", "FLOPs a token", "decode", "prefill"}};
+  for (const ModelPlan& plan : plans) {
+    const ContextCost& cost = plan.cost;
+    rows.push_back({plan.name, std::to_string(cost.context), readable_bytes(plan.weight_bytes),
+                    readable_bytes(cost.cache_bytes), short_number(cost.flops_per_token),
+                    short_number(cost.decode_tokens_per_second, 2),
+                    short_number(cost.prefill_tokens_per_second, 2)});
+  }
+  page.table(rows, "<>>>>>>");
+  page.paragraph(
+      "Speeds are estimates in tokens a second, for the machine that made this page, if all fits "
+      "in its memory.");
+  page.figure("Cache", "Bytes for one sequence.",
+              draw_over_context(plans, &ContextCost::cache_bytes, false));
+  page.figure("Arithmetic", "Multiplications and additions for the next token.",
+              draw_over_context(plans, &ContextCost::flops_per_token, false));
+  page.figure("Decode", "Tokens a second.",
+              draw_over_context(plans, &ContextCost::decode_tokens_per_second, true));
+  page.figure("Prefill", "Tokens a second, at that depth.",
+              draw_over_context(plans, &ContextCost::prefill_tokens_per_second, true));
+  replace_file(out, page.html());
+}
+
+}  // namespace kogia

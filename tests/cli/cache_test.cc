@@ -1,0 +1,96 @@
+#include <csignal>
+#include <random>
+#include <thread>
+
+#include "base/files.h"
+#include "command_fixture.h"
+
+namespace kogia::test {
+namespace {
+
+class CacheCommand : public Command {
+ protected:
+  CacheCommand() {
+    std::filesystem::remove_all(model);
+    std::filesystem::copy(data_path("models/v4-long"), model);
+    setenv("XDG_CACHE_HOME", folder.path().c_str(), 1);
+    std::vector<int> ids(2000);
+    for (int& id : ids) id = static_cast<int>(random() % 50);
+    flags = {"--tokens",
+             file(Json(ids).dump()),
+             "-n",
+             "20",
+             "--ignore-eos",
+             "--chunk",
+             "64",
+             "--threads",
+             "1"};
+  }
+  ~CacheCommand() override { unsetenv("XDG_CACHE_HOME"); }
+
+  [[nodiscard]] Arguments with(const Arguments& more) const {
+    Arguments all = flags;
+    all.insert(all.end(), more.begin(), more.end());
+    return all;
+  }
+
+  std::mt19937 random{2};
+  Arguments flags;
+};
+
+TEST_F(CacheCommand, IsOnByDefaultAndCanBeListedAndCleared) {
+  const Json plain = json("generate", with({"--no-cache"}));
+  EXPECT_FALSE(std::filesystem::exists(folder.path() / "kogia"));
+  EXPECT_EQ(json("generate", flags)["cached_tokens"], 0);
+  const Json again = json("generate", flags);
+  EXPECT_EQ(again["cached_tokens"], 1920);
+  EXPECT_EQ(again["ids"], plain["ids"]);
+  EXPECT_EQ(json("generate", with({"--cache-dir", folder.path() / "other"}))["cached_tokens"], 0);
+
+  EXPECT_THAT(run({"cache", "list"}).output, testing::HasSubstr("1,920"));
+  const Json listed = Json::parse(run({"cache", "list", "--json"}).output);
+  EXPECT_EQ(Json::parse(run({"cache", "clear", "--json"}).output)["removed_bytes"],
+            listed["bytes"]);
+  EXPECT_TRUE(std::filesystem::is_empty(folder.path() / "kogia"));
+  EXPECT_TRUE(fails(run({"cache", "drop"}), 2, "list or clear"));
+}
+
+TEST_F(CacheCommand, ProcessesThatShareItOrAreKilledLeaveItRight) {
+  const auto start = std::chrono::steady_clock::now();
+  const Json plain = json("generate", with({"--no-cache"}));
+  const auto whole_run = std::chrono::steady_clock::now() - start;
+  for (int round = 0; round < 4; ++round) {
+    run({"cache", "clear"});
+    Process survivor(line("generate", with({"--json"})));
+    for (int killed = 0; killed < 2; ++killed) {
+      Process victim(line("generate", flags));
+      std::this_thread::sleep_for(whole_run * (random() % 100) / 100);
+      victim.signal(SIGKILL);
+      victim.finish();
+    }
+    if (round % 2 == 0) {
+      survivor.signal(SIGKILL);
+    } else {
+      EXPECT_EQ(Json::parse(survivor.finish().output)["ids"], plain["ids"]);
+    }
+    EXPECT_EQ(json("generate", flags)["ids"], plain["ids"]);
+  }
+}
+
+TEST_F(CacheCommand, PlanComparesModelsAndDrawsThem) {
+  const std::filesystem::path page = folder.path() / "plan.html";
+  const std::filesystem::path odd =
+      folder.write("<b>.json", read_file(data_path("models/gqa/config.json"), 1 << 16));
+  const Json result = json("plan", {odd, "--context", "2000", "--html", page, "--threads", "1"});
+  EXPECT_EQ(result["models"].size(), 2U);
+  for (const char* key :
+       {"weight_bytes", "cache_bytes", "flops_per_token", "decode_tokens_per_second"}) {
+    EXPECT_GT(result.at(key), 0) << key;
+    EXPECT_EQ(result[key], result["models"][0][key]);
+  }
+  EXPECT_THAT(read_file(page, 1 << 20),
+              testing::AllOf(testing::HasSubstr("<svg"), testing::HasSubstr("&lt;b&gt;.json")));
+}
+
+}  // namespace
+}  // namespace kogia::test

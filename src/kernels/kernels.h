@@ -36,7 +36,16 @@ struct Multiplication {
   Size first_token = 0;
   Interval spans;
   Tensor out;
-  const std::byte* then = nullptr;  // the stored rows that will be wanted next, to prefetch
+};
+
+// out[token, key] = Σₕ weights[token, h] · relu(query[token × heads + h] · key). The keys are F32,
+// F16, Q8_0 or MXFP4, and out's rows have room for whole panels.
+struct KeyScores {
+  const Weight* keys = nullptr;
+  const Packed* queries = nullptr;
+  Tensor weights;
+  Tensor out;
+  const std::byte* then = nullptr;  // the keys that will be wanted next, to prefetch
 };
 
 // A matrix that is read one value at a time, so it may as well be a transposed one.
@@ -99,6 +108,7 @@ struct Kernels {
   Packed (*plan_packing)(Format weights, bool in_floats, Size rows, Size cols);
   void (*pack)(const float* values, Size row, const Packed& packed);
   void (*multiply)(const Multiplication& job, Arena& scratch);
+  void (*score_keys)(const KeyScores& job, Arena& scratch);
 
   // Rows [first_row, first_row + out.rows) of a weight in any format, whole and exact.
   void (*decode_rows)(const Weight& weight, Size first_row, Tensor out, Arena& scratch);

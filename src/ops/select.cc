@@ -120,36 +120,28 @@ struct Scan {
     return packed;
   }
 
-  // Each token's best among some keys, which are multiplied in place like a matrix of weights.
+  // Each token's best among some keys.
   std::span<Best> best_in_range(Group group, Interval range, Arena& arena) const {
     const Packed packed = pack_queries(group, arena);
-    const Tensor dots = arena.zeros(packed.rows, tile_keys);
-    const std::span<float> scores = arena.array<float>(tile_keys);
+    const Tensor scores = arena.matrix(group.tokens, tile_keys);
     const std::span<Best> best = arena.array<Best>(group.tokens);
     for (Best& own : best) own = Best(top_k, arena);
     const Size segment = pass.tokens()[group.first].segment;
     for (Size first = range.begin, end = 0; first < range.end; first = end) {
       end = std::min({range.end, first + tile_keys, round_up(first + 1, keys.page_rows)});
       const Weight tile{keys.stream.format, end - first, queries.cols, keys.row({segment, first})};
-      pass.kernels().multiply({&tile,
-                               0,
-                               &packed,
-                               0,
-                               {0, packed.spans},
-                               dots.first_cols(tile.rows),
-                               end < range.end ? keys.row({segment, end}) : nullptr},
-                              arena);
+      pass.kernels().score_keys({&tile, &packed, weights.row_range(group.first, group.tokens),
+                                 scores, end < range.end ? keys.row({segment, end}) : nullptr},
+                                arena);
       for (Size i = 0; i < group.tokens; ++i) {
         const Size count = std::clamp<Size>(visible(group.first + i) - first, 0, tile.rows);
-        pass.kernels().relu_sum(dots.row_range(i * heads(), heads()), weights.row(group.first + i),
-                                scores.data());
         // A score that is not finite would only spoil the choice, unseen. Training sees it in its
         // loss.
-        if (pass.lesson() == nullptr && !all_finite(scores.data(), count)) {
+        if (pass.lesson() == nullptr && !all_finite(scores.row(i), count)) {
           fail(
               "the indexer's scores are not finite: the weights hold NaN or infinity, or overflow");
         }
-        best[i].offer(scores.first(count), first);
+        best[i].offer({scores.row(i), scores.row(i) + count}, first);
       }
     }
     return best;

@@ -9,6 +9,7 @@
 #include "kernels/generic/catalogue.h"
 #include "kernels/generic/panels.h"
 #include "kernels/generic/multiply.h"
+#include "kernels/generic/scores.h"
 #include "kernels/generic/product.h"
 #include "kernels/generic/attention.h"
 #include "kernels/generic/gradients.h"
@@ -23,6 +24,7 @@ constexpr Kernels table = {
     .plan_packing = plan_packing,
     .pack = pack,
     .multiply = multiply,
+    .score_keys = score_keys,
     .decode_rows = decode_rows,
     .decode_int8 = decode_int8,
     .decode_f16 = decode_f16_row,

@@ -5,19 +5,30 @@ constexpr int most_tile_tokens = 6;
 struct FormKernels {
   Size step_values;
   Size input_bytes;
+  Size span_bytes;  // of a panel, unpacked
   Size tile_tokens;
   void (*pack)(const float* values, Size count, std::byte* input);
   std::array<decltype(&multiply_tile<FloatForm, 1>), most_tile_tokens> tiles;  // by tokens − 1
   void (*expand)(const std::byte* panel, Size steps, std::byte* floats);
+  decltype(&score_panel<FloatForm>) score = nullptr;  // only for the forms of index keys
 
   [[nodiscard]] Size span_values() const { return span_steps * step_values; }
 };
 
 template <class Form, int... count>
 constexpr FormKernels describe_form(std::integer_sequence<int, count...> /*tokens*/) {
-  FormKernels form{Form::step_values, sizeof(typename Form::Input),        Form::tile_tokens,
-                   Form::pack,        {multiply_tile<Form, count + 1>...}, nullptr};
+  FormKernels form{Form::step_values,
+                   sizeof(typename Form::Input),
+                   span_steps * panel_vectors * sizeof(typename Form::Step),
+                   Form::tile_tokens,
+                   Form::pack,
+                   {multiply_tile<Form, count + 1>...},
+                   nullptr};
   if constexpr (!std::is_same_v<Form, FloatForm>) form.expand = Form::expand;
+  if constexpr (std::is_base_of_v<Form, F32> || std::is_base_of_v<Form, Q8_0> ||
+                std::is_base_of_v<Form, Mxfp4<false>>) {
+    form.score = score_panel<Form>;
+  }
   return form;
 }
 

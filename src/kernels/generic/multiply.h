@@ -51,7 +51,6 @@ inline void multiply(const Multiplication& job, Arena& scratch) {
   const Arena::Scope scope(scratch);
   const Interval rows{job.first_row, job.first_row + job.out.cols};
   PanelReader reader(*job.weight, rows, form_of(*job.input), scratch);
-  reader.then = job.then;
   const Size each = divide_up(job.out.rows, divide_up(job.out.rows, block_tokens));
   // Spans are summed here and not in `out`, whose rows tend to fall into one cache set.
   const Tensor buffer = scratch.matrix(each, panel_rows);

@@ -27,8 +27,8 @@ class PanelReader {
         block_bytes_(panel_rows * format_.layout.bytes()),
         repacked_(weight.is_repacked() ? weight.repacked : nullptr),
         interleaved_(repacked_ == nullptr ? scratch.bytes(span_blocks_ * block_bytes_) : nullptr),
-        unpacked_(scratch.bytes(unpacked_bytes)),
-        expanded_(&form != format_.form ? scratch.bytes(unpacked_bytes) : nullptr) {
+        unpacked_(scratch.bytes(format_.form->span_bytes)),
+        expanded_(&form != format_.form ? scratch.bytes(form.span_bytes) : nullptr) {
     if (weight.format != Format::fp8) return;
     scales_ = reinterpret_cast<Floats*>(scratch.bytes(weight.scale_cols() * panel_rows * 4));
     steps_per_scale_ = weight.scales.block_cols / FloatForm::step_values;
@@ -82,11 +82,10 @@ class PanelReader {
   }
 
   Ahead ahead{};
-  const std::byte* then = nullptr;  // as Multiplication's
+  const std::byte* then = nullptr;  // the stored rows that will be wanted after these
 
  private:
   static constexpr Size near_ahead = 8192;
-  static constexpr Size unpacked_bytes = span_steps * panel_vectors * sizeof(FloatForm::Step);
 
   void read_scales() {
     const Scales& scales = weight_.scales;

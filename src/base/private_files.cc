@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <chrono>
 #include <cstdlib>
 #include <string>
 
@@ -37,13 +38,19 @@ std::filesystem::path user_cache_folder() {
   return std::filesystem::path(home) / ".cache";
 }
 
-bool make_private_folders(const std::filesystem::path& folder) {
+void make_private_folders(const std::filesystem::path& folder) {
   std::filesystem::path start;
   for (const std::filesystem::path& part : folder) mkdir((start /= part).c_str(), 0700);
+}
+
+bool is_private_folder(const std::filesystem::path& folder) {
   struct stat status {};
   return lstat(folder.c_str(), &status) == 0 && S_ISDIR(status.st_mode) &&
-         status.st_uid == geteuid() &&
-         ((status.st_mode & 077) == 0 || chmod(folder.c_str(), 0700) == 0);
+         status.st_uid == geteuid() && (status.st_mode & 077) == 0;
+}
+
+Size file_time_now() {
+  return std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count();
 }
 
 std::optional<FileFacts> file_facts(const std::filesystem::path& path) {

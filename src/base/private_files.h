@@ -15,8 +15,10 @@ namespace kogia {
 // $XDG_CACHE_HOME or ~/.cache.
 std::filesystem::path user_cache_folder();
 
-// Makes those that are missing. True if `folder` is then this user's, and closed to all others.
-bool make_private_folders(const std::filesystem::path& folder);
+// Makes those that are missing, and leaves the others as they are.
+void make_private_folders(const std::filesystem::path& folder);
+// Whether it is this user's, and closed to all others.
+bool is_private_folder(const std::filesystem::path& folder);
 
 // Times are nanoseconds since 1970.
 struct FileFacts {
@@ -25,6 +27,8 @@ struct FileFacts {
   Size changed = 0;  // set by the system alone
   Size inode = 0;
 };
+
+Size file_time_now();
 
 // Of a regular file, not following a link.
 std::optional<FileFacts> file_facts(const std::filesystem::path& path);

@@ -15,7 +15,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::string_view format_line = "kogia cache 1\n";
-constexpr std::string_view label_file = "model.txt";
+constexpr std::string_view label_file = "kogia-cache-of.txt";
 constexpr std::array<std::string_view, 3> suffixes = {".block", ".state", ".end"};
 constexpr Size digits = 64;
 constexpr Size disk_block = 4096;
@@ -51,9 +51,7 @@ void remove_quietly(const fs::path& path) {
 std::vector<fs::path> stored_models(const fs::path& folder) {
   std::vector<fs::path> models = contents_of(folder);
   std::erase_if(models, [](const fs::path& path) {
-    std::error_code ignored;
-    return !is_digest(path.filename().native()) ||
-           !fs::is_directory(fs::symlink_status(path, ignored));
+    return !is_digest(path.filename().native()) || !file_facts(path / label_file);
   });
   return models;
 }
@@ -96,9 +94,20 @@ DiskStore::DiskStore(fs::path folder, const std::string& identity, std::string l
     : folder_(std::move(folder)),
       own_(folder_ / identity),
       label_(std::move(label)),
-      limit_(limit > 0 ? limit : default_cache_limit(folder_)),
-      // Another user could fill a folder of theirs with wrong entries.
-      trusted_(make_private_folders(own_)) {}
+      limit_(limit > 0 ? limit : default_cache_limit(folder_)) {
+  claim_folder();
+}
+
+// Another process may have removed it. Another user could fill a folder of theirs with wrong
+// entries.
+bool DiskStore::claim_folder() {
+  if (trusted_ && file_facts(own_ / label_file)) return true;
+  make_private_folders(own_);
+  trusted_ = is_private_folder(own_);
+  if (!trusted_) errno = EACCES;
+  return trusted_ && (file_facts(own_ / label_file) ||
+                      write_private_file(own_ / label_file, {label_}, file_time_now()));
+}
 
 fs::path DiskStore::path_of(const Name& name) const {
   return own_ / (name.key + std::string(suffixes[static_cast<int>(name.kind)]));
@@ -131,17 +140,27 @@ std::span<const char> DiskStore::read(const Name& name, Size bytes,
 
 // Other processes write too, so the folder is counted again after every sixteenth of the limit.
 bool DiskStore::make_room(Size bytes, Size time) {
-  if (used_ && *used_ + bytes <= limit_ && uncounted_ < limit_ / 16) return true;
+  if (used_ && *used_ + bytes <= room_ && uncounted_ < room_ / 16) return true;
   const std::vector<fs::path> models = stored_models(folder_);
   std::vector<StoredEntry> entries;
   for (const fs::path& model : models)
     std::ranges::move(stored_entries(model), std::back_inserter(entries));
+  const Size now = file_time_now();
   Size used = 0;
-  for (const StoredEntry& entry : entries) used += entry.bytes;
-  if (used + bytes > limit_ && bytes <= limit_) {
+  for (StoredEntry& entry : entries) {
+    used += entry.bytes;
+    if (entry.used > now) entry.used = 0;  // the clock has been put back
+  }
+  std::error_code error;
+  const fs::space_info disk = fs::space(folder_, error);
+  const Size spared = std::min<Size>(static_cast<Size>(disk.capacity / 100), 1'000'000'000);
+  room_ = error || disk.capacity == 0
+              ? limit_
+              : std::min(limit_, used + static_cast<Size>(disk.available) - spared);
+  if (used + bytes > room_ && bytes <= room_) {
     std::ranges::sort(entries, {}, &StoredEntry::used);
     for (const StoredEntry& entry : entries) {
-      if (used + bytes <= limit_ - limit_ / 16 || entry.used >= time) break;
+      if (used + bytes <= room_ - room_ / 16 || entry.used >= time) break;
       remove_quietly(entry.path);
       used -= entry.bytes;
     }
@@ -149,30 +168,29 @@ bool DiskStore::make_room(Size bytes, Size time) {
   }
   used_ = used;
   uncounted_ = 0;
-  return used + bytes <= limit_;
+  return used + bytes <= room_;
 }
 
 bool DiskStore::write(const Name& name, std::span<const char> bytes, Size time) {
   const Size size = round_up(std::ssize(format_line) + std::ssize(bytes) + digits, disk_block);
   if (!make_room(size, time)) {
-    problem_ = fmt::format("the text's cache is more than the limit of {}", readable_bytes(limit_));
+    problem_ = room_ < limit_
+                   ? fmt::format("the disk of {} is full", folder_.string())
+                   : fmt::format("it has reached its limit of {}", readable_bytes(limit_));
     return false;
   }
-  if (!trusted_ || !file_facts(own_ / label_file)) {
-    trusted_ = make_private_folders(own_);
-    if (trusted_) write_private_file(own_ / label_file, {label_}, time);
-  }
   const fs::path path = path_of(name);
-  errno = trusted_ ? 0 : EACCES;
-  if (!trusted_ ||
+  if (!claim_folder() ||
       !write_private_file(path, {format_line, {bytes.data(), bytes.size()}, checksum(path, bytes)},
                           time)) {
-    problem_ = fmt::format("cannot write in {}: {}", folder_.string(),
+    problem_ = fmt::format("cannot write in {}: {}", own_.string(),
                            std::generic_category().message(errno));
+    used_.reset();
     return false;
   }
   *used_ += size;
   uncounted_ += size;
+  problem_.clear();
   return true;
 }
 

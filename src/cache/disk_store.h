@@ -36,18 +36,20 @@ class DiskStore {
   bool write(const Name& name, std::span<const char> bytes, Size time);
   void remove(const Name& name) const;
 
-  // Why the last write failed; empty if none has.
+  // Why the last write failed; empty if it did not.
   [[nodiscard]] const std::string& problem() const { return problem_; }
 
  private:
   [[nodiscard]] std::filesystem::path path_of(const Name& name) const;
+  bool claim_folder();
   bool make_room(Size bytes, Size time);
 
   std::filesystem::path folder_;
   std::filesystem::path own_;
   std::string label_;
   Size limit_;
-  bool trusted_;
+  bool trusted_ = false;
+  Size room_ = 0;             // the limit, or less on a disk that is nearly full
   std::optional<Size> used_;  // when the folder was last counted, plus what this has written since
   Size uncounted_ = 0;
   std::string problem_;
@@ -60,7 +62,7 @@ struct StoredEntry {
   bool is_block = false;
 };
 
-// The models' folders, and their entries, finished or not. Files of other names are not ours.
+// The models' folders, and their entries, finished or not. Only a folder with a label is ours.
 std::vector<std::filesystem::path> stored_models(const std::filesystem::path& folder);
 std::vector<StoredEntry> stored_entries(const std::filesystem::path& model);
 std::string stored_label(const std::filesystem::path& model);

@@ -1,12 +1,11 @@
 #include "cache/stored_history.h"
 
 #include <algorithm>
-#include <atomic>
-#include <chrono>
 #include <cstring>
 #include <utility>
 
 #include "base/digest.h"
+#include "base/private_files.h"
 
 namespace kogia {
 namespace {
@@ -53,9 +52,7 @@ bool scatter(const DiskStore& store, const DiskStore::Name& name, std::vector<ch
 }  // namespace
 
 StoredHistory::StoredHistory(std::shared_ptr<DiskStore> store)
-    : store_(std::move(store)),
-      started_(
-          std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count()) {}
+    : store_(std::move(store)), stamp_(file_time_now()) {}
 
 void StoredHistory::name_blocks(std::span<const TokenId> ids) {
   while ((std::ssize(keys_) + 1) * tokens_per_block <= std::ssize(ids)) {
@@ -72,7 +69,7 @@ DiskStore::Name StoredHistory::name_at(Size position, Kind kind) const {
 }
 
 // Later entries count as older, so a history is evicted from its end and never by itself.
-Size StoredHistory::time_at(Size position) const { return started_ - position; }
+Size StoredHistory::time_at(Size position) const { return stamp_ - position; }
 
 Size StoredHistory::last_state(Interval positions) const {
   Size at = positions.end;
@@ -126,7 +123,7 @@ bool StoredHistory::read_state(SequenceCache& cache, Size position) const {
 void StoredHistory::restore(SequenceCache& cache, std::span<const TokenId> prompt, ThreadPool& pool,
                             const ProgressCallback& progress) {
   name_blocks(prompt);
-  const Size held = cache.length();
+  const Size held = inherited_ = cache.length();
   const Size start = held / tokens_per_block * tokens_per_block;
   Size end = start;
   while (end < last_boundary(std::ssize(prompt)) &&
@@ -142,7 +139,7 @@ void StoredHistory::restore(SequenceCache& cache, std::span<const TokenId> promp
     if (cache.has_state()) end = last_state({start, end});
     SequenceCache whole = with_blocks;
     if (end > held && (!cache.has_state() || read_state(whole, end))) {
-      whole.jump(end);
+      whole.jump(inherited_ = end);
       cache = std::move(whole);
       return;
     }
@@ -151,7 +148,7 @@ void StoredHistory::restore(SequenceCache& cache, std::span<const TokenId> promp
 
 bool StoredHistory::save_block(const SequenceCache& cache, Size end) {
   const DiskStore::Name name = name_at(end, Kind::block);
-  return store_->touch(name, time_at(end)) ||
+  return (end <= inherited_ && store_->touch(name, time_at(end))) ||
          store_->write(name, gathered([&](const auto& visit) { visit_block(cache, end, visit); }),
                        time_at(end));
 }
@@ -159,29 +156,38 @@ bool StoredHistory::save_block(const SequenceCache& cache, Size end) {
 bool StoredHistory::save_state(const SequenceCache& cache, Size position) {
   const bool periodic = position % cache.snapshot_interval() == 0;
   const DiskStore::Name name = name_at(position, periodic ? Kind::state : Kind::end);
-  // One that is there already may be another history's end.
-  if (store_->touch(name, time_at(position))) return true;
+  const bool known = store_->touch(name, time_at(position));
+  if (known && position <= inherited_) return true;
   const auto visit_all = [&](const auto& visit) { cache.visit_state(position, visit); };
   if (!store_->write(name, gathered(visit_all), time_at(position))) return false;
   if (provisional_ > 0) store_->remove(name_at(provisional_, Kind::end));
-  provisional_ = periodic ? 0 : position;
+  provisional_ = periodic || known ? 0 : position;  // a known one may be another history's end
+  return true;
+}
+
+bool StoredHistory::save_through(const SequenceCache& cache, Size end) {
+  const std::vector<Size> snapshots = cache.snapshots();
+  for (Size at = saved_ + tokens_per_block; at <= end;
+       saved_ = std::exchange(at, at + tokens_per_block)) {
+    if (!save_block(cache, at)) return false;
+    const bool periodic = at % cache.snapshot_interval() == 0;
+    if ((periodic || at == end) && std::ranges::binary_search(snapshots, at)) {
+      if (!save_state(cache, at)) return false;
+    } else if (periodic && cache.has_state()) {
+      std::ignore = store_->touch(name_at(at, Kind::state), time_at(at));
+    }
+  }
   return true;
 }
 
 void StoredHistory::save(const SequenceCache& cache, std::span<const TokenId> ids) {
   const Size end = last_boundary(cache.length());
-  if (stalled_ || end <= saved_) return;
+  if (tries_left_ == 0 || end <= saved_) return;
   name_blocks(ids.first(end));
-  const std::vector<Size> snapshots = cache.snapshots();
-  for (Size at = saved_ + tokens_per_block; at <= end && !stalled_; at += tokens_per_block) {
-    const bool periodic = at % cache.snapshot_interval() == 0;
-    stalled_ = !save_block(cache, at);
-    if (!stalled_ && (periodic || at == end) && std::ranges::binary_search(snapshots, at)) {
-      stalled_ = !save_state(cache, at);
-    } else if (periodic && cache.has_state()) {
-      std::ignore = store_->touch(name_at(at, Kind::state), time_at(at));
-    }
-    saved_ = at;
+  // Others may have been used since this began. As the newest again, it can take their room.
+  while (!save_through(cache, end) && --tries_left_ > 0) {
+    stamp_ = file_time_now();
+    inherited_ = std::max(inherited_, std::exchange(saved_, 0));
   }
 }
 
@@ -196,6 +202,7 @@ void StoredHistory::mark_end() {
 void StoredHistory::rewind(Size length) {
   keys_.resize(std::min(std::ssize(keys_), length / tokens_per_block));
   saved_ = std::min(saved_, std::ssize(keys_) * tokens_per_block);
+  inherited_ = std::min(inherited_, length);
   if (provisional_ > saved_) provisional_ = 0;
 }
 

@@ -37,15 +37,17 @@ class StoredHistory {
   Size read_blocks(SequenceCache& cache, Interval positions, ThreadPool& pool,
                    const ProgressCallback& progress) const;
   bool read_state(SequenceCache& cache, Size position) const;
+  bool save_through(const SequenceCache& cache, Size end);
   bool save_block(const SequenceCache& cache, Size end);
   bool save_state(const SequenceCache& cache, Size position);
 
   std::shared_ptr<DiskStore> store_;
   std::vector<std::string> keys_;
-  Size started_;
-  Size saved_ = 0;        // tokens
+  Size stamp_;          // the time of use that its entries get
+  Size inherited_ = 0;  // tokens that it did not compute, whose entries are taken to be whole
+  Size saved_ = 0;
   Size provisional_ = 0;  // the position of the state that the next one replaces; 0 for none
-  bool stalled_ = false;
+  int tries_left_ = 4;    // or two histories that do not both fit would evict each other for ever
 };
 
 }  // namespace kogia

@@ -70,20 +70,22 @@ std::string plans_as_table(const std::vector<ModelPlan>& plans, const Machine& m
 
 void run_plan(const PlanArguments& arguments) {
   std::vector<std::filesystem::path> paths;
-  Size context = 0;
+  Size longest = 0;
   for (const std::string& model : arguments.models) {
-    const Size longest = summarize_config(paths.emplace_back(fetch(model, Files::config))).context;
-    context = std::max(context, longest);
-    if (arguments.context > longest)
-      say(fmt::format("{} is made for {} tokens at most", printable(model), grouped(longest)));
+    longest = std::max(longest,
+                       summarize_config(paths.emplace_back(fetch(model, Files::config))).context);
   }
+  const Size context = arguments.context.value_or(longest);
   const Machine machine = measure_machine(arguments.threads);
   std::vector<ModelPlan> plans;
   std::vector<JsonObject> objects;
   for (std::size_t i = 0; i < paths.size(); ++i) {
-    plans.push_back(
-        plan(paths[i], arguments.context.value_or(context), machine, arguments.precision));
+    plans.push_back(plan(paths[i], context, machine, arguments.precision));
     plans.back().name = arguments.models[i];
+    if (context > plans.back().longest_context) {
+      say(fmt::format("{} takes {} tokens at most", printable(arguments.models[i]),
+                      grouped(plans.back().longest_context)));
+    }
     objects.push_back(plan_as_json(plans.back(), machine));
   }
   if (arguments.html) write_plan_page(plans, *arguments.html);

@@ -74,9 +74,9 @@ Engine::Engine(const std::filesystem::path& path, const ModelOptions& options,
         default_chunk(config(), residency_->streams_experts(), residency_->spare_memory());
   }
   // The other half is for activations, and for weights that run from their files.
-  pages_ = std::make_shared<PagePool>(
-      residency_->spare_memory() / 2,
-      (options.cache_folder.empty() ? default_cache_folder() : options.cache_folder) / "spill");
+  pages_ = std::make_shared<PagePool>(residency_->spare_memory() / 2, options.cache_folder.empty()
+                                                                          ? default_cache_folder()
+                                                                          : options.cache_folder);
 }
 
 std::shared_ptr<DiskStore> Engine::disk() {

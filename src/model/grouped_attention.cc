@@ -19,8 +19,8 @@ class GroupedAttention final : public Sublayer {
     key_ = parts.linear(Role::key, key_width, width, config.input_bias);
     value_ = parts.linear(Role::value, key_width, width, config.input_bias);
     output_ = parts.linear(Role::output, width, query_width, config.output_bias);
-    keys_ = parts.heads(key_width, layer_.window);
-    values_ = parts.heads(key_width, layer_.window);
+    keys_ = parts.heads(key_width);
+    values_ = parts.heads(key_width);
   }
 
   Tensor operator()(Pass& pass, Tensor x) const override {

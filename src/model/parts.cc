@@ -1,6 +1,17 @@
 #include "model/parts.h"
 
 namespace kogia {
+namespace {
+
+// A wide window keeps all its rows, as snapshots of it would take more room than those.
+Stream windowed(Stream stream, Size window) {
+  if (window == 0 || window > default_snapshot_interval / 2) return stream;
+  stream.block = 1;
+  stream.keep = window;
+  return stream;
+}
+
+}  // namespace
 
 Weight& Parts::find(const WeightId& id, Size rows, Size cols) const {
   return inventory_.weights.emplace_back(Inventory::Item{id, source_.find(id, rows, cols)}).weight;
@@ -46,9 +57,8 @@ Stream Parts::declare(Stream stream) const {
   return inventory_.streams.emplace_back(stream);
 }
 
-Stream Parts::heads(Size width, Size window) const {
-  return declare(
-      {.width = width, .block = window > 0 ? 1 : 0, .keep = window, .format = Format::f16});
+Stream Parts::heads(Size width) const {
+  return declare(windowed({.width = width, .format = Format::f16}, layer().window));
 }
 
 Stream Parts::entries(Size width, Size stride) const {
@@ -60,11 +70,9 @@ Stream Parts::entries(Size width, Size stride) const {
 }
 
 Stream Parts::window(Size width) const {
-  return declare({.width = width,
-                  .block = layer().window > 0 ? 1 : 0,
-                  .keep = layer().window,
-                  .format = Format::f16,
-                  .int8_width = width - layer().rope.width()});
+  return declare(
+      windowed({.width = width, .format = Format::f16, .int8_width = width - layer().rope.width()},
+               layer().window));
 }
 
 Stream Parts::index_keys(Format format, Size stride) const {

@@ -52,8 +52,8 @@ class Parts {
 
   // Streams are float32 at precision `exact`, and otherwise as these say.
 
-  // Float16 rows, one a token: the last `window`, or with 0 all.
-  [[nodiscard]] Stream heads(Size width, Size window) const;
+  // Float16 rows, one a token, within the layer's window if it has one.
+  [[nodiscard]] Stream heads(Size width) const;
   // Entries that all heads share: int8 but for their RoPE part. Those that the layer's indexer, if
   // it has one, chooses from, or else those of a window.
   [[nodiscard]] Stream entries(Size width, Size stride) const;

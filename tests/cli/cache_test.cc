@@ -57,7 +57,7 @@ TEST_F(CacheCommand, IsOnByDefaultAndCanBeListedAndCleared) {
 
 TEST_F(CacheCommand, ProcessesThatShareItOrAreKilledLeaveItRight) {
   const auto start = std::chrono::steady_clock::now();
-  const Json plain = json("generate", with({"--no-cache"}));
+  const Json plain = json("generate", with({"--cache-dir", folder.path() / "clean"}));
   const auto whole_run = std::chrono::steady_clock::now() - start;
   for (int round = 0; round < 4; ++round) {
     run({"cache", "clear"});
@@ -73,7 +73,16 @@ TEST_F(CacheCommand, ProcessesThatShareItOrAreKilledLeaveItRight) {
     } else {
       EXPECT_EQ(Json::parse(survivor.finish().output)["ids"], plain["ids"]);
     }
-    EXPECT_EQ(json("generate", flags)["ids"], plain["ids"]);
+    const Json resumed = json("generate", flags);
+    EXPECT_EQ(resumed["ids"], plain["ids"]);
+    EXPECT_GE(resumed["cached_tokens"], round % 2 == 0 ? 0 : 1920);
+    for (const auto& entry :
+         std::filesystem::recursive_directory_iterator(folder.path() / "clean")) {
+      if (!entry.is_regular_file()) continue;
+      const auto twin =
+          folder.path() / "kogia" / entry.path().lexically_relative(folder.path() / "clean");
+      EXPECT_TRUE(read_file(twin, 1 << 20) == read_file(entry, 1 << 20)) << twin;
+    }
   }
 }
 
@@ -89,7 +98,7 @@ TEST_F(CacheCommand, PlanComparesModelsAndDrawsThem) {
     EXPECT_EQ(result[key], result["models"][0][key]);
   }
   EXPECT_THAT(read_file(page, 1 << 20),
-              testing::AllOf(testing::HasSubstr("<svg"), testing::HasSubstr("&lt;b&gt;.json")));
+              testing::AllOf(testing::HasSubstr("<svg"), testing::HasSubstr("&#60;b&#62;.json")));
 }
 
 }  // namespace

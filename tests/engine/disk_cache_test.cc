@@ -1,6 +1,7 @@
 // Each `turn` loads the model anew, as a later process would.
 
 #include <fstream>
+#include <utility>
 
 #include "base/files.h"
 #include "kogia/cache.h"
@@ -157,6 +158,32 @@ TEST_F(DiskCache, DamageCostsOnlyRecomputation) {
   EXPECT_EQ(turn(prompt), 1152);
 }
 
+TEST_F(DiskCache, OneRunMendsAllThatIsDamaged) {
+  options.threads = 1;  // which reads 4,096 tokens at a time
+  const Tokens prompt = draw(4500);
+  turn(prompt);
+  for (const char* kind : {".block", ".state", ".end"}) {
+    for (const fs::path& file : files(kind)) fs::resize_file(file, 0);
+  }
+  EXPECT_EQ(turn(prompt), 0);
+  EXPECT_EQ(turn(prompt), 4480);
+}
+
+TEST_F(DiskCache, ASlowRunTakesTheRoomOfThoseThatEndedMeanwhile) {
+  const Tokens slow = draw(1600);
+  turn(slow);
+  options.cache_limit = 3 * clear_cache(cache) / 2;
+  bool interrupted = false;
+  turn(slow, [&](const Progress& progress) {
+    if (progress.done < 600 || std::exchange(interrupted, true)) return;
+    turn(draw(1600));
+    fs::last_write_time(files(".state")[0],
+                        fs::file_time_type::clock::now() + std::chrono::hours(24));
+  });
+  EXPECT_EQ(problem, "");
+  EXPECT_EQ(turn(slow), 1536);
+}
+
 TEST_F(DiskCache, TheLimitEvictsWhatWasUsedLongestAgo) {
   const std::array prompts = {draw(1030), draw(1030), draw(1030)};
   turn(prompts[0]);
@@ -188,12 +215,15 @@ TEST_F(DiskCache, ClearingRemovesOnlyItsOwnFiles) {
   const fs::path notes = folder.write("cache/notes.block", "mine");
   const fs::path inside = files(".state")[0].parent_path() / "notes.txt";
   fs::copy_file(notes, inside);
+  const std::string digest(64, 'a');
+  const fs::path lookalike = folder.write("cache/" + digest + "/" + digest + ".state", "mine");
   const CachedPrompts listed = list_cache(cache).at(0);
   EXPECT_EQ(listed.tokens, 1024);
   EXPECT_THAT(listed.model, testing::HasSubstr(path.string()));
   EXPECT_EQ(clear_cache(cache), listed.bytes);
   EXPECT_TRUE(list_cache(cache).empty());
-  EXPECT_TRUE(fs::exists(notes) && fs::exists(inside));
+  EXPECT_TRUE(fs::exists(notes) && fs::exists(inside) && fs::exists(lookalike));
+  EXPECT_THAT(error_of([&] { list_cache(notes); }), testing::HasSubstr("cannot read"));
 }
 
 }  // namespace

@@ -59,7 +59,7 @@ TEST_P(Rewind, ASpilledCacheGivesTheSameLogits) {
   engine.predict(cache, std::span(ids).last(1), ignore_progress, logits);
   EXPECT_GT(cache.pool().bytes_spilled(), 0);
   EXPECT_EQ(logits, fresh(ids));
-  EXPECT_TRUE(std::filesystem::is_empty(folder.path() / "cache/spill"));
+  EXPECT_TRUE(std::filesystem::is_empty(folder.path() / "cache"));
 }
 
 INSTANTIATE_TEST_SUITE_P(Models, Rewind,

@@ -58,9 +58,10 @@ TEST_F(Compare, MeasuresTheModelsOwnCache) {
   // Layers × keys and values × heads × width × 2 bytes.
   EXPECT_EQ(entrants[0].result.cache_bytes_per_token, 2 * 2 * 2 * 8 * 2);
   EXPECT_EQ(entrants[0].result.fixed_cache_bytes, 0);
-  EXPECT_EQ(entrants[1].result.cache_bytes_per_token, 24 * 2 / 8);
+  constexpr int entry = 8 + 2 + 16 * 2;  // int8s, their scale, and the RoPE part
+  EXPECT_EQ(entrants[1].result.cache_bytes_per_token, entry / 8.0);
   // Two windows, and the float32 values and gates of an unfinished block.
-  EXPECT_EQ(entrants[1].result.fixed_cache_bytes, 2 * 5 * 24 * 2 + 2 * 8 * 24 * 4);
+  EXPECT_EQ(entrants[1].result.fixed_cache_bytes, 2 * 5 * entry + 2 * 7 * 24 * 4);
 }
 
 TEST_F(Compare, MatchesTotalOrActiveParameters) {

@@ -11,7 +11,7 @@ std::span<std::byte> PagePool::more_room(bool spills, Size least) {
   return file_->grow(bytes);
 }
 
-Page PagePool::take(const Stream& stream) {
+SharedPage PagePool::take(const Stream& stream) {
   const Size size = round_up(stream.page_bytes(), 64);
   std::unique_lock lock(mutex_);
   const bool spills = !stream.forgets() && memory_.returned[size].empty() &&

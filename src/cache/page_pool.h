@@ -14,7 +14,7 @@
 
 namespace kogia {
 
-using Page = std::shared_ptr<std::byte[]>;
+using SharedPage = std::shared_ptr<std::byte[]>;
 
 // The pages of all of a model's sequences. Past a budget they lie in a mapped file, which the
 // system writes out as memory runs short and reads back row by row. Sparse streams go there first,
@@ -26,7 +26,7 @@ class PagePool : public std::enable_shared_from_this<PagePool> {
       : budget_(budget), spill_folder_(std::move(spill_folder)) {}
 
   // It comes back when its last holder lets go, and is kept for the next of its size.
-  Page take(const Stream& stream);
+  SharedPage take(const Stream& stream);
 
   [[nodiscard]] Size bytes_in_memory() const { return memory_.taken; }
   [[nodiscard]] Size bytes_spilled() const { return spilled_.taken; }

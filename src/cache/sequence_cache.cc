@@ -46,7 +46,7 @@ bool SequenceCache::has_state() const { return std::ranges::any_of(streams_, &St
 Size SequenceCache::bytes() const {
   Size total = 0;
   for (const Stream& stream : streams_) {
-    std::set<Page> pages(pages_[stream.id].held.begin(), pages_[stream.id].held.end());
+    std::set<SharedPage> pages(pages_[stream.id].held.begin(), pages_[stream.id].held.end());
     for (const Snapshot& snapshot : snapshots_) {
       pages.insert(snapshot.state[stream.id].held.begin(), snapshot.state[stream.id].held.end());
     }
@@ -63,9 +63,9 @@ std::byte* SequenceCache::find_page(const Stream& stream, Size page) const {
 std::byte* SequenceCache::own_page(const Stream& stream, Size page) {
   Pages& pages = pages_[stream.id];
   pages.held.resize(std::max(std::ssize(pages.held), page - pages.first + 1));
-  Page& held = pages.held[page - pages.first];
+  SharedPage& held = pages.held[page - pages.first];
   if (held.use_count() != 1) {
-    Page own = pool_->take(stream);
+    SharedPage own = pool_->take(stream);
     if (held) std::copy_n(held.get(), stream.page_bytes(), own.get());
     held = std::move(own);
   }

@@ -67,7 +67,7 @@ class SequenceCache {
  private:
   struct Pages {
     Size first = 0;
-    std::vector<Page> held;
+    std::vector<SharedPage> held;
 
     [[nodiscard]] std::byte* find(Size page) const;
     [[nodiscard]] Pages part(Interval pages) const;

@@ -73,8 +73,8 @@ PlannedFile GgufHeader::file(std::vector<PlannedTensor> tensors) const {
   for (PlannedTensor& tensor : tensors) {
     header += stored_text(tensor.name);
     header += stored_number(static_cast<std::uint32_t>(tensor.shape.size()));
-    for (auto extent = tensor.shape.rbegin(); extent != tensor.shape.rend(); ++extent) {
-      header += stored_number(*extent);
+    for (std::size_t axis = tensor.shape.size(); axis > 0; --axis) {
+      header += stored_number(tensor.shape[axis - 1]);
     }
     header += stored_number(gguf_type_id(tensor.format).value());
     header += stored_number(data_bytes);

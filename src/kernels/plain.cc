@@ -2,10 +2,6 @@
 
 #include "kernels/prelude.h"
 
-// Unrolled, the loops below take a minute to compile.
-#undef KOGIA_UNROLL
-#define KOGIA_UNROLL
-
 namespace kogia::plain {
 namespace {
 

@@ -32,7 +32,11 @@
 #define KOGIA_INLINE [[gnu::always_inline]] inline
 #define KOGIA_INLINE_LAMBDA __attribute__((always_inline))
 // Arrays of vectors stay in registers only if every index is a constant.
+#ifdef KOGIA_KEEP_LOOPS
+#define KOGIA_UNROLL
+#else
 #define KOGIA_UNROLL KOGIA_PRAGMA(GCC unroll 16)
+#endif
 
 namespace kogia {
 

@@ -129,7 +129,7 @@ void share_parts(const Job& job, const Plan& plan) {
   while (!left.empty()) {
     const std::span<Piece> pieces = left.first(std::min(left.size(), results.size()));
     left = left.subspan(pieces.size());
-    const Size cost = plan.cost / count * std::ssize(pieces);
+    const Size cost = plan.cost / std::max<Size>(count, 1) * std::ssize(pieces);
     job.pass.for_runs(std::ssize(pieces), cost, [&](Size begin, Size end, Arena& arena) {
       Tiles tiles(job, plan.most_rows, arena);
       for (Size i = begin; i < end; ++i) {

@@ -37,8 +37,8 @@ std::span<PackedInput> plan_inputs(Pass& pass, std::span<const Product> products
     const Packed packed =
         pass.kernels().plan_packing(product.weight->format, pass.precision() == Precision::exact,
                                     product.out.rows, product.weight->cols);
-    if (packed.form != last.packed.form || product.input.data != last.product->input.data ||
-        product.chosen != last.product->chosen) {
+    if (i == 0 || packed.form != last.packed.form ||
+        product.input.data != last.product->input.data || product.chosen != last.product->chosen) {
       last = {packed, &product, last.end + packed.rows};
       last.packed.data = pass.arena().bytes(packed.bytes);
     }
@@ -148,6 +148,7 @@ std::span<Slab> plan_slabs(Pass& pass, std::span<const Product> products,
       panels += room[count++].panels;
     }
   }
+  if (panels == 0) return {};
   for (Size pieces = 0; Slab & slab : room.first(count)) {
     slab.cut(divide_up(wanted_pieces, panels), pass.arena());
     slab.end = pieces += slab.panels * slab.cuts;

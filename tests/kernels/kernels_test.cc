@@ -50,6 +50,7 @@ class Kernel : public testing::TestWithParam<const Kernels*> {
     const Arena::Scope scope(arena);
     Packed packed = kernels.plan_packing(weight.format, in_floats, tokens, weight.cols);
     packed.data = arena.bytes(packed.bytes);
+    std::fill_n(packed.data, packed.bytes, std::byte{0xFF});  // NaN, wherever padding is left out
     for (Size t = 0; t < tokens; ++t) kernels.pack(x + t * weight.cols, t, packed);
     Floats out(tokens * (rows.end - rows.begin));
     kernels.multiply(

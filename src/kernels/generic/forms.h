@@ -19,7 +19,8 @@ struct FloatForm {
   };
 
   static void pack(const float* values, Size count, std::byte* out) {
-    for (Size i = 0; i < round_up(count, step_values); i += lanes) {
+    // To the end of an int8 step, since FP4 is expanded by those.
+    for (Size i = 0; i < round_up(count, 2 * step_values); i += lanes) {
       store(out + 4 * i, load_some(values + std::min(i, count), count - i));
     }
   }

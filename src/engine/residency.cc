@@ -5,6 +5,7 @@
 #include <map>
 
 #include "base/fail.h"
+#include "base/streamed_reads.h"
 #include "io/tensor_names.h"
 
 namespace kogia {
@@ -158,6 +159,15 @@ void repack_now(const Repacker& repacker, std::span<const Item* const> items, De
   }
 }
 
+// What is left in the files is experts, and tables of which a token reads one row.
+void prepare_streaming(const WeightSource& source, const Transformer& model) {
+  for (const auto& file : source.files()) advise_scattered_reads(file->bytes(), true);
+  for (const auto& [id, weight] : model.inventory().weights) {
+    if (!model.looks_up(id)) continue;
+    advise_scattered_reads({weight.data, weight.data + weight.rows * weight.row_bytes()}, false);
+  }
+}
+
 }  // namespace
 
 Residency::Residency(const WeightSource& source, const Transformer& model, Device& device,
@@ -190,6 +200,7 @@ Residency::Residency(const WeightSource& source, const Transformer& model, Devic
                     2 * (dense_bytes + expert_bytes) > room);
   memory_ = allocate_slabs(items, device);
   repack_now(repacker, std::span(items).first(waited_for), device, progress);
+  if (streams_experts_) prepare_streaming(source, model);
   items.erase(items.begin(), items.begin() + waited_for);
   if (items.empty()) return;
   // Another model may have counted on the same memory. Whoever finds it running out stops.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "base/streamed_reads.h"
 #include "ops/elementwise.h"
 #include "ops/matmul.h"
 
@@ -105,11 +106,12 @@ std::span<Share> next_wave(std::span<Share> shares, Size wave_bytes) {
 
 // All threads ask for the wave's pages at once, which keeps the disk's queue full.
 void read_wave_ahead(Pass& pass, std::span<const Share> wave) {
-  constexpr Size request = 128 << 10;  // Linux may cut a longer one short
+  constexpr Size page = MappedFile::huge_page;
   std::vector<std::span<const std::byte>> ranges;
   const auto add = [&](const std::byte* data, Size bytes) {
-    for (Size at = 0; at < bytes; at += request) {
-      ranges.emplace_back(data + at, std::min(request, bytes - at));
+    for (Size at = 0; at < bytes; at += std::ssize(ranges.back())) {
+      const Size left_in_page = page - reinterpret_cast<std::intptr_t>(data + at) % page;
+      ranges.emplace_back(data + at, std::min(left_in_page, bytes - at));
     }
   };
   for (const Share& share : wave) {
@@ -121,8 +123,7 @@ void read_wave_ahead(Pass& pass, std::span<const Share> wave) {
   }
   if (ranges.empty()) return;
   const auto timed = pass.timed("read ahead");
-  pass.for_rows(std::ssize(ranges), request / 32,
-                [&](Size i) { read_ahead(ranges[i].data(), std::ssize(ranges[i])); });
+  pass.for_rows(std::ssize(ranges), page / 32, [&](Size i) { fetch_pages(ranges[i]); });
 }
 
 // Row `rows[slot]` of x goes into each slot, or without `rows` the slot's own.
@@ -164,11 +165,10 @@ Tensor run_experts(Pass& pass, Tensor x, const Routes& routes, std::span<const E
   const Tensor results = pass.tensor(std::ssize(slots.tokens), x.cols);
 
   std::span<Share> left = busy_experts(pass.arena(), slots, experts);
-  read_wave_ahead(pass, next_wave(left, pass.device().wave_bytes));
   while (!left.empty()) {
     const std::span<Share> wave = next_wave(left, pass.device().wave_bytes);
     left = left.subspan(wave.size());
-    read_wave_ahead(pass, next_wave(left, pass.device().wave_bytes));
+    read_wave_ahead(pass, wave);
     run_wave(pass, wave, sent, copies ? nullptr : slots.tokens.data(), limit, results);
   }
   combine(pass, results, slots.of_routes, routes.weights, out);

@@ -1,0 +1,31 @@
+#include "base/streamed_reads.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/platform.h"
+
+namespace kogia {
+
+void advise_scattered_reads(std::span<const std::byte> range, [[maybe_unused]] bool huge) {
+  const Size lead = reinterpret_cast<std::intptr_t>(range.data()) % getpagesize();
+  std::byte* const start = const_cast<std::byte*>(range.data()) - lead;
+  madvise(start, range.size() + lead, MADV_RANDOM);
+#ifdef __linux__
+  madvise(start, range.size() + lead, huge ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
+#endif
+}
+
+void fetch_pages(std::span<const std::byte> range) {
+  constexpr Size request = 128 << 10;  // Linux may cut a longer one short
+  const Size size = std::ssize(range);
+  if (2 * size >= MappedFile::huge_page) {
+    [[maybe_unused]] const std::byte touched =
+        *static_cast<const volatile std::byte*>(&range[size / 2]);
+  }
+  for (Size at = 0; at < size; at += request) read_ahead(&range[at], std::min(request, size - at));
+}
+
+}  // namespace kogia

@@ -5,8 +5,7 @@ function(kogia_settings target)
   # No contraction: a sum must round the same way in every tile shape that a compiler inlines.
   target_compile_options(${target} PRIVATE -ffp-contract=off -fno-math-errno
                          -Wall -Wextra -Wpedantic $<$<BOOL:${KOGIA_WERROR}>:-Werror>
-                         $<$<NOT:$<BOOL:$<TARGET_PROPERTY:UNITY_BUILD>>>:-Wshadow>)
-  # Where a folder is compiled as one file, which the slower checks do to save time, it is all of it.
+                         $<$<CXX_COMPILER_ID:GNU>:-Wshadow=local>)
   set_target_properties(${target} PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
   # Position-independent code would otherwise keep g++ from inlining any exported function.
   target_compile_options(${target} PRIVATE $<$<PLATFORM_ID:Linux>:-fno-semantic-interposition>)

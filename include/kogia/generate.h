@@ -4,12 +4,15 @@
 #include <filesystem>
 #include <functional>
 #include <limits>
+#include <map>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "kogia/constraint.h"
 #include "kogia/model.h"
 #include "kogia/progress.h"
 
@@ -17,7 +20,8 @@ namespace kogia {
 
 class Tokenizer;
 
-// The steps apply in this order, and mean what they mean in transformers. The defaults are greedy.
+// The steps mean what they mean in transformers or, for the last three, in OpenAI's API. Biases and
+// penalties come first, and then the rest in this order. The defaults are greedy.
 struct SamplingOptions {
   double repetition_penalty = 1;  // above 1, lowers the tokens that the prompt or the reply holds
   double temperature = 0;         // 0 takes the likeliest token
@@ -25,6 +29,9 @@ struct SamplingOptions {
   double top_p = 1;               // keeps the fewest tokens that hold this much probability
   double min_p = 0;               // drops tokens less likely than this share of the likeliest
   std::optional<std::uint64_t> seed;  // none for a random one
+  std::map<std::int32_t, double> logit_bias{};
+  double presence_penalty = 0;   // off the logit of each token that the reply holds
+  double frequency_penalty = 0;  // the same, for each time that it does
 };
 
 struct GenerateOptions {
@@ -36,6 +43,23 @@ struct GenerateOptions {
   std::vector<std::string> stop_strings;
   std::vector<std::int32_t> eos_ids;  // each ends the text
   bool ignore_eos = false;            // treats them as ordinary tokens
+  std::shared_ptr<Constraint> constraint{};
+  // Gives each token its log-probability, and this many of the likeliest with theirs.
+  std::optional<std::int64_t> logprobs{};
+  bool score_prompt = false;  // the same for its tokens after the first, so none comes from a cache
+};
+
+// Log-probabilities are the model's own, before any of the sampling options.
+struct Token {
+  struct Rival {
+    std::int32_t id = 0;
+    float logprob = 0;
+  };
+
+  std::int32_t id = 0;
+  std::string text{};  // of a new token, what is now certain: whole characters, often none
+  float logprob = 0;
+  std::vector<Rival> likeliest{};
 };
 
 enum class Finish : std::uint8_t { end_of_text, stop_string, length, context_full };
@@ -46,6 +70,11 @@ struct Generation {
   Finish finish = Finish::length;
   std::uint64_t seed = 0;          // repeats this result
   std::int64_t cached_tokens = 0;  // of the prompt, that were not computed again
+  std::int64_t drafted_tokens = 0;
+  std::int64_t accepted_tokens = 0;  // of those
+  // With GenerateOptions::score_prompt and ::logprobs.
+  std::vector<Token> prompt_scores{};
+  std::vector<Token> scores{};
 };
 
 // Called once for each new token, with the text that is now certain: whole characters, often none.

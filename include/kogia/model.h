@@ -22,9 +22,13 @@ struct ModelOptions {
   std::int64_t cache_limit = 0;  // bytes; 0 for a tenth of the disk, and 32 GB at most
   // A multiple of 128: the most tokens that an edit near the end makes a sequence read again.
   std::int64_t snapshot_interval = 4096;
+  // Most tokens that generation guesses ahead, and checks in one pass. It changes only the speed.
+  // With 0 there is no guessing, and the checkpoint's MTP module is not loaded.
+  std::int64_t draft = 7;
 };
 
 class Engine;
+class History;
 struct Divergence;
 
 // A loaded checkpoint. Use it, and its sequences, from one thread at a time.
@@ -52,6 +56,7 @@ class Model {
   [[nodiscard]] std::string cache_problem() const;
 
  private:
+  friend class Scheduler;
   friend class Sequence;
   friend Divergence measure_divergence(Model& model, Model& reference,
                                        std::span<const std::int32_t> ids,

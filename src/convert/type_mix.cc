@@ -68,6 +68,7 @@ double bits_of(Format format) {
 
 WeightGroup group_of(const WeightId& id) {
   if (id.bias || is_norm(id.role)) return WeightGroup::small;
+  if (is_mixer(id.role)) return WeightGroup::mixers;
   using enum Role;
   switch (id.role) {
     case embedding:
@@ -93,16 +94,6 @@ WeightGroup group_of(const WeightId& id) {
     case router_bias:
     case router_table:
       return WeightGroup::routers;
-    case head_mix:
-    case head_mix_base:
-    case head_mix_scale:
-    case attention_mix:
-    case attention_mix_base:
-    case attention_mix_scale:
-    case feed_forward_mix:
-    case feed_forward_mix_base:
-    case feed_forward_mix_scale:
-      return WeightGroup::mixers;
     case sinks:
     case compressor_position:
     case indexer_compressor_position:

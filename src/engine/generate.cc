@@ -4,8 +4,8 @@
 
 #include "base/fail.h"
 #include "engine/sampler.h"
-#include "engine/stop_strings.h"
 #include "kogia/tokenizer.h"
+#include "text/stop_strings.h"
 
 namespace kogia {
 

@@ -7,11 +7,11 @@
 #include "base/fail.h"
 #include "base/json.h"
 #include "engine/sampler.h"
-#include "engine/stop_strings.h"
 #include "io/gguf_generation.h"
 #include "io/gguf_paths.h"
 #include "kogia/generate.h"
 #include "kogia/tokenizer.h"
+#include "text/stop_strings.h"
 
 namespace kogia {
 namespace {

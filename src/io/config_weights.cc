@@ -40,6 +40,7 @@ Weight ConfigWeights::find(const WeightId& id, Size rows, Size cols) {
 Format ConfigWeights::format_of(const WeightId& id) const {
   if (is_norm(id.role)) return norms_;
   if (id.bias) return storage_.plain;
+  if (is_mixer(id.role)) return Format::f32;
   using enum Role;
   switch (id.role) {
     case embedding:
@@ -52,15 +53,6 @@ Format ConfigWeights::format_of(const WeightId& id) const {
     case indexer_compressor_value:
     case indexer_compressor_gate:
       return storage_.plain;
-    case head_mix:
-    case head_mix_base:
-    case head_mix_scale:
-    case attention_mix:
-    case attention_mix_base:
-    case attention_mix_scale:
-    case feed_forward_mix:
-    case feed_forward_mix_base:
-    case feed_forward_mix_scale:
     case sinks:
     case compressor_position:
     case indexer_compressor_position:

@@ -87,6 +87,15 @@ constexpr bool is_norm(Role role) {
          role == drafter_embedding_norm || role == drafter_state_norm;
 }
 
+// mHC's.
+constexpr bool is_mixer(Role role) {
+  using enum Role;
+  return role == head_mix || role == head_mix_base || role == head_mix_scale ||
+         role == attention_mix || role == attention_mix_base || role == attention_mix_scale ||
+         role == feed_forward_mix || role == feed_forward_mix_base ||
+         role == feed_forward_mix_scale;
+}
+
 struct WeightId {
   Role role{};
   Size layer = -1;

@@ -39,6 +39,7 @@ struct Device {
 struct Segment {
   SequenceCache* cache = nullptr;  // in training there is none, and so no past
   Size length = 0;
+  Size drafts = 0;  // the last of them, which the sequence may not keep
 
   [[nodiscard]] Size start() const { return cache != nullptr ? cache->length() : 0; }
 };

@@ -3,6 +3,7 @@ add_executable(cli_test command_fixture.cc cache_test.cc commands_test.cc consol
                         gguf_test.cc input_test.cc process.cc streams_test.cc train_test.cc
                         ../hub/mock_hub.cc)
 kogia_settings(cli_test)
+set_target_properties(cli_test PROPERTIES UNITY_BUILD ON)
 add_dependencies(cli_test kogia_cli)
 target_compile_definitions(cli_test PRIVATE KOGIA_PROGRAM="$<TARGET_FILE:kogia_cli>")
 target_link_libraries(cli_test PRIVATE kogia_console kogia_hub kogia_test_support)

@@ -23,7 +23,7 @@ int main(int argc, char** argv) {
     kogia::GenerateOptions options = kogia::generation_defaults(folder, &tokenizer);
     options.max_tokens = 32;
     kogia::generate(
-        model, sequence, tokenizer.encode_prompt(argv[2]), &tokenizer, options,
+        sequence, tokenizer.encode_prompt(argv[2]), &tokenizer, options,
         [](std::int32_t /*id*/, std::string_view text) { std::cout << text << std::flush; });
     std::cout << '\n';
   } catch (const kogia::Error& error) {

@@ -28,7 +28,7 @@ struct SamplingOptions {
   std::int64_t top_k = 0;         // keeps the k likeliest and their ties; 0 keeps all
   double top_p = 1;               // keeps the fewest tokens that hold this much probability
   double min_p = 0;               // drops tokens less likely than this share of the likeliest
-  std::optional<std::uint64_t> seed;  // none for a random one
+  std::optional<std::uint64_t> seed{};  // none for a random one
   std::map<std::int32_t, double> logit_bias{};
   double presence_penalty = 0;   // off the logit of each token that the reply holds
   double frequency_penalty = 0;  // the same, for each time that it does
@@ -97,11 +97,11 @@ std::uint64_t random_seed();
 void check_generation(const GenerateOptions& options, std::int64_t prompt_tokens,
                       const Tokenizer* tokenizer);
 
-// Continues `prompt`. `sequence`, one of `model`'s, may hold anything: what it has in common with
+// Continues `prompt`. `sequence` may hold anything: what it has in common with
 // the prompt is reused, as is the disk cache. Afterwards it holds the prompt and all but the last
 // new token. With a null `tokenizer` there is no text, and stop strings are an error. `progress`
 // follows the reading of the prompt.
-Generation generate(const Model& model, Sequence& sequence, std::span<const std::int32_t> prompt,
+Generation generate(Sequence& sequence, std::span<const std::int32_t> prompt,
                     const Tokenizer* tokenizer, const GenerateOptions& options,
                     const StreamCallback& stream = ignore_stream,
                     const ProgressCallback& progress = ignore_progress);

@@ -95,8 +95,9 @@ class Sequence {
   void mark_end();
 
  private:
-  struct Contents;
-  std::unique_ptr<Contents> contents_;
+  friend History& history_of(Sequence& sequence) { return *sequence.history_; }
+  std::unique_ptr<History> history_;
+  std::vector<float> logits_;
 };
 
 }  // namespace kogia

@@ -26,10 +26,12 @@ SharedPage PagePool::take(const Stream& stream) {
   }
   std::byte* const page = returned.back();
   returned.pop_back();
+  in_use_ += size;
   lock.unlock();
-  return {page, [pool = shared_from_this(), &returned](std::byte* back) {
+  return {page, [pool = shared_from_this(), &returned, size](std::byte* back) {
             const std::lock_guard guard(pool->mutex_);
             returned.push_back(back);
+            pool->in_use_ -= size;
           }};
 }
 

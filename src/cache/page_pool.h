@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <filesystem>
 #include <limits>
 #include <map>
@@ -28,7 +29,8 @@ class PagePool : public std::enable_shared_from_this<PagePool> {
   // It comes back when its last holder lets go, and is kept for the next of its size.
   SharedPage take(const Stream& stream);
 
-  [[nodiscard]] Size bytes_in_memory() const { return memory_.taken; }
+  [[nodiscard]] Size budget() const { return budget_; }
+  [[nodiscard]] Size bytes_in_use() const { return in_use_; }
   [[nodiscard]] Size bytes_spilled() const { return spilled_.taken; }
 
  private:
@@ -43,6 +45,7 @@ class PagePool : public std::enable_shared_from_this<PagePool> {
   Size budget_ = std::numeric_limits<Size>::max();
   std::filesystem::path spill_folder_;
   std::mutex mutex_;
+  std::atomic<Size> in_use_{0};
   Shelf memory_;
   Shelf spilled_;
   std::vector<Memory> blocks_;

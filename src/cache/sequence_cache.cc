@@ -120,10 +120,16 @@ void SequenceCache::advance(Size tokens) {
   forget();
 }
 
+Size SequenceCache::reach(Size length) const {
+  if (length >= length_ || !has_state()) return std::min(length, length_);
+  const auto later = std::ranges::upper_bound(snapshots_, length, {}, &Snapshot::position);
+  return later == snapshots_.begin() ? 0 : std::prev(later)->position;
+}
+
 void SequenceCache::rewind(Size length) {
   if (length >= length_) return;
   std::erase_if(snapshots_, [&](const Snapshot& snapshot) { return snapshot.position > length; });
-  length_ = !has_state() ? length : snapshots_.empty() ? 0 : snapshots_.back().position;
+  length_ = reach(length);
   for (const Stream& stream : streams_) {
     Pages& pages = pages_[stream.id];
     if (!stream.forgets()) {

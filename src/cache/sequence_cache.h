@@ -47,10 +47,12 @@ class SequenceCache {
   // Whether advance(tokens) will keep the page, as live or in a snapshot.
   [[nodiscard]] bool will_keep(const Stream& stream, Size page, Size tokens) const;
 
-  // Accepts the rows of `tokens` more tokens, takes the snapshots that are due, and drops the pages
-  // that are now out of reach.
+  // Accepts the rows of the first `tokens` of a pass, takes the snapshots that are due, and drops
+  // the pages that are now out of reach.
   void advance(Size tokens);
-  // To `length` if it has no state, and otherwise to the last snapshot that is no later.
+  // Where a rewind to `length` ends: there if it has no state, and otherwise at the last snapshot
+  // that is no later.
+  [[nodiscard]] Size reach(Size length) const;
   void rewind(Size length);
   // Takes `length` as its length and as a snapshot, with the rows that the caller has written.
   void jump(Size length);

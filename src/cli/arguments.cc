@@ -119,6 +119,13 @@ void declare_run(CLI::App& command, RunArguments& arguments) {
   add_model(command, arguments);
   add_input(command, arguments.input);
   add_engine(command, arguments.engine);
+  arguments.engine.draft = 0;  // until add_draft
+}
+
+void add_draft(CLI::App& command, ModelOptions& engine) {
+  engine.draft = ModelOptions().draft;
+  add_number<Size>(command, "--draft", engine.draft, {0, 64},
+                   "Most tokens to guess ahead, while that pays; 0 for none");
 }
 
 CLI::Option* add_cache_folder(CLI::App& command, std::filesystem::path& folder) {
@@ -171,6 +178,7 @@ void declare_generate(CLI::App& command, GenerateArguments& arguments) {
       ->take_all();
   command.add_flag("--ignore-eos", arguments.ignore_eos, "Go on past end-of-text tokens");
   declare_run(command, arguments);
+  add_draft(command, arguments.engine);
   add_disk_cache(command, arguments.engine);
   command.footer("Sampling flags that are not given come from generation_config.json.");
 }

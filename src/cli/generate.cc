@@ -74,16 +74,17 @@ class Reply {
     if (!json_ && !ids_.empty()) print("\n");
   }
 
-  void finish(std::string_view reason, Size prompt_tokens, Size cached_tokens,
-              std::uint64_t seed) const {
+  void finish(std::string_view reason, Size prompt_tokens, const Generation& result) const {
     if (!json_) return end_line();
     print_json(JsonObject()
                    .add("text", text_)
                    .add("ids", ids_)
                    .add("prompt_tokens", prompt_tokens)
-                   .add("cached_tokens", cached_tokens)
+                   .add("cached_tokens", result.cached_tokens)
+                   .add("drafted_tokens", result.drafted_tokens)
+                   .add("accepted_tokens", result.accepted_tokens)
                    .add("finish_reason", reason)
-                   .add("seed", seed));
+                   .add("seed", result.seed));
   }
 
  private:
@@ -110,9 +111,9 @@ void run_generate(const GenerateArguments& arguments) {
   const Size prompt_tokens = std::ssize(job.input.ids);
   const Size most = std::min(options.max_tokens,
                              std::min(options.max_length, model.context() + 1) - prompt_tokens);
-  const std::uint64_t seed = options.sampling.seed.value_or(0);
   Sequence sequence(model);
-  Size cached_tokens = 0;
+  Generation result;
+  result.seed = options.sampling.seed.value_or(0);
   Reply reply(tokenizer, arguments.json);
   const auto write_reply = [&](const ProgressCallback& progress) {
     const auto stream = [&](TokenId id, std::string_view piece) {
@@ -122,8 +123,9 @@ void run_generate(const GenerateArguments& arguments) {
       if (arguments.json) progress({"generating", Progress::Unit::tokens, reply.tokens(), most});
     };
     // Here and not only in `generate`, so that an interrupted run can report it too.
-    cached_tokens = sequence.resume(job.input.ids, progress);
-    return generate(model, sequence, job.input.ids, tokenizer, options, stream, progress).finish;
+    result.cached_tokens = sequence.resume(job.input.ids, progress);
+    result = generate(sequence, job.input.ids, tokenizer, options, stream, progress);
+    return result.finish;
   };
 
   const DeferInterrupt until_the_reply_is_printed;
@@ -136,7 +138,7 @@ void run_generate(const GenerateArguments& arguments) {
     reply.end_line();
     throw;
   }
-  reply.finish(finish ? name_of(*finish) : "interrupted", prompt_tokens, cached_tokens, seed);
+  reply.finish(finish ? name_of(*finish) : "interrupted", prompt_tokens, result);
   throw_if_interrupted();
 
   if (const std::string problem = model.cache_problem(); !problem.empty()) {

@@ -50,7 +50,6 @@ ConversionSource::ConversionSource(const std::filesystem::path& path)
     fail("{} has no weights to convert: give a checkpoint folder or a GGUF file", path_.string());
   }
   list_stored();
-  if (is_gguf_) count_gguf_drafters();
   list_items();
   group_stored();
 }
@@ -99,17 +98,6 @@ void ConversionSource::list_stored() {
   std::sort(by_address_.begin(), by_address_.end(), [&](Size a, Size b) {
     return std::less()(stored_[a].verbatim.data(), stored_[b].verbatim.data());
   });
-}
-
-// The reader passes over them. Each is a layer like the last, known by its input projection.
-void ConversionSource::count_gguf_drafters() {
-  ModelConfig& config = model_.config;
-  for (Size layer = std::ssize(config.layers);; ++layer) {
-    const std::string name = gguf_tensor_name({Role::drafter_joint, layer}, config);
-    const auto is_joint = [&](const PlannedTensor& tensor) { return tensor.name == name; };
-    if (std::none_of(stored_.begin(), stored_.end(), is_joint)) return;
-    config.drafters.push_back(config.layers.back());
-  }
 }
 
 void ConversionSource::group_stored() {

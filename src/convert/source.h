@@ -46,7 +46,6 @@ class ConversionSource {
 
  private:
   void list_stored();
-  void count_gguf_drafters();
   void list_items();
   void group_stored();
   // The place in `stored_` of the tensor that holds this byte, or -1.

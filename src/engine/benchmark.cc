@@ -52,7 +52,9 @@ PhaseProfile describe(const Profile& profile, const BenchmarkResult& limits, Siz
 
 BenchmarkResult benchmark(const std::filesystem::path& path, const ModelOptions& model,
                           const BenchmarkOptions& options, const ProgressCallback& progress) {
-  Engine engine(path, model, default_kernels(), progress);
+  ModelOptions undrafted = model;
+  undrafted.draft = 0;
+  Engine engine(path, undrafted, default_kernels(), progress);
   check(options, engine.config().context);
   engine.finish_loading();
 

@@ -13,6 +13,7 @@ namespace kogia {
 namespace {
 
 constexpr int most_threads = 1024;
+constexpr Size longest_draft = 64;
 constexpr Size longest_chunk = 1 << 20;
 
 const ModelOptions& checked(const ModelOptions& options) {
@@ -30,6 +31,9 @@ const ModelOptions& checked(const ModelOptions& options) {
       options.snapshot_interval % tokens_per_block != 0) {
     fail("snapshot_interval is {}, but must be a multiple of {} up to {}",
          options.snapshot_interval, tokens_per_block, longest_chunk);
+  }
+  if (options.draft < 0 || options.draft > longest_draft) {
+    fail("draft is {}, but must be from 0 to {}", options.draft, longest_draft);
   }
   if (options.cache_limit < 0)
     fail("cache_limit is {}, but cannot be negative", options.cache_limit);
@@ -57,16 +61,24 @@ Size default_chunk(const ModelConfig& config, bool streams_experts, Size spare_m
 
 Engine::Engine(const std::filesystem::path& path, const ModelOptions& options,
                const Kernels& kernels, const ProgressCallback& progress, const MemoryRules& memory)
-    : options_(checked(options)), device_(kernels, options.threads, options.precision) {
+    : options_(checked(options)),
+      device_(kernels, options.threads, options.precision),
+      path_(std::filesystem::absolute(path).lexically_normal()) {
   StoredModel stored = open_model(path);
   weights_ = stored.weights ? std::move(stored.weights)
                             : std::make_unique<RandomWeights>(stored.config, 1);
-  model_.emplace(std::move(stored.config), *weights_, options.precision);
+  if (options.draft > 0 && !stored.config.drafters.empty()) {
+    stored.config.drafters.resize(1);
+    try {
+      model_.emplace(stored.config, *weights_, options.precision, true);
+    } catch (const Error&) {
+      // Configs often count drafters that the files lack. Any other fault comes up again below.
+    }
+  }
+  if (!model_) model_.emplace(std::move(stored.config), *weights_, options.precision);
   weights_->check_all_used();
   if (!options.cache_folder.empty() && !weights_->files().empty()) {
     identity_ = model_identity(path, *weights_, *model_, device_);
-    label_ = fmt::format("{} ({}, {})", std::filesystem::absolute(path).lexically_normal().string(),
-                         options.precision == Precision::fast ? "fast" : "exact", kernels.name);
   }
   residency_.emplace(*weights_, *model_, device_, memory, progress);
   if (options_.chunk == 0) {
@@ -81,8 +93,11 @@ Engine::Engine(const std::filesystem::path& path, const ModelOptions& options,
 
 std::shared_ptr<DiskStore> Engine::disk() {
   if (!disk_ && !identity_.empty()) {
+    const std::string label =
+        fmt::format("{} ({}, {})", path_.string(),
+                    options_.precision == Precision::fast ? "fast" : "exact", device_.kernels.name);
     disk_ =
-        std::make_shared<DiskStore>(options_.cache_folder, identity_, label_, options_.cache_limit);
+        std::make_shared<DiskStore>(options_.cache_folder, identity_, label, options_.cache_limit);
   }
   return disk_;
 }
@@ -112,25 +127,32 @@ void Engine::refuse_non_finite(std::string_view what, Size position) const {
        device_.precision == Precision::fast ? " (precision 'exact' has a wider cache)" : "");
 }
 
+Tensor Engine::forward(Pass& pass, Size halves, const Pulse& pulse) {
+  residency_->check();
+  if (device_.profile != nullptr) device_.profile->turn_to_layer(Profile::no_layer);
+  Tensor streams = model_->embed(pass);
+  // In small steps, since one chunk of a large model can take minutes.
+  for (Size half = 0; half < halves; ++half) {
+    pulse(static_cast<double>(half) / static_cast<double>(halves));
+    if (device_.profile != nullptr) device_.profile->turn_to_layer(half / 2);
+    streams = half % 2 == 0 ? model_->attention(pass, streams, half / 2)
+                            : model_->feed_forward(pass, streams, half / 2);
+  }
+  return streams;
+}
+
 void Engine::read(SequenceCache& cache, std::span<const TokenId> ids, Size halves,
                   const ProgressCallback& progress, const ChunkCallback& chunk_done) {
   check_ids(ids, cache.length());
   for (Size first = 0; first < std::ssize(ids); first += options_.chunk) {
-    residency_->check();
     const Segment segment{&cache, std::min(options_.chunk, std::ssize(ids) - first)};
     Pass pass(device_, {&segment, 1}, ids.subspan(first, segment.length));
     const auto timed = pass.timed("other");
-    if (device_.profile != nullptr) device_.profile->turn_to_layer(Profile::no_layer);
-    Tensor streams = model_->embed(pass);
-    // In small steps, since one chunk of a large model can take minutes.
-    for (Size half = 0; half < halves; ++half) {
-      progress({"reading", Progress::Unit::tokens, first + segment.length * half / halves,
-                std::ssize(ids)});
-      if (device_.profile != nullptr) device_.profile->turn_to_layer(half / 2);
-      streams = half % 2 == 0 ? model_->attention(pass, streams, half / 2)
-                              : model_->feed_forward(pass, streams, half / 2);
-    }
-    chunk_done(pass, streams, first);
+    const auto pulse = [&](double share) {
+      progress({"reading", Progress::Unit::tokens,
+                first + static_cast<Size>(share * segment.length), std::ssize(ids)});
+    };
+    chunk_done(pass, forward(pass, halves, std::cref(pulse)), first);
     cache.advance(segment.length);
   }
   progress({"reading", Progress::Unit::tokens, std::ssize(ids), std::ssize(ids)});
@@ -156,12 +178,11 @@ void Engine::predict(SequenceCache& cache, std::span<const TokenId> ids,
 
 void Engine::predict_each(SequenceCache& cache, std::span<const TokenId> ids,
                           const ProgressCallback& progress, const ChunkCallback& logits_done) {
-  constexpr Size most_rows = 96;
   const auto chunk_done = [&](Pass& pass, Tensor streams, Size first) {
-    for (Size row = 0; row < streams.rows; row += most_rows) {
+    for (Size row = 0; row < streams.rows; row += most_logit_rows) {
       const auto scope = pass.scope();
-      const Tensor logits =
-          model_->logits(pass, streams.row_range(row, std::min(most_rows, streams.rows - row)));
+      const Tensor logits = model_->logits(
+          pass, streams.row_range(row, std::min(most_logit_rows, streams.rows - row)));
       logits_done(pass, logits, first + row);
     }
   };

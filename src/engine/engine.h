@@ -18,12 +18,18 @@ class Engine {
  public:
   // Gets rows for some tokens, and the place of the first among the ids.
   using ChunkCallback = std::function<void(Pass&, Tensor rows, Size first)>;
+  // Gets the share of a pass that is done, often. It may throw to stop the pass.
+  using Pulse = std::function<void(double share)>;
+
+  static constexpr Size most_logit_rows = 96;  // at once
 
   // `path` is as for open_model. A config alone gets random weights.
   Engine(const std::filesystem::path& path, const ModelOptions& options, const Kernels& kernels,
          const ProgressCallback& progress, const MemoryRules& memory = {});
 
   [[nodiscard]] Size chunk() const { return options_.chunk; }
+  [[nodiscard]] Size most_drafts() const { return options_.draft; }
+  [[nodiscard]] const PagePool& pages() const { return *pages_; }
   [[nodiscard]] bool streams_experts() const { return residency_->streams_experts(); }
   [[nodiscard]] const Transformer& model() const { return *model_; }
   [[nodiscard]] const ModelConfig& config() const { return model_->config(); }
@@ -31,12 +37,19 @@ class Engine {
   [[nodiscard]] SequenceCache new_cache() const {
     return SequenceCache(model_->inventory().streams, pages_, options_.snapshot_interval);
   }
+  [[nodiscard]] SequenceCache new_drafter_cache() const {
+    return SequenceCache(model_->inventory().drafter_streams, pages_);
+  }
   // Null without a cache folder. Made when it is first wanted, so short prompts leave no trace.
   std::shared_ptr<DiskStore> disk();
   [[nodiscard]] std::string cache_problem() const { return disk_ ? disk_->problem() : ""; }
   // For ids that follow `start` others.
   void check_ids(std::span<const TokenId> ids, Size start) const;
+  [[noreturn]] void refuse_non_finite(std::string_view what, Size position) const;
   void finish_loading();
+
+  // The streams after the first `halves` halves of layers. The caller advances the caches.
+  Tensor forward(Pass& pass, Size halves, const Pulse& pulse);
 
   // Reads `ids`, and writes the logits that follow the last of them. Unless
   // `whole_last_layer`, only that token goes through the last feed-forward network.
@@ -54,7 +67,6 @@ class Engine {
   // Checks `ids` and runs them through the first `halves` halves of layers, a chunk at a time.
   void read(SequenceCache& cache, std::span<const TokenId> ids, Size halves,
             const ProgressCallback& progress, const ChunkCallback& chunk_done);
-  [[noreturn]] void refuse_non_finite(std::string_view what, Size position) const;
 
   ModelOptions options_;
   Device device_;
@@ -62,8 +74,8 @@ class Engine {
   std::optional<Transformer> model_;
   std::optional<Residency> residency_;
   std::shared_ptr<PagePool> pages_;
+  std::filesystem::path path_;
   std::string identity_;
-  std::string label_;
   std::shared_ptr<DiskStore> disk_;
 };
 

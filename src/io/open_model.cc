@@ -3,6 +3,7 @@
 #include "io/checkpoint.h"
 #include "io/config_file.h"
 #include "io/gguf_config.h"
+#include "io/gguf_names.h"
 #include "io/gguf_paths.h"
 #include "io/gguf_weights.h"
 
@@ -12,6 +13,12 @@ StoredModel open_model(const std::filesystem::path& path) {
   if (const auto gguf = find_gguf(path)) {
     GgufParts parts(*gguf);
     StoredModel model{read_gguf_config(parts), nullptr};
+    // Each drafter is a layer like the last, known by its input projection.
+    ModelConfig& config = model.config;
+    for (Size layer = std::ssize(config.layers);
+         parts.find(gguf_tensor_name({Role::drafter_joint, layer}, config)) != nullptr; ++layer) {
+      config.drafters.push_back(config.layers.back());
+    }
     model.weights = std::make_unique<GgufWeights>(std::move(parts), model.config);
     return model;
   }

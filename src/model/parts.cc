@@ -53,8 +53,10 @@ Stream Parts::declare(Stream stream) const {
     stream.format = Format::f32;
     stream.int8_width = 0;
   }
-  stream.id = std::ssize(inventory_.streams);
-  return inventory_.streams.emplace_back(stream);
+  std::vector<Stream>& streams =
+      layer_ < std::ssize(config_.layers) ? inventory_.streams : inventory_.drafter_streams;
+  stream.id = std::ssize(streams);
+  return streams.emplace_back(stream);
 }
 
 Stream Parts::heads(Size width) const {

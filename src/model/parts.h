@@ -21,6 +21,7 @@ struct Inventory {
   std::vector<Item> weights;
   std::deque<Repacked> copies;
   std::vector<Stream> streams;
+  std::vector<Stream> drafter_streams;     // which have a cache of their own
   std::deque<std::vector<float>> decoded;  // the vectors and small tables
   Arena scratch;
 };

@@ -120,8 +120,8 @@ Tensor Transformer::final_state(Pass& pass, Tensor streams, Size depth) const {
   return norm(pass, streams, exit.final_norm);
 }
 
-Tensor Transformer::logits(Pass& pass, Tensor streams) const {
-  return matmul(pass, final_state(pass, streams), head_);
+Tensor Transformer::logits(Pass& pass, Tensor streams, Size depth) const {
+  return matmul(pass, final_state(pass, streams, depth), head_);
 }
 
 }  // namespace kogia

@@ -47,7 +47,7 @@ class Transformer {
   // These take any rows: only those whose logits are wanted need come here.
   Tensor final_state(Pass& pass, Tensor streams, Size depth = 0) const;
   [[nodiscard]] const Linear& head() const { return head_; }
-  Tensor logits(Pass& pass, Tensor streams) const;
+  Tensor logits(Pass& pass, Tensor streams, Size depth = 0) const;
 
  private:
   // A sublayer with its norm and its connection to the streams.

@@ -125,8 +125,8 @@ Rows Pass::extend(const Stream& stream, Tensor fresh) {
       address = cache.find_page(stream, page);
       if (page < first_written) continue;
       // What a long chunk writes and then forgets never reaches the sequence.
-      const bool passing =
-          address == nullptr && !cache.will_keep(stream, page, segments_[s].length);
+      const bool passing = address == nullptr && segments_[s].drafts == 0 &&
+                           !cache.will_keep(stream, page, segments_[s].length);
       address = passing ? arena().bytes(stream.page_bytes()) : cache.own_page(stream, page);
     }
     tables[s] = {pages.data(), first};

@@ -1,4 +1,4 @@
 kogia_layer(report
   SOURCES axis.cc charts.cc compare.cc comparison.cc comparison_page.cc curve.cc entrants.cc
           expert_load.cc page.cc plan_page.cc report.cc training_charts.cc
-  USES train)
+  USES generation train)

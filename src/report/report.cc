@@ -79,7 +79,7 @@ void add_samples(Page& page, const fs::path& folder, int threads) {
   for (Size seed = 1; seed <= samples; ++seed) {
     options.sampling.seed = seed;
     Sequence sequence(model);
-    const Generation sample = generate(model, sequence, start, &tokenizer, options);
+    const Generation sample = generate(sequence, start, &tokenizer, options);
     page.quotation(sample.text + (sample.finish == Finish::end_of_text ? "" : " …"));
   }
 }

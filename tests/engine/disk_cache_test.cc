@@ -100,7 +100,7 @@ TEST_F(DiskCache, ManyTurnsStoreEachBlockOnceAndFourEnds) {
   for (Size known = 0; known < 1800;) {
     const Model model(path, options);
     Sequence sequence(model);
-    const Generation result = generate(model, sequence, history, nullptr, reply);
+    const Generation result = generate(sequence, history, nullptr, reply);
     EXPECT_LE(known - result.cached_tokens, 129);
     std::ranges::copy(result.ids, std::back_inserter(history));
     known = std::ssize(history);

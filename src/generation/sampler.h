@@ -11,6 +11,7 @@ namespace kogia {
 
 // Names the first option that is out of range.
 void check_sampling(const SamplingOptions& options);
+void check_biases(const SamplingOptions& options, Size vocabulary);
 
 // Chooses tokens from logits, which must be finite. It allocates only when it is made, and uses no
 // arithmetic that differs between platforms, so a seed and logits decide the tokens.
@@ -26,12 +27,14 @@ class Sampler {
 
   [[nodiscard]] std::uint64_t seed() const { return seed_; }
 
-  // Counts a token of the prompt or the reply as seen, for the repetition penalty.
+  // Counts a token of the prompt as seen, for the repetition penalty.
   void remember(TokenId id);
 
-  // Valid until the next call.
-  Distribution distribution(std::span<const float> logits);
-  TokenId sample(std::span<const float> logits);
+  // Valid until the next call. `allowed` is as Constraint's.
+  Distribution distribution(std::span<const float> logits,
+                            const std::vector<bool>* allowed = nullptr);
+  // The reply's next token, which the penalties then count.
+  TokenId sample(std::span<const float> logits, const std::vector<bool>* allowed = nullptr);
 
  private:
   struct Candidate {
@@ -39,7 +42,7 @@ class Sampler {
     TokenId id;
   };
 
-  std::span<const float> penalize(std::span<const float> logits);
+  std::span<const float> penalize(std::span<const float> logits, const std::vector<bool>* allowed);
   float top_k_floor(std::span<const float> logits);
   void weigh(std::span<const float> logits);
   Candidate top_p_floor();
@@ -51,6 +54,7 @@ class Sampler {
 
   std::vector<bool> is_seen_;
   std::vector<TokenId> seen_;
+  std::vector<std::int32_t> times_drawn_;
   std::vector<float> penalized_;
 
   // The first `count_` of each are the candidates that the filters have left.

@@ -27,12 +27,12 @@ class Generate : public testing::Test {
   Generation run() {
     Sequence sequence(model_);
     Generation streamed;
-    Generation result = generate(model_, sequence, prompt_, &tokenizer_, options_,
-                                 [&](TokenId id, std::string_view piece) {
-                                   EXPECT_NO_THROW((void)tokenizer_.encode(piece)) << "not UTF-8";
-                                   streamed.ids.push_back(id);
-                                   streamed.text += piece;
-                                 });
+    Generation result =
+        generate(sequence, prompt_, &tokenizer_, options_, [&](TokenId id, std::string_view piece) {
+          EXPECT_NO_THROW((void)tokenizer_.encode(piece)) << "not UTF-8";
+          streamed.ids.push_back(id);
+          streamed.text += piece;
+        });
     EXPECT_EQ(streamed.ids, result.ids);
     EXPECT_EQ(streamed.text, result.text);
     return result;
@@ -119,19 +119,18 @@ TEST_F(Generate, StopsAtEachLimit) {
 TEST_F(Generate, GoesOnFromASequenceThatHoldsTheStartOfThePrompt) {
   Sequence sequence(model_);
   sequence.append(std::span(prompt_).first(2));
-  const Generation result = generate(model_, sequence, prompt_, nullptr, options_);
+  const Generation result = generate(sequence, prompt_, nullptr, options_);
   EXPECT_EQ(result.ids, run().ids);
   EXPECT_EQ(result.text, "");
   EXPECT_EQ(sequence.length(), 4 + 39);
   EXPECT_EQ(result.cached_tokens, 2);
-  EXPECT_EQ(generate(model_, sequence, prompt_, nullptr, options_).ids, result.ids);
+  EXPECT_EQ(generate(sequence, prompt_, nullptr, options_).ids, result.ids);
 }
 
 TEST_F(Generate, TheStreamCanStopIt) {
   Sequence sequence(model_);
   const auto refuse = [](TokenId /*id*/, std::string_view /*text*/) { throw Error("enough"); };
-  EXPECT_EQ(error_of([&] { generate(model_, sequence, prompt_, nullptr, options_, refuse); }),
-            "enough");
+  EXPECT_EQ(error_of([&] { generate(sequence, prompt_, nullptr, options_, refuse); }), "enough");
   EXPECT_EQ(sequence.length(), 4);
 }
 

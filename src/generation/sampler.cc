@@ -1,4 +1,4 @@
-#include "engine/sampler.h"
+#include "generation/sampler.h"
 
 #include <algorithm>
 #include <array>
@@ -76,6 +76,19 @@ void check_sampling(const SamplingOptions& options) {
       fail("{} must be from 0 to 1, not {}", name, share);
     }
   }
+  for (const auto& [name, penalty] : {std::pair{"presence_penalty", options.presence_penalty},
+                                      {"frequency_penalty", options.frequency_penalty}}) {
+    if (!(std::abs(penalty) <= 2)) fail("{} must be from -2 to 2, not {}", name, penalty);
+  }
+}
+
+void check_biases(const SamplingOptions& options, Size vocabulary) {
+  for (const auto& [id, bias] : options.logit_bias) {
+    if (id < 0 || id >= vocabulary) {
+      fail("logit_bias names token {}, but the model's vocabulary is 0 to {}", id, vocabulary - 1);
+    }
+    if (!(std::abs(bias) <= 100)) fail("logit_bias must be from -100 to 100, not {}", bias);
+  }
 }
 
 std::uint64_t random_seed() { return static_cast<std::uint32_t>(std::random_device()()); }
@@ -85,9 +98,11 @@ Sampler::Sampler(const SamplingOptions& options, Size vocabulary)
       seed_(options.seed ? *options.seed : random_seed()),
       random_(seed_),
       is_seen_(vocabulary),
+      times_drawn_(vocabulary),
       ids_(vocabulary),
       weights_(vocabulary) {
   check_sampling(options);
+  check_biases(options, vocabulary);
   seen_.reserve(vocabulary);
   penalized_.reserve(vocabulary);
   borderline_.reserve(vocabulary);
@@ -99,8 +114,9 @@ void Sampler::remember(TokenId id) {
   seen_.push_back(id);
 }
 
-Sampler::Distribution Sampler::distribution(std::span<const float> logits) {
-  logits = penalize(logits);
+Sampler::Distribution Sampler::distribution(std::span<const float> logits,
+                                            const std::vector<bool>* allowed) {
+  logits = penalize(logits, allowed);
   if (options_.temperature == 0) {
     ids_[0] = static_cast<TokenId>(std::ranges::find(logits, maximum(logits)) - logits.begin());
     weights_[0] = 1;
@@ -118,25 +134,41 @@ Sampler::Distribution Sampler::distribution(std::span<const float> logits) {
   return {std::span(ids_).first(count_), std::span(weights_).first(count_)};
 }
 
-TokenId Sampler::sample(std::span<const float> logits) {
-  const auto [ids, weights] = distribution(logits);
+TokenId Sampler::sample(std::span<const float> logits, const std::vector<bool>* allowed) {
+  const auto [ids, weights] = distribution(logits, allowed);
   // The standard fixes the generator's output, but not what its distributions make of it.
   double left = static_cast<double>(random_() >> 11) * 0x1p-53 * sum(weights);
-  for (std::size_t i = 0; i + 1 < ids.size(); ++i) {
-    left -= weights[i];
-    if (left < 0) return ids[i];
-  }
-  return ids.back();
+  std::size_t i = 0;
+  while (i + 1 < ids.size() && (left -= weights[i]) >= 0) ++i;
+  remember(ids[i]);
+  ++times_drawn_[ids[i]];
+  return ids[i];
 }
 
-std::span<const float> Sampler::penalize(std::span<const float> logits) {
+std::span<const float> Sampler::penalize(std::span<const float> logits,
+                                         const std::vector<bool>* allowed) {
   const double penalty = options_.repetition_penalty;
-  if (penalty == 1) return logits;
+  if (penalty == 1 && options_.presence_penalty == 0 && options_.frequency_penalty == 0 &&
+      options_.logit_bias.empty() && allowed == nullptr) {
+    return logits;
+  }
   penalized_.assign(logits.begin(), logits.end());
   for (const TokenId id : seen_) {
-    const double logit = logits[id] < 0 ? logits[id] * penalty : logits[id] / penalty;
+    double logit = logits[id] < 0 ? logits[id] * penalty : logits[id] / penalty;
+    if (times_drawn_[id] > 0) {
+      logit -= options_.presence_penalty + times_drawn_[id] * options_.frequency_penalty;
+    }
     penalized_[id] = static_cast<float>(std::clamp<double>(logit, -largest_float, largest_float));
   }
+  for (const auto& [id, bias] : options_.logit_bias) penalized_[id] += static_cast<float>(bias);
+  if (allowed == nullptr) return penalized_;
+  bool any = false;
+  for (std::size_t id = 0; id < penalized_.size(); ++id) {
+    const bool may = id < allowed->size() && (*allowed)[id];
+    if (!may) penalized_[id] = -std::numeric_limits<float>::infinity();
+    any |= may;
+  }
+  if (!any) fail("the model has no token that fits the format asked for");
   return penalized_;
 }
 
@@ -158,7 +190,7 @@ float Sampler::top_k_floor(std::span<const float> logits) {
     best[gathered++] = logit;
     if (gathered == 2 * k) cut_back();
   }
-  cut_back();
+  if (gathered >= k) cut_back();  // a constraint may leave fewer
   return floor;
 }
 

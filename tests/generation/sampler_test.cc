@@ -1,4 +1,4 @@
-#include "engine/sampler.h"
+#include "generation/sampler.h"
 
 #include <algorithm>
 #include <array>
@@ -162,6 +162,24 @@ TEST(Sampler, NamesAnOptionOutOfRange) {
     EXPECT_THAT(error(sampling(1, 0, 1, 0, bad)), HasSubstr("repetition_penalty"));
   }
   EXPECT_THAT(error(sampling(1, -2)), HasSubstr("top_k"));
+}
+
+TEST(Sampler, BiasesAndPenaltiesMeanWhatOpenAiSays) {
+  const std::vector<float> logits{3, 1.6F, 0};
+  const auto first_six = [&](const SamplingOptions& options) {
+    Sampler sampler(options, 3);
+    sampler.remember(0);  // of the prompt, which these penalties pass over
+    std::vector<TokenId> ids(6);
+    for (TokenId& id : ids) id = sampler.sample(logits);
+    return ids;
+  };
+  EXPECT_THAT(first_six({.presence_penalty = 2}), testing::ElementsAre(0, 1, 0, 0, 0, 0));
+  EXPECT_THAT(first_six({.frequency_penalty = 0.9}), testing::ElementsAre(0, 0, 1, 0, 1, 0));
+  EXPECT_THAT(first_six({.logit_bias = {{0, -100}, {2, 1.7}}}), testing::Each(2));
+  EXPECT_THAT(test::error_of([&] {
+                first_six({.logit_bias = {{3, 1}}});
+              }),
+              testing::HasSubstr("names token 3"));
 }
 
 }  // namespace

@@ -6,7 +6,7 @@
 
 #include "base/fail.h"
 #include "base/json.h"
-#include "engine/sampler.h"
+#include "generation/sampler.h"
 #include "io/gguf_generation.h"
 #include "io/gguf_paths.h"
 #include "kogia/generate.h"

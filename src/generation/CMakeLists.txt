@@ -1,0 +1,4 @@
+kogia_layer(generation
+  SOURCES continuation.cc draft_policy.cc drafter.cc generate.cc generation_config.cc
+          kept_prefixes.cc lookup.cc module_drafter.cc requests.cc sampler.cc scheduler.cc step.cc
+  USES engine text)

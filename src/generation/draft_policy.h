@@ -1,0 +1,52 @@
+#pragma once
+
+#include <array>
+
+#include "base/integers.h"
+
+namespace kogia {
+
+// Decides whether drafts pay, from how often they were right and how long steps took. It changes
+// only the speed, so it may go by the clock.
+class DraftPolicy {
+ public:
+  // A guess is known by the length of the match that it follows. The MTP module's has none.
+  static constexpr Size from_module = 0;
+
+  struct Choice {
+    bool asks_module = false;
+    Size checked = 0;  // drafts; a guess that is not checked still shows how good guesses are
+  };
+
+  // For the next step. `match` is the lookup's length, or 0 for none.
+  Choice choose(Size match, bool has_module, Size most);
+  [[nodiscard]] bool module_pays() const;
+
+  void count_guess(Size match, bool right);
+  void count_step(Size drafts, double seconds);
+  void count_module(double seconds);
+
+ private:
+  // A mean that follows the recent past, and starts from a belief.
+  struct Estimate {
+    double value = 0;
+    double weight = 2;
+
+    void add(double sample);
+  };
+
+  [[nodiscard]] static std::size_t kind_of(Size match);
+  // Tokens in the time of a plain step.
+  [[nodiscard]] double module_speed() const;
+
+  std::array<Estimate, 4> right_{{{0.5}, {0.25}, {0.45}, {0.7}}};  // by kind
+  // In plain steps.
+  Estimate draft_cost_{0.3};
+  Estimate module_cost_{0.1, 1};
+  double plain_seconds_ = 0;
+  Size until_plain_ = 0;
+  Size until_probe_ = 0;
+  Size probe_gap_ = 2;
+};
+
+}  // namespace kogia

@@ -1,0 +1,207 @@
+#include "generation/requests.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "cache/cache_size.h"
+#include "engine/limits.h"
+#include "generation/step.h"
+
+namespace kogia {
+namespace {
+
+constexpr Size shortest_branch = 256;  // tokens that it must spare
+constexpr Size expected_reply = 4096;  // a longer one's pages may spill
+// While replies are being written, prompts are read in slices, and a long one leaves them a third
+// of the time.
+constexpr Size prompt_slice = 128;
+constexpr Size long_prompt = 1024;
+
+struct Unwanted {};
+
+}  // namespace
+
+Requests::Requests(std::shared_ptr<Engine> engine, const Tokenizer* tokenizer,
+                   const SchedulerOptions& options)
+    : engine_(std::move(engine)),
+      tokenizer_(tokenizer),
+      streams_(options.streams),
+      memory_(options.memory > 0 ? options.memory : engine_->pages().budget()) {}
+
+SchedulerStatistics Requests::statistics() const {
+  SchedulerStatistics now = totals_;
+  now.running = std::ssize(running_);
+  now.waiting = std::ssize(waiting_);
+  now.kept_prefixes = kept_.count();
+  now.cache_bytes = engine_->pages().bytes_in_use();
+  now.cache_problem = engine_->cache_problem();
+  return now;
+}
+
+// Whether a running request is about to read much of this one's prompt.
+bool Requests::must_follow(const Request& request) {
+  if (request.options.score_prompt) return false;
+  const auto shareable = std::span(request.prompt).first(request.prompt.size() - 1);
+  for (Request& leader : running_) {
+    if (leader.continuation->unread() == 0) continue;
+    const Size read = leader.history->length();
+    const Size common = common_length(leader.continuation->prompt(), shareable);
+    if (common > read && common == leader.branch) return true;
+    if (common - read < shortest_branch) continue;
+    const History* const kept = kept_.best_for(request.prompt);
+    if (kept != nullptr && common - kept->reach(request.prompt) < shortest_branch) continue;
+    leader.branch = leader.branch > read ? std::min(leader.branch, common) : common;
+    return true;
+  }
+  return false;
+}
+
+void Requests::start(Request& request, const std::atomic<bool>& stopping) {
+  const History* source = kept_.best_for(request.prompt);
+  Size common = kept_.longest_common(request.prompt);
+  for (const Request& other : running_) {
+    const Size reach = other.history->reach(request.prompt);
+    if (reach > (source != nullptr ? source->reach(request.prompt) : 0)) source = &*other.history;
+    common = std::max(common, common_length(other.history->ids(), request.prompt));
+  }
+  History& history = request.history.emplace(source != nullptr ? *source : History(engine_));
+  request.continuation =
+      std::make_unique<Continuation>(history, std::move(request.prompt), tokenizer_,
+                                     std::move(request.options), [&](const Progress& /*progress*/) {
+                                       if (stopping || request.mailbox->cancelled) throw Unwanted();
+                                     });
+  if (common - history.length() >= shortest_branch) request.branch = common;
+  totals_.cached_tokens += history.length();
+  request.mailbox->post(request.continuation->news(), nullptr);
+}
+
+void Requests::admit(const std::atomic<bool>& stopping) {
+  waiting_.remove_if([](const Request& request) { return request.mailbox->cancelled.load(); });
+  for (auto next = waiting_.begin(); next != waiting_.end() && std::ssize(running_) < streams_;) {
+    const auto request = next++;
+    request->bytes = expected_cache_bytes(
+        engine_->model().inventory().streams,
+        std::ssize(request->prompt) + std::min(request->options.max_tokens, expected_reply));
+    Size bytes = request->bytes;
+    for (const Request& other : running_) bytes += other.bytes;
+    if (!running_.empty() && bytes > memory_) return;
+    if (must_follow(*request)) continue;
+    try {
+      start(*request, stopping);
+      running_.splice(running_.end(), waiting_, request);
+    } catch (const Unwanted&) {
+      return;
+    } catch (const std::exception&) {
+      request->mailbox->post({}, std::current_exception());
+      waiting_.erase(request);
+    }
+  }
+}
+
+std::vector<Requests::Request*> Requests::plan() {
+  std::vector<Request*> batch;
+  std::vector<Request*> readers;
+  const auto suspect = std::ranges::find_if(running_, &Request::suspect);
+  for (Request& request : running_) {
+    if (suspect != running_.end() && &request != &*suspect) continue;
+    (request.continuation->unread() > 0 ? readers : batch).push_back(&request);
+  }
+  const auto unread = [](const Request* request) { return request->continuation->unread(); };
+  std::ranges::stable_sort(readers, {}, unread);
+  if (batch.empty()) owed_seconds_ = 0;
+  while (owed_seconds_ > 0 && !readers.empty() && unread(readers.back()) > long_prompt) {
+    readers.pop_back();
+  }
+
+  const bool alone = running_.size() == 1;
+  Size budget = batch.empty() ? engine_->chunk() : std::min(engine_->chunk(), prompt_slice);
+  for (Request* writer : batch) writer->continuation->plan(0, alone);
+  // Equal shares, and what a short prompt leaves goes to the longer ones.
+  for (Size left = std::ssize(readers); Request * reader : readers) {
+    Size share = divide_up(budget, left--);
+    const Size to_branch = reader->branch - reader->history->length();
+    if (to_branch > 0) share = std::min(share, to_branch);
+    if (share == 0) break;
+    reader->continuation->plan(share, alone);
+    budget -= std::ssize(reader->continuation->reading().ids);
+    batch.push_back(reader);
+  }
+  return batch;
+}
+
+void Requests::run(std::span<Request* const> batch, const std::atomic<bool>& stopping) {
+  std::vector<Continuation*> continuations;
+  bool reads_long_prompt = false;
+  for (Request* request : batch) {
+    continuations.push_back(request->continuation.get());
+    reads_long_prompt |= request->continuation->unread() > long_prompt;
+  }
+  const auto pulse = [&](double /*share*/) {
+    const auto wanted = [](const Request* request) { return !request->mailbox->cancelled; };
+    if (stopping || std::ranges::none_of(batch, wanted)) throw Unwanted();
+  };
+  std::vector<Size> unread(batch.size());
+  std::ranges::transform(continuations, unread.begin(), &Continuation::unread);
+  const double seconds = seconds_of([&] { run_step(*engine_, continuations, std::cref(pulse)); });
+  owed_seconds_ = reads_long_prompt ? seconds / 2 : owed_seconds_ - seconds;
+
+  for (Size i = 0; i < std::ssize(batch); ++i) {
+    Request& request = *batch[i];
+    Continuation& continuation = *request.continuation;
+    request.suspect = false;
+    Update news = continuation.news();
+    totals_.prompt_tokens += unread[i] - continuation.unread();
+    totals_.generated_tokens += std::ssize(news.tokens);
+    totals_.drafted_tokens += continuation.reading().drafts;
+    totals_.accepted_tokens += std::max<Size>(std::ssize(news.tokens) - 1, 0);
+    // The next turn may drop the reply's thinking, and so part from this one at the prompt's end.
+    if (unread[i] > 0 && !continuation.finished() &&
+        (continuation.unread() == 0 || request.history->length() == request.branch)) {
+      kept_.keep(*request.history);
+    }
+    request.mailbox->post(std::move(news), continuation.failure());
+  }
+}
+
+void Requests::retire() {
+  running_.remove_if([&](Request& request) {
+    if (!request.continuation->finished() && !request.mailbox->cancelled) return false;
+    if (!request.continuation->failure()) kept_.keep(*request.history);
+    return true;
+  });
+  // Past half of the memory, pages would start to spill. The newest two are one conversation's.
+  kept_.trim(engine_->pages(), memory_ / 2, 2);
+}
+
+void Requests::step(const std::atomic<bool>& stopping) {
+  retire();
+  admit(stopping);
+  if (running_.empty()) return;
+  std::vector<Request*> batch;
+  try {
+    batch = plan();
+    run(batch, stopping);
+  } catch (const Unwanted&) {
+    // They are retired below.
+  } catch (const std::exception&) {
+    // Memory or the disk may be full, or one request may be at fault. Those that fail alone go.
+    const bool freed = kept_.count() > 0;
+    kept_.trim(engine_->pages(), 0, 0);
+    if (batch.empty()) batch.push_back(&running_.front());
+    for (Request* request : batch) {
+      if (std::exchange(request->suspect, true) || (batch.size() == 1 && !freed)) {
+        request->continuation->abandon(std::current_exception());
+        request->mailbox->post({}, std::current_exception());
+      }
+    }
+  }
+  retire();
+}
+
+void Requests::drop_all(const std::exception_ptr& reason) {
+  running_.splice(running_.end(), waiting_);
+  for (const Request& request : running_) request.mailbox->post({}, reason);
+  running_.clear();
+}
+
+}  // namespace kogia

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <list>
+#include <mutex>
+
+#include "generation/continuation.h"
+#include "generation/kept_prefixes.h"
+
+namespace kogia {
+
+// All that a request's sender and the scheduler's thread share.
+struct Ticket::Mailbox {
+  void post(Update update, std::exception_ptr reason);
+
+  std::atomic<bool> cancelled{false};
+  std::mutex mutex;
+  std::condition_variable arrived;
+  bool has_news = false;
+  Update news;
+  std::exception_ptr failure;
+};
+
+// The requests of a scheduler, and what each of its steps does. For one thread.
+class Requests {
+ public:
+  struct Request {
+    std::shared_ptr<Ticket::Mailbox> mailbox;
+    std::vector<TokenId> prompt;
+    GenerateOptions options;
+
+    // Once it runs.
+    std::optional<History> history{};
+    std::unique_ptr<Continuation> continuation{};
+    Size bytes = 0;        // set aside for it
+    Size branch = 0;       // a place in its prompt where others part from it, to keep a fork of
+    bool suspect = false;  // it was in a step that failed, and now gets one alone
+  };
+
+  Requests(std::shared_ptr<Engine> engine, const Tokenizer* tokenizer,
+           const SchedulerOptions& options);
+
+  [[nodiscard]] bool empty() const { return waiting_.empty() && running_.empty(); }
+  [[nodiscard]] SchedulerStatistics statistics() const;
+
+  void add(std::list<Request>& more) { waiting_.splice(waiting_.end(), more); }
+  // Lets in those that have room, and runs one forward pass. It ends early once `stopping` is set.
+  void step(const std::atomic<bool>& stopping);
+  void drop_all(const std::exception_ptr& reason);
+
+ private:
+  [[nodiscard]] bool must_follow(const Request& request);
+  void admit(const std::atomic<bool>& stopping);
+  void start(Request& request, const std::atomic<bool>& stopping);
+  std::vector<Request*> plan();
+  void run(std::span<Request* const> batch, const std::atomic<bool>& stopping);
+  void retire();
+
+  std::shared_ptr<Engine> engine_;
+  const Tokenizer* tokenizer_;
+  Size streams_;
+  Size memory_;
+  std::list<Request> waiting_;
+  std::list<Request> running_;
+  KeptPrefixes kept_;
+  double owed_seconds_ = 0;  // to the replies, before a long prompt goes on
+  SchedulerStatistics totals_;
+};
+
+}  // namespace kogia

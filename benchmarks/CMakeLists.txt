@@ -1,3 +1,5 @@
-add_executable(write_random_checkpoint EXCLUDE_FROM_ALL write_random_checkpoint.cc)
-kogia_settings(write_random_checkpoint)
-target_link_libraries(write_random_checkpoint PRIVATE kogia_model)
+foreach(program measure_speculation write_random_checkpoint)
+  add_executable(${program} EXCLUDE_FROM_ALL ${program}.cc)
+  kogia_settings(${program})
+  target_link_libraries(${program} PRIVATE kogia_generation)
+endforeach()

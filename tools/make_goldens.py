@@ -149,7 +149,7 @@ def as_cached(name: str, output: Tensor, config: Any) -> Tensor:
     if name.endswith("kv_a_layernorm"):
         return through_int8(output, 64)
     if "indexer" in name and output.shape[-1] % 32 == 0 and name.endswith("norm"):
-        return through_int8(output)
+        return through_int8(output, output.shape[-1])
     if name.endswith("kv_norm") and "indexer" not in name:
         rope = config.qk_rope_head_dim
         content, rotated = output.split([output.shape[-1] - rope, rope], -1)

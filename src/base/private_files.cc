@@ -27,15 +27,24 @@ FileFacts facts_of(const struct stat& status) {
 
 }  // namespace
 
+std::filesystem::path home_folder() {
+  if (const char* const home = std::getenv("HOME"); home != nullptr && *home != 0) return home;
+  const passwd* const user = getpwuid(getuid());
+  return user != nullptr ? user->pw_dir : "";
+}
+
 std::filesystem::path user_cache_folder() {
   const char* const chosen = std::getenv("XDG_CACHE_HOME");
   if (chosen != nullptr && *chosen == '/') return chosen;
-  const char* home = std::getenv("HOME");
-  if (home == nullptr || *home == 0) {
-    const passwd* const user = getpwuid(getuid());
-    home = user != nullptr ? user->pw_dir : "/nonexistent";
-  }
-  return std::filesystem::path(home) / ".cache";
+  const std::filesystem::path home = home_folder();
+  return (home.empty() ? "/nonexistent" : home) / ".cache";
+}
+
+int open_nameless_file(const std::filesystem::path& folder) {
+  std::string name = (folder / ".nameless-XXXXXX").string();
+  const int descriptor = mkostemp(name.data(), O_CLOEXEC);
+  if (descriptor >= 0) unlink(name.c_str());
+  return descriptor;
 }
 
 void make_private_folders(const std::filesystem::path& folder) {

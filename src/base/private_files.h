@@ -12,6 +12,8 @@
 
 namespace kogia {
 
+// $HOME or the account's; empty if there is none.
+std::filesystem::path home_folder();
 // $XDG_CACHE_HOME or ~/.cache.
 std::filesystem::path user_cache_folder();
 
@@ -42,6 +44,8 @@ bool write_private_file(const std::filesystem::path& path,
                         std::initializer_list<std::string_view> parts, Size modified);
 constexpr std::string_view unfinished_marker = ".partial-";
 
+// Its space comes back however the process ends. Negative, with errno set, if that fails.
+int open_nameless_file(const std::filesystem::path& folder);
 // True if the file has exactly the size of `out`.
 bool read_whole_file(const std::filesystem::path& path, std::span<char> out);
 

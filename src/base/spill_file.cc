@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <cstdlib>
 #include <string>
 
 #include "base/fail.h"
@@ -16,10 +15,8 @@ namespace kogia {
 
 SpillFile::SpillFile(std::filesystem::path folder) : folder_(std::move(folder)) {
   make_private_folders(folder_);
-  std::string name = (folder_ / ".spill-XXXXXX").string();
-  descriptor_ = mkostemp(name.data(), O_CLOEXEC);
+  descriptor_ = open_nameless_file(folder_);
   if (descriptor_ < 0) fail_with(errno);
-  unlink(name.c_str());
 }
 
 SpillFile::~SpillFile() {

@@ -5,21 +5,19 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <cstdlib>
 #include <string>
 #include <system_error>
 #include <utility>
 
 #include "base/fail.h"
 #include "base/files.h"
+#include "base/private_files.h"
 
 namespace kogia {
 
 ScratchFile::ScratchFile(std::filesystem::path folder) : folder_(std::move(folder)) {
-  std::string name = (folder_ / ".tokens-XXXXXX").string();
-  descriptor_ = mkostemp(name.data(), O_CLOEXEC);
+  descriptor_ = open_nameless_file(folder_);
   if (descriptor_ < 0) fail_to("create");
-  unlink(name.c_str());
 }
 
 ScratchFile::~ScratchFile() {

@@ -10,7 +10,7 @@ namespace kogia {
 namespace {
 
 // Goes up with every change to the order or the rounding of a sum that reaches the cache.
-constexpr int numerics_version = 1;
+constexpr int numerics_version = 2;
 
 // Any write moves a file's change time, which no program can set back. The bytes are for file
 // systems whose clocks are coarse: a small file's all, and a large one's samples.

@@ -1,8 +1,6 @@
 #include "hub/settings.h"
 
-#include <pwd.h>
 #include <strings.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cctype>
@@ -12,6 +10,7 @@
 
 #include "base/fail.h"
 #include "base/integers.h"
+#include "base/private_files.h"
 
 namespace kogia::hub {
 namespace {
@@ -33,17 +32,16 @@ bool is_on(const std::string& value) {
                      [&](const char* word) { return strcasecmp(value.c_str(), word) == 0; });
 }
 
-std::string home_folder() {
-  if (std::string home = variable({"HOME"}); !home.empty()) return home;
-  const passwd* user = getpwuid(getuid());
-  if (user == nullptr) fail("there is no home folder for the model cache: set HF_HOME");
-  return user->pw_dir;
+std::string required_home() {
+  const fs::path home = home_folder();
+  if (home.empty()) fail("there is no home folder for the model cache: set HF_HOME");
+  return home;
 }
 
 // Expands a leading ~, $NAME and ${NAME}, which reach us as they are from Dockerfiles and .env
 // files. An unset name stays.
 fs::path expand(std::string path) {
-  if (path == "~" || path.starts_with("~/")) path.replace(0, 1, home_folder());
+  if (path == "~" || path.starts_with("~/")) path.replace(0, 1, required_home());
   for (std::size_t at = path.find('$'); at != std::string::npos; at = path.find('$', at)) {
     const bool braced = path[at + 1] == '{';
     const std::size_t begin = at + (braced ? 2 : 1);

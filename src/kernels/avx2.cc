@@ -93,6 +93,9 @@ KOGIA_INLINE Ints multiply_narrow_dots(Ints sum, int factor) {
 KOGIA_INLINE Floats finish_narrow_dots(Ints sum) {
   return _mm256_cvtepi32_ps(_mm256_madd_epi16(raw(sum), _mm256_set1_epi16(1)));
 }
+KOGIA_INLINE Ints widen_narrow_dots(Ints sum, Ints multiples) {
+  return cast<Ints>(_mm256_madd_epi16(raw(sum), raw(multiples)));
+}
 // The weights' signs move to the activations, so that a pair of products cannot saturate.
 KOGIA_INLINE Ints add_wide_dots(Ints sum, Ints codes, Ints activations) {
   const __m256i pairs = _mm256_maddubs_epi16(_mm256_abs_epi8(raw(codes)),

@@ -39,7 +39,8 @@ struct Multiplication {
 };
 
 // out[token, key] = Σₕ weights[token, h] · relu(query[token × heads + h] · key). The keys are F32,
-// F16, Q8_0 or MXFP4, and out's rows have room for whole panels.
+// F16, Q8_0 with one scale for all of a row's blocks, or MXFP4 whose scales in a row are normal and
+// within a factor of 8. Out's rows have room for a multiple of 64.
 struct KeyScores {
   const Weight* keys = nullptr;
   const Packed* queries = nullptr;
@@ -108,6 +109,7 @@ struct Kernels {
   Packed (*plan_packing)(Format weights, bool in_floats, Size rows, Size cols);
   void (*pack)(const float* values, Size row, const Packed& packed);
   void (*multiply)(const Multiplication& job, Arena& scratch);
+  Packed (*pack_queries)(Format keys, Tensor queries, Arena& arena);
   void (*score_keys)(const KeyScores& job, Arena& scratch);
 
   // Rows [first_row, first_row + out.rows) of a weight in any format, whole and exact.

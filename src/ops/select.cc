@@ -108,16 +108,12 @@ struct Scan {
 
   Packed pack_queries(Group group, Arena& arena) const {
     const Format format = keys.stream.format;
-    Packed packed =
-        pass.kernels().plan_packing(format, false, group.tokens * heads(), queries.cols);
-    packed.data = arena.bytes(packed.bytes);
-    const std::span<float> query = arena.array<float>(queries.cols);
-    for (Size row = 0; row < packed.rows; ++row) {
-      std::copy_n(queries.row(group.first * heads() + row), queries.cols, query.data());
-      if (in_blocks(format)) hadamard(query.data(), queries.cols);
-      pass.kernels().pack(query.data(), row, packed);
+    const Tensor own = arena.matrix(group.tokens * heads(), queries.cols);
+    for (Size row = 0; row < own.rows; ++row) {
+      std::copy_n(queries.row(group.first * heads() + row), own.cols, own.row(row));
+      if (in_blocks(format)) hadamard(own.row(row), own.cols);
     }
-    return packed;
+    return pass.kernels().pack_queries(format, own, arena);
   }
 
   // Each token's best among some keys.

@@ -16,8 +16,9 @@ float largest_size(const float* values, Size count) {
   return std::bit_cast<float>(largest);
 }
 
-void write_int8(const float* values, Size count, std::byte* codes, std::byte* scale) {
-  const float least = largest_size(values, count) / 127;
+void write_int8(const float* values, Size count, float largest, std::byte* codes,
+                std::byte* scale) {
+  const float least = largest / 127;
   std::uint16_t bits = encode_f16(least);
   if (decode_f16(bits) < least) ++bits;
   std::memcpy(scale, &bits, sizeof bits);
@@ -30,8 +31,9 @@ void write_int8(const float* values, Size count, std::byte* codes, std::byte* sc
 }
 
 // As DeepSeek rounds index keys: the least power of two that fits, then to nearest, ties to even.
-void write_mxfp4(const float* values, std::byte* block) {
-  const float largest = std::max(largest_size(values, 32), 6 * 0x1p-126F);
+// The kernels need a row's scales within a factor of 8, which the transform all but ensures.
+void write_mxfp4(const float* values, float row_largest, std::byte* block) {
+  const float largest = std::max({row_largest / 8, largest_size(values, 32), 6 * 0x1p-125F});
   const auto exponent =
       std::min((std::bit_cast<std::uint32_t>(largest / 6) + 0x7FFFFF) >> 23, 255U);
   const float inverse = std::ldexp(1.0F, 127 - static_cast<int>(exponent));
@@ -79,7 +81,8 @@ void write_row(const Kernels& kernels, const Stream& stream, const float* values
     std::memcpy(row, values, stream.row_bytes());
   } else if (stream.format == Format::f16) {
     for (Size i = 0; i < stream.int8_width; i += Stream::int8_group) {
-      write_int8(values + i, std::min(Stream::int8_group, stream.int8_width - i), row + i,
+      const Size count = std::min(Stream::int8_group, stream.int8_width - i);
+      write_int8(values + i, count, largest_size(values + i, count), row + i,
                  row + stream.int8_width + i / Stream::int8_group * 2);
     }
     kernels.encode_f16(values + stream.int8_width, stream.width - stream.int8_width,
@@ -89,11 +92,12 @@ void write_row(const Kernels& kernels, const Stream& stream, const float* values
     const std::span<float> spread = scratch.array<float>(stream.width);
     std::copy_n(values, stream.width, spread.data());
     hadamard(spread.data(), stream.width);
+    const float largest = largest_size(spread.data(), stream.width);
     for (Size i = 0; i < stream.width; i += 32, row += facts(stream.format).block_bytes) {
       if (stream.format == Format::mxfp4) {
-        write_mxfp4(&spread[i], row);
+        write_mxfp4(&spread[i], largest, row);
       } else {
-        write_int8(&spread[i], 32, row + 2, row);
+        write_int8(&spread[i], 32, largest, row + 2, row);
       }
     }
   }

@@ -361,6 +361,50 @@ TEST_P(Kernel, TheBandwidthProbeReadsEveryValue) {
   }
 }
 
+TEST_P(Kernel, ScoresKeysInBlocksExactlyOnceTheQueriesAreRounded) {
+  constexpr Size tokens = 2;
+  constexpr Size heads = 7;
+  constexpr Size count = 75;
+  std::mt19937 draws(4);
+  for (const auto& [format, width] :
+       {std::pair<Format, Size>{Format::mxfp4, 128}, {Format::mxfp4, 544}, {Format::q8_0, 96}}) {
+    std::vector<std::byte> bytes(count * bytes_of(format, width));
+    for (std::byte& byte : bytes) byte = static_cast<std::byte>(draws());
+    for (Size block = 0; block < count * width / 32; ++block) {
+      std::byte* const scale = &bytes[block * facts(format).block_bytes];
+      const Size key = block * 32 / width;
+      const std::uint16_t shared = encode_f16(static_cast<float>(key) / 99);
+      if (format == Format::q8_0) std::memcpy(scale, &shared, 2);
+      if (format == Format::mxfp4) *scale = static_cast<std::byte>(100 + key % 30 + draws() % 4);
+    }
+    const Weight keys{format, count, width, bytes.data()};
+    Floats values(count * width);
+    GetParam()->decode_rows(keys, 0, view(values, width), arena);
+    Floats queries(tokens * heads * width);
+    for (Size i = 0; i < std::ssize(queries); ++i) {
+      const auto code = i % width == 40 ? 127 : static_cast<int>(draws() % 255) - 127;
+      queries[i] = std::ldexp(static_cast<float>(code), static_cast<int>(-i / width));
+    }
+    Floats weights = random_floats(draws, tokens * heads);
+    Floats scores(tokens * 128);
+    const Packed packed = GetParam()->pack_queries(format, view(queries, width), arena);
+    GetParam()->score_keys({&keys, &packed, view(weights, heads), view(scores, 128)}, arena);
+    for (Size i = 0; i < tokens * count; ++i) {
+      double expected = 0;
+      double size = 0;
+      for (Size row = i / count * heads; row < (i / count + 1) * heads; ++row) {
+        double dot = 0;
+        for (Size c = 0; c < width; ++c) {
+          dot += double{queries[row * width + c]} * values[i % count * width + c];
+        }
+        expected += weights[row] * std::max(dot, 0.0);
+        size += std::abs(weights[row] * dot);
+      }
+      ASSERT_NEAR(scores[i / count * 128 + i % count], expected, 1e-6 * size) << width << " " << i;
+    }
+  }
+}
+
 INSTANTIATE_TEST_SUITE_P(Sets, Kernel, testing::ValuesIn(available_kernels()),
                          [](const auto& set) { return std::string(set.param->name); });
 

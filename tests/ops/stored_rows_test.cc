@@ -64,6 +64,18 @@ TEST(StoredRows, IndexKeysRoundToFp4AsDeepSeeksDo) {
   EXPECT_EQ(back, rounded);
 }
 
+TEST(StoredRows, AnIndexKeysScalesStayWithinAFactorOfEight) {
+  Floats values(64);
+  values[0] = 96;
+  values[32] = 0.01F;
+  hadamard(values.data(), 64);
+  Arena arena;
+  std::byte* const row = arena.bytes(34);
+  write_row(default_kernels(), {.width = 64, .format = Format::mxfp4}, values.data(), row, arena);
+  EXPECT_EQ(row[0], std::byte{127 + 4});
+  EXPECT_EQ(row[17], std::byte{127 + 1});
+}
+
 TEST(StoredRows, CompactKeysChooseNearlyAsExactOnesDo) {
   constexpr Size keys = 3000;
   std::mt19937 random(9);

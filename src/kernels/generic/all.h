@@ -24,6 +24,7 @@ constexpr Kernels table = {
     .plan_packing = plan_packing,
     .pack = pack,
     .multiply = multiply,
+    .pack_queries = pack_queries,
     .score_keys = score_keys,
     .decode_rows = decode_rows,
     .decode_int8 = decode_int8,

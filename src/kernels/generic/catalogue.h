@@ -10,7 +10,6 @@ struct FormKernels {
   void (*pack)(const float* values, Size count, std::byte* input);
   std::array<decltype(&multiply_tile<FloatForm, 1>), most_tile_tokens> tiles;  // by tokens − 1
   void (*expand)(const std::byte* panel, Size steps, std::byte* floats);
-  decltype(&score_panel<FloatForm>) score = nullptr;  // only for the forms of index keys
 
   [[nodiscard]] Size span_values() const { return span_steps * step_values; }
 };
@@ -25,10 +24,6 @@ constexpr FormKernels describe_form(std::integer_sequence<int, count...> /*token
                    {multiply_tile<Form, count + 1>...},
                    nullptr};
   if constexpr (!std::is_same_v<Form, FloatForm>) form.expand = Form::expand;
-  if constexpr (std::is_base_of_v<Form, F32> || std::is_base_of_v<Form, Q8_0> ||
-                std::is_base_of_v<Form, Mxfp4<false>>) {
-    form.score = score_panel<Form>;
-  }
   return form;
 }
 

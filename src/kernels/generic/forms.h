@@ -47,23 +47,29 @@ struct FloatForm {
   }
 };
 
+// Sizes are compared as integers, among which NaN is the largest and so reaches the scale.
+KOGIA_INLINE Ints larger_size(Ints largest, Floats values) {
+  const Ints size = cast<Ints>(values) & 0x7FFFFFFF;
+  return size > largest ? size : largest;
+}
+KOGIA_INLINE float int8_scale(Ints largest) { return cast<float>(max_lane(largest)) / 127; }
+KOGIA_INLINE void store_int8(std::byte* codes, Floats values, float step) {
+  store_low_bytes(codes, cast<Ints>(values * (step > 1e-36F ? 1 / step : 0) + rounder));
+}
+
 // Rounds up to 32 activations to int8, and returns their scale.
 KOGIA_INLINE float quantize_block(const float* values, Size count, std::byte* codes) {
   constexpr Size vectors = 32 / lanes;
   Floats parts[vectors];
-  Ints largest{};  // as integers, among which NaN is the largest and so reaches the scale
+  Ints largest{};
   KOGIA_UNROLL
   for (Size v = 0; v < vectors; ++v) {
     parts[v] = load_some(values + std::min(v * lanes, count), count - v * lanes);
-    const Ints size = cast<Ints>(parts[v]) & 0x7FFFFFFF;
-    largest = size > largest ? size : largest;
+    largest = larger_size(largest, parts[v]);
   }
-  const float block_scale = cast<float>(max_lane(largest)) / 127;
-  const float inverse = block_scale > 1e-36F ? 1 / block_scale : 0;
+  const float block_scale = int8_scale(largest);
   KOGIA_UNROLL
-  for (Size v = 0; v < vectors; ++v) {
-    store_low_bytes(codes + v * lanes, cast<Ints>(parts[v] * inverse + rounder));
-  }
+  for (Size v = 0; v < vectors; ++v) store_int8(codes + v * lanes, parts[v], block_scale);
   return block_scale;
 }
 

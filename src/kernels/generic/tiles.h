@@ -106,35 +106,3 @@ void multiply_direct(const Span& span, const std::byte* inputs, const Sums& sums
   store_sums(totals, sums);
   later = ahead;
 }
-
-// A whole unpacked panel of index keys, scored by the heads whose packed queries start at `first`.
-template <class Form>
-void score_panel(const std::byte* panel, const Packed& queries, Size first,
-                 std::span<const float> weights, float* out) {
-  const Size steps = divide_up(queries.cols, Form::step_values);
-  const Size tiles = divide_up(std::ssize(weights), Form::tile_tokens);
-  Floats scores[panel_vectors] = {};
-  for (Size tile = 0, head = 0; tile < tiles; ++tile) {
-    const Size fewest = std::ssize(weights) / tiles;
-    with_constant<Form::tile_tokens>(
-        fewest + (tile < std::ssize(weights) % tiles ? 1 : 0),
-        [&]<int heads>() KOGIA_INLINE_LAMBDA {
-          const auto* const inputs =
-              reinterpret_cast<const typename Form::Input*>(queries.data) + first + head;
-          Totals<heads> dots = {};
-          for (std::size_t step = 0; step < static_cast<std::size_t>(steps); ++step) {
-            Form::template add<panel_vectors>(
-                reinterpret_cast<const typename Form::Step*>(panel) + step * panel_vectors, 0,
-                inputs + step / span_steps * queries.rows, step % span_steps, dots);
-          }
-          KOGIA_UNROLL
-          for (int i = 0; i < heads * panel_vectors; ++i) {
-            Floats& score = scores[i % panel_vectors];
-            score = fma(broadcast(weights[head + i / panel_vectors]),
-                        max(dots[i / panel_vectors][i % panel_vectors], Floats{}), score);
-          }
-          head += heads;
-        });
-  }
-  std::memcpy(out, scores, sizeof scores);
-}

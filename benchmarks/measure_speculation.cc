@@ -1,0 +1,116 @@
+// Times a step that drafts with the MTP module and checks the draft, beside a plain one and beside
+// what the bytes that each reads predict. Then times whole replies with speculation and without.
+
+#include <fmt/core.h>
+
+#include <cmath>
+
+#include "base/fail.h"
+#include "engine/limits.h"
+#include "generation/step.h"
+
+namespace kogia {
+namespace {
+
+double middle(std::vector<double> values) {
+  std::ranges::sort(values);
+  return values[values.size() / 2];
+}
+
+// Of a draft-and-check step over a plain one, if two tokens choose their experts independently.
+double ratio_of_bytes(const Transformer& model) {
+  const RouterConfig& router = model.config().router;
+  const double shared = static_cast<double>(router.chosen) / std::max<Size>(router.experts, 1);
+  double plain = 0;
+  double more = 0;
+  for (const auto& [id, weight] : model.inventory().weights) {
+    if (!model.is_active(id) || model.looks_up(id)) continue;
+    const auto bytes = static_cast<double>(weight.bytes());
+    const bool drafts = id.layer >= std::ssize(model.config().layers);
+    if (!drafts) plain += bytes;
+    if (drafts || weight.data == model.head().weight.data) more += bytes;
+    if (!drafts && id.expert >= 0) more += bytes * (1 - shared);
+  }
+  return 1 + more / plain;
+}
+
+// Decodes from token 0, and asks the module at every step.
+void measure_steps(Engine& engine, double temperature, Size steps) {
+  const Transformer& model = engine.model();
+  Sampler sampler({.temperature = temperature, .seed = 1}, engine.config().vocabulary);
+  SequenceCache cache = engine.new_cache();
+  ModuleDrafter drafter(engine);
+  std::vector<TokenId> tokens{0};
+  // The second of two ids is a draft, and a step with one keeps nothing.
+  const auto step = [&](const std::vector<TokenId>& ids) {
+    const Segment segment{&cache, std::ssize(ids), std::ssize(ids) - 1};
+    Pass pass(engine.device(), {&segment, 1}, ids);
+    const Tensor states = engine.forward(pass, 2 * std::ssize(model.config().layers), [](double) {});
+    const Tensor logits = model.logits(pass, states);
+    if (segment.drafts > 0) return;
+    drafter.observe(states, cache.length(), drafter.reach());
+    cache.advance(1);
+    tokens.push_back(sampler.sample({logits.data, logits.data + logits.cols}));
+  };
+  step({0});
+  std::vector<double> ratios;
+  double right = 0;
+  for (Size i = 0; i < steps; ++i) {
+    TokenId draft = 0;
+    const double drafting = seconds_of([&] {
+      const std::span<const float> logits = drafter.logits(tokens);
+      draft = static_cast<TokenId>(std::ranges::max_element(logits) - logits.begin());
+      step({tokens.back(), draft});
+    });
+    ratios.push_back(drafting / seconds_of([&] { step({tokens.back()}); }));
+    right += draft == tokens.back() ? 1 : 0;
+  }
+  const double ratio = middle(ratios);
+  fmt::print("a draft-and-check step takes {:.2f} plain ones, so it pays above {:.0f}% acceptance\n",
+             ratio, 100 * (ratio - 1));
+  fmt::print("its bytes predict {:.2f}; it takes {:.2f} times that\n", ratio_of_bytes(model),
+             ratio / ratio_of_bytes(model));
+  fmt::print("{:.0f}% of {} drafts were right\n", 100 * right / static_cast<double>(steps), steps);
+}
+
+// Two replies with the same tokens take their steps in turns. One that is not alone does not draft.
+void measure_replies(const std::shared_ptr<Engine>& engine, double temperature, Size tokens) {
+  GenerateOptions options;
+  options.sampling = {.temperature = temperature, .seed = 1};
+  options.max_tokens = tokens;
+  History histories[] = {History(engine), History(engine)};
+  Continuation replies[] = {{histories[0], {0}, nullptr, options, ignore_progress},
+                            {histories[1], {0}, nullptr, options, ignore_progress}};
+  double seconds[2] = {};
+  while (!replies[0].finished() || !replies[1].finished()) {
+    const bool drafts = replies[0].finished() || histories[1].length() < histories[0].length();
+    Continuation* const reply = &replies[drafts ? 1 : 0];
+    seconds[drafts ? 1 : 0] += seconds_of([&] {
+      reply->plan(1, drafts);
+      run_step(*engine, {&reply, 1}, [](double) {});
+    });
+  }
+  fmt::print("a reply of {} tokens with speculation has {:.3f} times the speed of one without\n",
+             tokens, seconds[0] / seconds[1]);
+}
+
+}  // namespace
+}  // namespace kogia
+
+int main(int count, char** arguments) {
+  using namespace kogia;  // NOLINT(google-build-using-namespace)
+  try {
+    if (count != 4) fail("usage: measure_speculation MODEL_OR_CONFIG.json TEMPERATURE TOKENS");
+    const auto engine =
+        std::make_shared<Engine>(arguments[1], ModelOptions{}, default_kernels(), ignore_progress);
+    if (engine->config().drafters.empty()) fail("{} has no MTP module", arguments[1]);
+    engine->finish_loading();
+    const Size tokens = std::max(std::stol(arguments[3]), 1L);
+    measure_steps(*engine, std::stod(arguments[2]), tokens);
+    measure_replies(engine, std::stod(arguments[2]), tokens);
+    return 0;
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "%s\n", error.what());
+    return 1;
+  }
+}

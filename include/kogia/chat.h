@@ -1,0 +1,151 @@
+#pragma once
+
+// From a conversation to a prompt in the checkpoint's own format, and from the model's tokens back
+// to reasoning, an answer and tool calls. JSON is passed as text, which keeps the order of its
+// keys.
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "kogia/constraint.h"
+#include "kogia/tokenizer.h"
+
+namespace kogia {
+
+struct Tool {
+  std::string name{};
+  std::optional<std::string> description{};
+  std::string parameters{};  // a JSON schema; empty for none
+  bool strict = false;       // holds the arguments to the schema while sampling
+};
+
+struct ToolCall {
+  std::string id{};  // the caller's, to pair it with its result; empty in a parsed reply
+  std::string name{};
+  std::string arguments{};  // a JSON object
+};
+
+enum class Role : std::uint8_t {
+  system,     // after the first turn it is read as the user's, so that earlier turns stay cached
+  developer,  // the same as `system`, unless it has tools of its own
+  user,
+  assistant,
+  tool,      // the result of one call
+  reminder,  // V4's `latest_reminder`; other formats read it as `system`
+};
+
+// None of its text can become a control token.
+struct Message {
+  Role role = Role::user;
+  std::string content{};
+  std::string reasoning{};
+  std::vector<ToolCall> tool_calls{};
+  std::string tool_call_id{};
+  // For DeepSeek's encoders: tools that are listed with this message, and one of V4's quick tasks,
+  // such as "title".
+  std::vector<Tool> tools{};
+  std::string task{};
+};
+
+enum class ToolChoice : std::uint8_t { automatic, none, required, named };
+enum class ResponseFormat : std::uint8_t { text, json_object, json_schema };
+enum class Effort : std::uint8_t { low, medium, high, max };
+
+enum class Ending : std::uint8_t {
+  reply,    // opens a new turn of the assistant
+  prefill,  // leaves the last message, which is the assistant's, open to be continued
+  closed,   // adds nothing after a last message of the assistant, as in a transcript
+};
+
+struct Conversation {
+  std::vector<Message> messages{};
+  std::vector<Tool> tools{};
+  ToolChoice tool_choice = ToolChoice::automatic;
+  std::string named_tool{};
+  bool parallel_calls = true;
+  ResponseFormat response_format = ResponseFormat::text;
+  std::string response_schema{};
+  // Unset, the format's own default holds. A model that cannot think ignores both.
+  std::optional<bool> thinking{};
+  std::optional<Effort> effort{};
+  Ending ending = Ending::reply;
+  std::string template_variables{};  // a JSON object, or empty
+};
+
+struct ReplySyntax;
+
+struct ChatPrompt {
+  std::vector<std::int32_t> ids;
+  std::vector<std::int32_t> end_ids;       // to add to GenerateOptions::eos_ids
+  std::shared_ptr<Constraint> constraint;  // often null; serves one reply
+  bool starts_in_thinking = false;
+  std::shared_ptr<const ReplySyntax> syntax;  // for ReplyParser
+};
+
+// Copies share one immutable format, and any number of threads may use it at once.
+class ChatFormat {
+ public:
+  // `model` is as for Tokenizer. `replacement`, unless empty, is a file that is used in place of
+  // the model's format: a Jinja template, or an encoder's paragraphs as JSON or Python. A model
+  // with no chat format is an Error.
+  ChatFormat(const std::filesystem::path& model, Tokenizer tokenizer,
+             const std::filesystem::path& replacement = {});
+
+  // A conversation that the format cannot hold is an Error, which says why.
+  [[nodiscard]] ChatPrompt prompt(const Conversation& conversation) const;
+
+  // For people to read, such as "DeepSeek-V4 encoder".
+  [[nodiscard]] std::string name() const;
+  [[nodiscard]] bool can_think() const;
+
+ private:
+  struct Parts;
+  std::shared_ptr<const Parts> parts_;
+};
+
+struct ReplyEvent {
+  enum class Kind : std::uint8_t {
+    reasoning,
+    content,
+    call_start,      // the text is the tool's name
+    call_arguments,  // the next piece of a JSON object
+    call_end,        // the pieces so far are a valid object; it has no text
+  };
+
+  Kind kind = Kind::content;
+  std::string text{};  // whole UTF-8 characters
+};
+
+// Reads one reply as it is generated. Reasoning comes first, and calls do not overlap. It accepts
+// any tokens: broken markup is mended or dropped, and never passed on.
+class ReplyParser {
+ public:
+  // Stop strings apply to the content alone, so leave them out of GenerateOptions. An empty one is
+  // an Error.
+  explicit ReplyParser(const ChatPrompt& prompt, std::vector<std::string> stop_strings = {});
+  ReplyParser(ReplyParser&& other) noexcept;
+  ReplyParser& operator=(ReplyParser&& other) noexcept;
+  ~ReplyParser();
+
+  // What `id` makes certain, which is often nothing. Special tokens, such as the one that ends the
+  // reply, give no text.
+  std::vector<ReplyEvent> push(std::int32_t id);
+  // What was still held back. If the reply was `cut_short`, a call under way gets no `call_end`.
+  std::vector<ReplyEvent> finish(bool cut_short);
+
+  // The stop string that has ended the reply. Stop generating then: later tokens are ignored.
+  [[nodiscard]] const std::optional<std::string>& stopped_at() const;
+  [[nodiscard]] std::int64_t reasoning_tokens() const;
+  // The events so far as the assistant's message, with only the calls that have ended.
+  [[nodiscard]] const Message& message() const;
+
+ private:
+  class Reader;
+  std::unique_ptr<Reader> reader_;
+};
+
+}  // namespace kogia

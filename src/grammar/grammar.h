@@ -1,0 +1,81 @@
+#pragma once
+
+#include <limits>
+#include <memory>
+#include <nlohmann/json_fwd.hpp>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/integers.h"
+#include "kogia/constraint.h"
+#include "kogia/tokenizer.h"
+
+namespace kogia {
+
+// A vocabulary as tries. It is immutable: build one for each tokenizer, and share it among threads.
+class TokenIndex;
+
+// Special, control and end-of-text tokens are not ordinary: no rule of bytes admits them.
+std::shared_ptr<const TokenIndex> index_tokens(const Tokenizer& tokenizer,
+                                               std::span<const TokenId> control_ids,
+                                               std::span<const TokenId> end_ids);
+
+// A set of texts, in the Grammar that made it. It may be used any number of times.
+enum class Rule : std::int32_t {};
+
+// What becomes of a schema's keyword that cannot be enforced: an Error that names it, or nothing.
+enum class Strictness : std::uint8_t { strict, lenient };
+
+// For formats that write each argument on its own, and strings without quotes.
+struct PropertyRules {
+  std::string name;
+  bool required = false;
+  Rule string{};  // the strings that it may be, raw: any text, an enum's, a pattern's, or none
+  Rule other{};   // the other values that it may be, as JSON, or none
+};
+
+// Describes one reply. Rules may overlap: every reading is followed until the text decides.
+// A rule that admits nothing, such as an empty choice, drops out of the choices that hold it.
+class Grammar {
+ public:
+  static constexpr int unbounded = std::numeric_limits<int>::max();
+
+  explicit Grammar(std::shared_ptr<const TokenIndex> index);
+  ~Grammar();
+
+  // These bytes, in any ordinary tokens. A token may span several rules.
+  Rule literal(std::string_view bytes);
+  // A control or special token.
+  Rule token(TokenId id);
+  Rule sequence(const std::vector<Rule>& parts);
+  Rule choice(const std::vector<Rule>& alternatives);
+  Rule optional(Rule rule);
+  Rule repeat(Rule rule, int least = 0, int most = unbounded);
+
+  // Any UTF-8 in ordinary tokens, or nothing. So sequence({text(), literal("</"), token(id)}) ends
+  // at that token, even if "</" is the tail of a longer one.
+  Rule text();
+  // Text through the first `end`, which is included.
+  Rule text_until(std::string_view end);
+
+  // JSON has no white space before or after it.
+  Rule json_value();
+  Rule json_object();
+  Rule json(const nlohmann::ordered_json& schema, Strictness strictness);
+  // The properties of an object's schema, in its order. There is one list for each alternative of
+  // the schema: usually one, and none if it admits no object.
+  std::vector<std::vector<PropertyRules>> properties(const nlohmann::ordered_json& schema,
+                                                     Strictness strictness);
+
+  // The reply is `whole` and then an end-of-text id. An Error if no reply can be so. The result
+  // does not need this Grammar; its functions throw an Error if one token takes too much work.
+  [[nodiscard]] std::unique_ptr<Constraint> constraint(Rule whole) const;
+
+ private:
+  struct Parts;
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace kogia

@@ -45,7 +45,7 @@ struct Message {
   std::string reasoning{};
   std::vector<ToolCall> tool_calls{};
   std::string tool_call_id{};
-  // For DeepSeek's encoders: tools that are listed with this message, and one of V4's quick tasks,
+  // For V4's encoder alone: tools that are listed with this message, and one of its quick tasks,
   // such as "title".
   std::vector<Tool> tools{};
   std::string task{};
@@ -121,7 +121,8 @@ struct ReplyEvent {
 };
 
 // Reads one reply as it is generated. Reasoning comes first, and calls do not overlap. It accepts
-// any tokens: broken markup is mended or dropped, and never passed on.
+// any tokens: broken markup is mended or dropped, and never passed on. Only the last call can lack
+// its `call_end`: it was cut short, or its arguments are not JSON, and then no event follows.
 class ReplyParser {
  public:
   // Stop strings apply to the content alone, so leave them out of GenerateOptions. An empty one is

@@ -26,6 +26,10 @@ class Tokenizer {
   [[nodiscard]] std::vector<std::int32_t> encode_prompt(std::string_view text) const;
   // Like encode, but text that spells a special token stays text.
   [[nodiscard]] std::vector<std::int32_t> encode_plain(std::string_view text) const;
+  // Like encode, but only text that lies within one of the `markup` parts can become a control
+  // token. These are views into `text`, in order.
+  [[nodiscard]] std::vector<std::int32_t> encode_marked(
+      std::string_view text, std::span<const std::string_view> markup) const;
   // The tokens that encode_prompt puts first.
   [[nodiscard]] std::span<const std::int32_t> prompt_prefix() const;
 
@@ -37,6 +41,8 @@ class Tokenizer {
   // A token as the vocabulary writes it, such as "Ġthe". Empty for an id that it lacks.
   [[nodiscard]] std::string spelling(std::int32_t id) const;
   [[nodiscard]] bool is_special(std::int32_t id) const;
+  // A special token, or an added one that is written as a tag, such as <think> or ｜DSML｜.
+  [[nodiscard]] bool is_control(std::int32_t id) const;
   // The `eos_token` of tokenizer_config.json, or a GGUF file's.
   [[nodiscard]] std::optional<std::int32_t> end_of_text() const;
   // One more than the largest id.

@@ -52,24 +52,33 @@ const AddedToken* AddedTokenFinder::longest_prefix(std::string_view text) const 
 
 void AddedTokenFinder::encode(std::string_view text, std::vector<TokenId>& ids,
                               const std::function<void(std::string_view)>& encode_gap) const {
-  std::size_t encoded = 0;
-  for (std::size_t next = 0; next < text.size();) {
-    const std::size_t begin = next;
-    const AddedToken* token = longest_prefix(text.substr(begin));
-    next += token != nullptr ? token->content.size() : 1;
-    if (token == nullptr) continue;
-    if (token->single_word && touches_word(text.substr(0, begin), text.substr(next))) continue;
+  encode(text, {&text, 1}, ids, encode_gap);
+}
 
-    // As in `tokenizers`, the search goes on inside the space that `rstrip` takes, so a token
-    // made of white space can begin before `encoded`.
-    std::string_view gap = encoded < begin ? text.substr(encoded, begin - encoded) : "";
-    if (token->lstrip) gap = without_trailing_space(gap);
-    if (!gap.empty()) encode_gap(gap);
-    ids.push_back(token->id);
-    if (!token->rstrip) {
-      encoded = next;
-    } else if (encoded < next) {
-      encoded = next + leading_space_bytes(text.substr(next));
+void AddedTokenFinder::encode(std::string_view text, std::span<const std::string_view> places,
+                              std::vector<TokenId>& ids,
+                              const std::function<void(std::string_view)>& encode_gap) const {
+  std::size_t encoded = 0;
+  for (const std::string_view place : places) {
+    std::size_t next = place.data() - text.data();
+    for (const std::size_t end = next + place.size(); next < end;) {
+      const std::size_t begin = next;
+      const AddedToken* token = longest_prefix(text.substr(begin, end - begin));
+      next += token != nullptr ? token->content.size() : 1;
+      if (token == nullptr) continue;
+      if (token->single_word && touches_word(text.substr(0, begin), text.substr(next))) continue;
+
+      // As in `tokenizers`, the search goes on inside the space that `rstrip` takes, so a token
+      // made of white space can begin before `encoded`.
+      std::string_view gap = encoded < begin ? text.substr(encoded, begin - encoded) : "";
+      if (token->lstrip) gap = without_trailing_space(gap);
+      if (!gap.empty()) encode_gap(gap);
+      ids.push_back(token->id);
+      if (!token->rstrip) {
+        encoded = next;
+      } else if (encoded < next) {
+        encoded = next + leading_space_bytes(text.substr(next));
+      }
     }
   }
   if (encoded < text.size()) encode_gap(text.substr(encoded));

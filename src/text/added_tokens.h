@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdint>
 #include <functional>
+#include <span>
 #include <string_view>
 #include <unordered_map>
 #include <vector>
@@ -19,6 +20,10 @@ class AddedTokenFinder {
   // Appends the ids of the tokens found to `ids`, and between them calls `encode_gap` to append
   // those of the other text, which is never empty.
   void encode(std::string_view text, std::vector<TokenId>& ids,
+              const std::function<void(std::string_view gap)>& encode_gap) const;
+  // The same, but a token must lie within one of `places`, which are views into `text`, in order.
+  void encode(std::string_view text, std::span<const std::string_view> places,
+              std::vector<TokenId>& ids,
               const std::function<void(std::string_view gap)>& encode_gap) const;
 
  private:

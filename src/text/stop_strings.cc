@@ -28,17 +28,19 @@ StopStrings::StopStrings(std::vector<std::string> stops) : stops_(std::move(stop
 }
 
 std::string StopStrings::push(std::string_view piece) {
-  if (stopped_) return {};
+  if (stopped()) return {};
   held_ += piece;
 
   std::pair first_end_and_start{std::string::npos, std::string::npos};
   for (const std::string& stop : stops_) {
     const std::size_t start = held_.find(stop);
     if (start == std::string::npos) continue;
-    first_end_and_start = std::min(first_end_and_start, {start + stop.size(), start});
-    stopped_ = true;
+    if (const std::pair found{start + stop.size(), start}; found < first_end_and_start) {
+      first_end_and_start = found;
+      matched_ = stop;
+    }
   }
-  if (stopped_) return finish().substr(0, first_end_and_start.second);
+  if (stopped()) return finish().substr(0, first_end_and_start.second);
 
   std::size_t certain = 0;
   while (certain < held_.size() && !begins_a_stop(std::string_view(held_).substr(certain))) {

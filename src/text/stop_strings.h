@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -18,14 +19,15 @@ class StopStrings {
   // What is still held back, for when the text ends with no stop string.
   std::string finish();
 
-  [[nodiscard]] bool stopped() const { return stopped_; }
+  [[nodiscard]] bool stopped() const { return matched_.has_value(); }
+  [[nodiscard]] const std::optional<std::string>& matched() const { return matched_; }
 
  private:
   [[nodiscard]] bool begins_a_stop(std::string_view text) const;
 
   std::vector<std::string> stops_;
   std::string held_;
-  bool stopped_ = false;
+  std::optional<std::string> matched_;
 };
 
 }  // namespace kogia

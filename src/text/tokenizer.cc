@@ -19,6 +19,12 @@ namespace {
        offset == std::string_view::npos ? "" : fmt::format(" at byte offset {}", offset));
 }
 
+// Other added tokens are words or runs of spaces, which a user's text must keep.
+bool is_tag(std::string_view content) {
+  return content.size() > 2 && (content.starts_with('<') || content.starts_with('[') ||
+                                content.find("｜") != std::string_view::npos);
+}
+
 }  // namespace
 
 struct Tokenizer::Parts {
@@ -26,6 +32,7 @@ struct Tokenizer::Parts {
     std::string spelling;
     std::string bytes;
     bool special = false;
+    bool control = false;
   };
 
   struct Finders {
@@ -50,9 +57,12 @@ struct Tokenizer::Parts {
       Token& token = tokens[added.id];
       if (token.spelling.empty()) token.spelling = token.bytes = added.content;
       token.special = added.special;
+      token.control = added.special || is_tag(added.content);
+      if (token.control) controls.add(added);
       if (added.normalized && nfc) added.content = to_nfc(added.content);
       all_added.add(added);
       if (!added.special) plain_added.add(added);
+      if (!token.control) word_added.add(added);
     }
   }
 
@@ -62,9 +72,13 @@ struct Tokenizer::Parts {
   }
 
   [[nodiscard]] std::vector<TokenId> encode(std::string_view text, const Finders& added) const;
+  // Appends ids, none of which is a control token's.
+  void encode_words(std::string_view text, std::vector<TokenId>& ids) const;
 
   Finders all_added;
   Finders plain_added;  // without the special ones
+  Finders word_added;   // without the control tokens
+  AddedTokenFinder controls;
   bool nfc;
   PreTokenizer pre_tokenizer;
   Bpe bpe;
@@ -104,6 +118,30 @@ std::vector<TokenId> Tokenizer::Parts::encode(std::string_view text, const Finde
   return ids;
 }
 
+void Tokenizer::Parts::encode_words(std::string_view text, std::vector<TokenId>& ids) const {
+  Bpe::Workspace workspace;
+  for (const TokenId id : encode(text, word_added)) {
+    if (!token(id).control) {
+      ids.push_back(id);
+      continue;
+    }
+    // The merges lead to it too.
+    for (const char& byte : token(id).bytes) {
+      if (bpe.missing_byte({&byte, 1})) fail_on_missing_byte(text, byte);
+      bpe.encode({&byte, 1}, workspace, ids);
+    }
+  }
+}
+
+std::vector<TokenId> Tokenizer::encode_marked(std::string_view text,
+                                              std::span<const std::string_view> markup) const {
+  require_utf8(text);
+  std::vector<TokenId> ids;
+  parts_->controls.encode(text, markup, ids,
+                          [&](std::string_view gap) { parts_->encode_words(gap, ids); });
+  return ids;
+}
+
 std::vector<TokenId> Tokenizer::encode(std::string_view text) const {
   return parts_->encode(text, parts_->all_added);
 }
@@ -135,6 +173,7 @@ std::string Tokenizer::decode(std::span<const TokenId> ids) const {
 std::string_view Tokenizer::bytes(TokenId id) const { return parts_->token(id).bytes; }
 std::string Tokenizer::spelling(TokenId id) const { return parts_->token(id).spelling; }
 bool Tokenizer::is_special(TokenId id) const { return parts_->token(id).special; }
+bool Tokenizer::is_control(TokenId id) const { return parts_->token(id).control; }
 std::span<const TokenId> Tokenizer::prompt_prefix() const { return parts_->prompt_prefix; }
 std::optional<TokenId> Tokenizer::end_of_text() const { return parts_->end_of_text; }
 Size Tokenizer::size() const { return std::ssize(parts_->tokens); }

@@ -83,9 +83,22 @@ bool GgufTokenizer::exists() const {
 }
 
 std::optional<std::string> GgufTokenizer::chat_template() const {
-  const std::vector<std::string_view> source = texts("tokenizer.chat_template");
-  if (source.empty()) return std::nullopt;
-  return std::string(source[0]);
+  return text("tokenizer.chat_template");
+}
+
+std::optional<std::string> GgufTokenizer::text(std::string_view key) const {
+  const std::vector<std::string_view> items = texts(key);
+  if (items.empty()) return std::nullopt;
+  return std::string(items[0]);
+}
+
+std::optional<std::string> GgufTokenizer::named_token(std::string_view key) const {
+  const auto found = metadata_.find(key);
+  if (found == metadata_.end()) return std::nullopt;
+  const std::vector<Size> id = found->second.integers();
+  const std::vector<std::string_view> tokens = texts(gguf_tokens_key);
+  if (id.empty() || id[0] < 0 || id[0] >= std::ssize(tokens)) return std::nullopt;
+  return std::string(tokens[id[0]]);
 }
 
 void GgufTokenizer::read_merges(TokenizerDefinition& definition) const {

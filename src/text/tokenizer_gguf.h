@@ -20,6 +20,9 @@ class GgufTokenizer {
   // A setting that would change ids and has no place in the definition is refused.
   [[nodiscard]] TokenizerDefinition read() const;
   [[nodiscard]] std::optional<std::string> chat_template() const;
+  [[nodiscard]] std::optional<std::string> text(std::string_view key) const;
+  // The token whose id is under `key`.
+  [[nodiscard]] std::optional<std::string> named_token(std::string_view key) const;
 
  private:
   // Empty if absent.

@@ -6,6 +6,7 @@
 #include "text/json_field.h"
 #include "text/tokenizer_gguf.h"
 #include "text/tokenizer_json.h"
+#include "text/utf8.h"
 
 namespace kogia {
 namespace {
@@ -50,11 +51,35 @@ bool has_tokenizer(const std::filesystem::path& path) {
   return source.is_gguf ? GgufTokenizer(source.file).exists() : file_exists(source.file);
 }
 
+std::string read_template_file(const std::filesystem::path& file) {
+  return std::string(without_byte_order_mark(read_file(file, largest_template)));
+}
+
+std::map<std::string, std::string> template_tokens(const std::filesystem::path& path) {
+  const TokenizerSource source(path);
+  std::map<std::string, std::string> tokens;
+  if (source.is_gguf) {
+    const GgufTokenizer gguf(source.file);
+    for (const std::string name : {"bos_token", "eos_token"}) {
+      if (const auto token = gguf.named_token("tokenizer.ggml." + name + "_id"))
+        tokens[name] = *token;
+    }
+  } else if (const std::string config = tokenizer_config_path(source.file); file_exists(config)) {
+    const Json settings = read_json(config);
+    for (const char* name : {"bos_token", "eos_token", "unk_token", "pad_token"}) {
+      const JsonField token = JsonField(settings, config)[name];
+      if (token.is_set())
+        tokens[name] = (token.json().is_object() ? token["content"] : token).text();
+    }
+  }
+  return tokens;
+}
+
 std::optional<std::string> chat_template(const std::filesystem::path& path) {
   const TokenizerSource source(path);
   if (source.is_gguf) return GgufTokenizer(source.file).chat_template();
   const std::filesystem::path apart = source.file.parent_path() / "chat_template.jinja";
-  if (file_exists(apart)) return read_file(apart, largest_template);
+  if (file_exists(apart)) return read_template_file(apart);
   const std::string config = tokenizer_config_path(source.file).string();
   if (!file_exists(config)) return std::nullopt;
   const Json settings = read_json(config);

@@ -1,1 +1,1 @@
-kogia_test(text gguf_test.cc stop_strings_test.cc tokenizer_test.cc)
+kogia_test(text gguf_test.cc python_literals_test.cc stop_strings_test.cc tokenizer_test.cc)

@@ -1,0 +1,77 @@
+#include "jinja/template.h"
+
+#include <nlohmann/json.hpp>
+
+#include "base/fail.h"
+#include "base/files.h"
+#include "jinja/interpreter.h"
+
+namespace kogia::jinja {
+namespace {
+
+constexpr std::size_t largest_source = 1'000'000;
+
+Value global_named(const std::string& name, const nlohmann::ordered_json& trusted,
+                   const nlohmann::ordered_json& untrusted) {
+  if (const auto found = trusted.find(name); found != trusted.end()) return from_json(*found, true);
+  if (const auto found = untrusted.find(name); found != untrusted.end()) {
+    return from_json(*found, false);
+  }
+  const Builtin* function = find_function(name);
+  if (!function) return undefined({name, true});
+  Value value;
+  value.kind = Kind::function;
+  value.function = function;
+  return value;
+}
+
+std::vector<Piece> pieces_of(const Text& text) {
+  std::vector<Piece> pieces;
+  for (std::size_t begin = 0, end = 0; begin < text.size(); begin = end) {
+    const bool trusted = text.trusted_at(begin);
+    while (end < text.size() && text.trusted_at(end) == trusted) ++end;
+    spend(sizeof(Piece));  // a piece for every byte would dwarf the text
+    pieces.push_back({std::string(text.part(begin, end).view()), trusted});
+  }
+  return pieces;
+}
+
+}  // namespace
+
+nlohmann::ordered_json trusted_text(std::string_view text) {
+  return nlohmann::ordered_json::binary(std::vector<std::uint8_t>(text.begin(), text.end()));
+}
+
+Template::Template(std::string_view source, std::string origin) : origin_(std::move(origin)) {
+  if (source.size() > largest_source) {
+    fail("{}: a template may have {} at most", origin_, readable_bytes(largest_source));
+  }
+  auto program = std::make_shared<Program>();
+  const Workspace workspace({});
+  int line = 1;
+  try {
+    parse_template(source, *program, line);
+    resolve_names(*program, line);
+  } catch (const Error& error) {
+    fail("{}, line {}: {}", origin_, line, error.what());
+  }
+  program_ = std::move(program);
+}
+
+std::vector<Piece> Template::render(const nlohmann::ordered_json& trusted,
+                                    const nlohmann::ordered_json& untrusted, Limits limits) const {
+  const Workspace workspace(limits);
+  int line = 1;
+  try {
+    std::vector<Value> globals;
+    globals.reserve(program_->names.size());
+    for (const std::string& name : program_->names) {
+      globals.push_back(global_named(name, trusted, untrusted));
+    }
+    return pieces_of(Interpreter(std::move(globals), line).capture(*program_->root));
+  } catch (const Error& error) {
+    fail("{}, line {}: {}", origin_, line, error.what());
+  }
+}
+
+}  // namespace kogia::jinja

@@ -52,7 +52,7 @@ void write_quoted(Text& out, const Text& text, const JsonStyle* json) {
     if (code == quote[0] || code == '\\') {
       escape = {'\\', static_cast<char>(code)};
     } else if (code == '\n' || code == '\r' || code == '\t') {
-      escape = code == '\n' ? "\\n" : code == '\r' ? "\\r" : "\\t";
+      escape = {'\\', code == '\n' ? 'n' : code == '\r' ? 'r' : 't'};
     } else if (code < ' ' || code > '~') {
       escape = json ? json_escape(code, json->ascii) : python_escape(code);
     }

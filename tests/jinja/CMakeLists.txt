@@ -1,0 +1,5 @@
+kogia_test(jinja template_test.cc)
+
+add_executable(render_templates EXCLUDE_FROM_ALL render_templates.cc)
+kogia_settings(render_templates)
+target_link_libraries(render_templates PRIVATE kogia_jinja)

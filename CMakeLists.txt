@@ -18,7 +18,7 @@ endif()
 include(cmake/dependencies.cmake)
 include(cmake/layers.cmake)
 
-set(kogia_library_layers base jinja tensor kernels cache io recipe hub text grammar data ops model engine convert train report)
+set(kogia_library_layers base jinja tensor kernels cache io recipe hub text grammar chat data ops model engine convert train report)
 foreach(layer IN LISTS kogia_library_layers)
   add_subdirectory(src/${layer})
 endforeach()

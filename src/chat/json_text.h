@@ -1,0 +1,43 @@
+#pragma once
+
+// JSON handled as text. Keys keep their order and numbers their spelling, so what a model wrote
+// comes back to it unchanged.
+
+#include <algorithm>
+#include <nlohmann/json_fwd.hpp>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace kogia::chat {
+
+inline constexpr std::string_view white_space = " \t\r\n";
+
+inline std::string_view trimmed_start(std::string_view text, std::string_view unwanted) {
+  return text.substr(std::min(text.find_first_not_of(unwanted), text.size()));
+}
+
+// With the spaces and escapes of Python's json.dumps(ensure_ascii=False). Nothing if it is not
+// JSON, or is nested more than 128 levels deep.
+std::optional<std::string> spaced_json(std::string_view text);
+std::optional<std::string> spaced_object(std::string_view text);
+
+// `text` is valid UTF-8.
+std::string json_string(std::string_view text);
+
+// The rest take what spaced_json gave, or a part of it.
+
+struct JsonMember {
+  std::string key;  // empty in a list
+  std::string_view value;
+};
+
+// Of an object or a list; none for another value.
+std::vector<JsonMember> members_of(std::string_view spaced);
+// Empty if it is absent.
+std::string_view member_named(std::string_view spaced, std::string_view key);
+std::string unquoted(std::string_view spaced_string);
+nlohmann::ordered_json ordered_value(std::string_view spaced);
+
+}  // namespace kogia::chat

@@ -1,0 +1,213 @@
+#include "chat/reply_rules.h"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "base/fail.h"
+#include "chat/json_text.h"
+#include "chat/tidy.h"
+
+namespace kogia::chat {
+namespace {
+
+using Markers = std::vector<std::string_view>;
+
+bool forces_call(const Conversation& conversation) {
+  return conversation.tool_choice == ToolChoice::required ||
+         conversation.tool_choice == ToolChoice::named;
+}
+
+class ReplyRules {
+ public:
+  ReplyRules(const Conversation& conversation, const ReplySyntax& syntax, const CallStyle* style,
+             Grammar& grammar)
+      : conversation_(conversation), syntax_(syntax), style_(style), grammar_(grammar) {}
+
+  Rule reply() {
+    const Rule padding = grammar_.repeat(grammar_.literal("\n"), 0, syntax_.pads_thinking ? 2 : 0);
+    const Rule rest =
+        grammar_.sequence({text_without({think_close}), markup(think_close), padding});
+    if (syntax_.opening == Opening::thinking) return grammar_.sequence({rest, answer()});
+    if (syntax_.opening == Opening::answer) return answer();
+    return grammar_.sequence(
+        {grammar_.optional(grammar_.sequence({markup(think_open), rest})), answer()});
+  }
+
+ private:
+  [[nodiscard]] bool is(CallStyle::Kind kind) const { return style_->kind == kind; }
+
+  // With its control tokens, where the tokenizer has them.
+  Rule markup(std::string_view text) {
+    std::vector<Rule> parts;
+    for (const TokenId id : syntax_.tokenizer.encode(text)) {
+      parts.push_back(syntax_.tokenizer.is_control(id)
+                          ? grammar_.token(id)
+                          : grammar_.literal(syntax_.tokenizer.bytes(id)));
+    }
+    return grammar_.sequence(parts);
+  }
+
+  Rule byte_except(const std::string& excluded) {
+    if (const auto known = byte_rules_.find(excluded); known != byte_rules_.end())
+      return known->second;
+    std::vector<Rule> bytes;
+    for (int byte = 0; byte < 256; ++byte) {
+      const std::string one(1, static_cast<char>(byte));
+      if (excluded.find(one) == std::string::npos) bytes.push_back(grammar_.literal(one));
+    }
+    return byte_rules_[excluded] = grammar_.choice(bytes);
+  }
+
+  // A run of bytes, none of them `excluded`, that starts with none of `starts`.
+  Rule run_not_starting(const Markers& starts, const std::string& excluded) {
+    std::map<char, Markers> rests;
+    for (const std::string_view start : starts) {
+      if (start.empty()) return grammar_.choice({});
+      rests[start[0]].push_back(start.substr(1));
+    }
+    std::vector<Rule> ways;
+    std::string firsts;
+    for (const auto& [first, rest] : rests) {
+      firsts += first;
+      ways.push_back(
+          grammar_.sequence({grammar_.literal({&first, 1}), run_not_starting(rest, excluded)}));
+    }
+    ways.push_back(grammar_.sequence(
+        {byte_except(excluded + firsts), grammar_.repeat(byte_except(excluded))}));
+    return grammar_.optional(grammar_.choice(ways));
+  }
+
+  // The parser also knows a marker that is spelled in ordinary tokens, so banning its control token
+  // is not enough. Each marker has one '<', at its start.
+  Rule text_without(Markers markers) {
+    for (std::string_view& marker : markers) marker.remove_prefix(1);
+    const Rule from_bracket =
+        grammar_.sequence({grammar_.literal("<"), run_not_starting(markers, "<")});
+    return grammar_.sequence({grammar_.repeat(byte_except("<")), grammar_.repeat(from_bracket)});
+  }
+
+  Rule joined(Rule item, std::string_view between, int most) {
+    return grammar_.sequence(
+        {item, grammar_.repeat(grammar_.sequence({markup(between), item}), 0, most)});
+  }
+
+  Rule answer() {
+    const bool json = conversation_.response_format != ResponseFormat::text;
+    if (syntax_.most_calls == 0) return json ? json_answer() : text_answer();
+    const Rule block = calls();
+    const Rule after_text = grammar_.sequence({markup(style_->gap), block});
+    const Rule alone = is(CallStyle::Kind::dsml) || syntax_.answer_begun ? after_text : block;
+    if (forces_call(conversation_)) return alone;
+    if (json) return grammar_.choice({json_answer(), alone});
+    if (is(CallStyle::Kind::bare)) return grammar_.choice({text_answer(), alone});
+    return grammar_.sequence({text_answer(), grammar_.optional(block)});
+  }
+
+  Rule text_answer() {
+    if (is(CallStyle::Kind::bare)) return run_not_starting({style_->opener}, "");
+    return text_without({style_->opener});
+  }
+
+  Rule json_answer() {
+    try {
+      return grammar_.json(
+          ordered_value(conversation_.response_schema),
+          conversation_.strict_response ? Strictness::strict : Strictness::lenient);
+    } catch (const Error& error) {
+      fail("the response's schema: {}", error.what());
+    }
+  }
+
+  Rule calls() {
+    std::vector<Rule> tools;
+    const Rule after_name = markup(style_->after_name);
+    const Rule any = is(CallStyle::Kind::dsml) ? any_parameters() : grammar_.json_object();
+    for (const Tool* tool : all_tools(conversation_)) {
+      if (conversation_.tool_choice == ToolChoice::named && tool->name != conversation_.named_tool)
+        continue;
+      try {
+        tools.push_back(grammar_.sequence(
+            {grammar_.literal(tool->name), after_name, arguments(*tool).value_or(any)}));
+      } catch (const Error& error) {
+        fail("the parameters of {}: {}", tool->name, error.what());
+      }
+    }
+    const Rule call = grammar_.sequence(
+        {markup(style_->before_name), grammar_.choice(tools), markup(style_->after_arguments)});
+    return grammar_.sequence(
+        {markup(style_->open),
+         joined(call, style_->between, syntax_.most_calls > 1 ? Grammar::unbounded : 0),
+         markup(style_->close)});
+  }
+
+  // Nothing if any will do. A call that is forced on the model keeps to the schema as well as can
+  // be.
+  std::optional<Rule> arguments(const Tool& tool) {
+    const bool lists_some = member_named(tool.parameters, "properties").size() > 2;
+    if (!tool.strict && !(forces_call(conversation_) && lists_some)) return std::nullopt;
+    const Strictness strictness = tool.strict ? Strictness::strict : Strictness::lenient;
+    nlohmann::ordered_json schema = ordered_value(
+        tool.parameters.empty() ? R"({"additionalProperties": false})" : tool.parameters);
+    schema["type"] = "object";
+    if (!is(CallStyle::Kind::dsml)) return grammar_.json(schema, strictness);
+    std::vector<Rule> ways;
+    for (const auto& properties : grammar_.properties(schema, strictness))
+      ways.push_back(parameters(properties));
+    return grammar_.choice(ways);
+  }
+
+  Rule parameter(Rule name, Rule string, Rule other) {
+    const Rule value =
+        grammar_.choice({grammar_.sequence({grammar_.literal(string_follows), string}),
+                         grammar_.sequence({grammar_.literal(json_follows), other})});
+    return grammar_.sequence({markup(parameter_open), name, value, markup(parameter_close)});
+  }
+
+  Rule any_parameters() {
+    const Rule name = grammar_.repeat(byte_except("\"<\n"), 1);
+    return grammar_.optional(
+        joined(parameter(name, any_string_, grammar_.json_value()), "\n", Grammar::unbounded));
+  }
+
+  // One on each line, in the schema's order. They are put together from the last.
+  Rule parameters(const std::vector<PropertyRules>& properties) {
+    Rule first = grammar_.sequence({});  // the rest, if none has been written yet
+    Rule later = first;
+    for (auto property = properties.rbegin(); property != properties.rend(); ++property) {
+      const Rule one = parameter(
+          grammar_.literal(property->name),
+          property->string == grammar_.text() ? any_string_ : property->string, property->other);
+      const Rule from_here = grammar_.sequence({one, later});
+      const Rule on_new_line = grammar_.sequence({grammar_.literal("\n"), from_here});
+      first = property->required ? from_here : grammar_.choice({from_here, first});
+      later = property->required ? on_new_line : grammar_.choice({on_new_line, later});
+    }
+    return first;
+  }
+
+  const Conversation& conversation_;
+  const ReplySyntax& syntax_;
+  const CallStyle* style_;
+  Grammar& grammar_;
+  std::map<std::string, Rule> byte_rules_;
+  Rule any_string_ = text_without({dsml_open, dsml_close});
+};
+
+}  // namespace
+
+bool needs_constraint(const Conversation& conversation) {
+  if (conversation.response_format != ResponseFormat::text) return true;
+  const std::vector<const Tool*> tools = all_tools(conversation);
+  if (tools.empty()) return false;
+  return conversation.tool_choice != ToolChoice::automatic || !conversation.parallel_calls ||
+         std::any_of(tools.begin(), tools.end(), [](const Tool* tool) { return tool->strict; });
+}
+
+std::unique_ptr<Constraint> reply_constraint(const Conversation& conversation,
+                                             const ReplySyntax& syntax, const CallStyle* style,
+                                             std::shared_ptr<const TokenIndex> index) {
+  Grammar grammar(std::move(index));
+  return grammar.constraint(ReplyRules(conversation, syntax, style, grammar).reply());
+}
+
+}  // namespace kogia::chat

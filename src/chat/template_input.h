@@ -1,0 +1,44 @@
+#pragma once
+
+#include <nlohmann/json.hpp>
+#include <vector>
+
+#include "chat/call_style.h"
+#include "chat/prompt_text.h"
+#include "jinja/template.h"
+#include "kogia/chat.h"
+
+namespace kogia::chat {
+
+// What a template can be given.
+struct TemplateHabits {
+  bool shows_system = true;
+  bool lists_tools = true;
+  bool wants_objects = true;  // a call's arguments as an object, not as its text
+  // DeepSeek's templates up to V3.1 leave a lone call open, drop calls that have content, or open
+  // only the first turn's. So calls in this style reach them as content.
+  const CallStyle* calls_as_content = nullptr;
+};
+
+// A tidy conversation as a template's untrusted variables.
+class TemplateInput {
+ public:
+  TemplateInput(const Conversation& conversation, const TemplateHabits& habits);
+
+  // The prompt, from what the template rendered.
+  [[nodiscard]] PromptText prompt(const std::vector<jinja::Piece>& pieces) const;
+
+  nlohmann::ordered_json variables;
+
+ private:
+  // A variable is trusted as a whole or not at all. So a text that has both kinds is kept here, and
+  // the template gets its number, as trusted text that no message can forge.
+  nlohmann::ordered_json stand_in(PromptText text);
+  nlohmann::ordered_json message_value(const Message& message);
+  nlohmann::ordered_json message_values(const Conversation& conversation);
+
+  TemplateHabits habits_;
+  std::vector<PromptText> kept_;
+};
+
+}  // namespace kogia::chat

@@ -1,0 +1,194 @@
+#include "chat/tidy.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "base/fail.h"
+#include "chat/json_text.h"
+#include "text/utf8.h"
+
+namespace kogia::chat {
+namespace {
+
+constexpr std::size_t longest_tool_name = 256;
+
+void check_text(std::string_view text, std::string_view what) {
+  try {
+    require_utf8(text);
+  } catch (const Error& error) {
+    fail("{}: {}", what, error.what());
+  }
+}
+
+void respace_object(std::string& text, std::string_view what) {
+  std::optional<std::string> spaced = spaced_object(text);
+  if (!spaced) fail("{} must be a JSON object, nested at most 128 levels deep", what);
+  text = std::move(*spaced);
+}
+
+void tidy_tool(Tool& tool) {
+  check_text(tool.name, "a tool's name");
+  // The markup of a call could not hold these.
+  const bool plain = std::none_of(tool.name.begin(), tool.name.end(), [](unsigned char c) {
+    return c <= ' ' || std::string_view("\"\\<>{}").find(c) != std::string_view::npos;
+  });
+  if (!plain || tool.name.empty() || tool.name.size() > longest_tool_name) {
+    fail("the tool name {:.100} must have 1 to {} bytes, and no space or any of \"\\<>{{}}",
+         json_string(tool.name), longest_tool_name);
+  }
+  if (tool.description) check_text(*tool.description, "the description of " + tool.name);
+  if (!tool.parameters.empty()) respace_object(tool.parameters, "the parameters of " + tool.name);
+}
+
+// Some clients put the reasoning that they were given back into the content, between tags.
+void lift_reasoning(Message& message) {
+  std::string& content = message.content;
+  const std::size_t open = content.find_first_not_of(white_space);
+  if (open == std::string::npos || content.compare(open, think_open.size(), think_open) != 0)
+    return;
+  const std::size_t close = content.find(think_close);
+  if (close == std::string::npos) return;
+  const std::size_t start = open + think_open.size();
+  if (message.reasoning.empty()) message.reasoning = content.substr(start, close - start);
+  content.erase(0, content.find_first_not_of('\n', close + think_close.size()));
+}
+
+void tidy_message(Message& message, const Renderer& format) {
+  check_text(message.content, "its content");
+  check_text(message.reasoning, "its reasoning");
+  for (Tool& tool : message.tools) tidy_tool(tool);
+  for (ToolCall& call : message.tool_calls) {
+    check_text(call.name, "a call's name");
+    check_text(call.arguments, "a call's arguments");
+    if (call.arguments.empty()) call.arguments = "{}";
+  }
+  const bool assistant = message.role == Role::assistant;
+  if (!assistant && !message.tool_calls.empty()) fail("only the assistant calls tools");
+  if (!format.has_v4_roles && !(message.tools.empty() && message.task.empty())) {
+    fail("only V4's encoder takes tools or a task in a message");
+  }
+  if (!message.tools.empty()) {
+    if (message.role != Role::developer) fail("only a developer's message has tools of its own");
+  } else if (message.role == Role::developer ||
+             (message.role == Role::reminder && !format.has_v4_roles)) {
+    message.role = Role::system;
+  }
+  if (assistant && format.thinks) lift_reasoning(message);
+}
+
+void order_results(std::vector<Message>& messages) {
+  std::unordered_map<std::string, std::size_t> places;  // of the last calls
+  for (auto next = messages.begin(); next != messages.end();) {
+    if (next->role == Role::assistant) {
+      places = decltype(places)();  // clear() would take time for each bucket
+      for (const ToolCall& call : next->tool_calls) places.emplace(call.id, places.size());
+    }
+    const auto end =
+        std::find_if(next, messages.end(), [](const Message& m) { return m.role != Role::tool; });
+    std::stable_sort(next, end, [&](const Message& a, const Message& b) {
+      return places[a.tool_call_id] < places[b.tool_call_id];
+    });
+    next = std::max(end, next + 1);
+  }
+}
+
+// Templates move a later system message to the front, or drop it, and a new user's turn would drop
+// the reasoning before it. Either would lose the cache, so it joins the message before it.
+std::vector<Message> with_one_system(std::vector<Message> messages) {
+  std::vector<Message> kept;
+  bool waits_for_user = false;
+  for (Message& message : messages) {
+    const bool system = message.role == Role::system;
+    const bool after_assistant = !kept.empty() && kept.back().role == Role::assistant;
+    const bool joins = system
+                           ? !kept.empty() && !after_assistant
+                           : waits_for_user && message.role == Role::user && message.task.empty();
+    if (joins) {
+      std::string& content = kept.back().content;
+      if (!content.empty() && !message.content.empty()) content += "\n\n";
+      content += message.content;
+    } else {
+      if (system && after_assistant) message.role = Role::user;
+      kept.push_back(std::move(message));
+    }
+    waits_for_user = system && (after_assistant || waits_for_user);
+  }
+  return kept;
+}
+
+void check_tool_use(const Conversation& conversation, const Renderer& format) {
+  const std::vector<const Tool*> tools = all_tools(conversation);
+  const bool has_calls =
+      std::any_of(conversation.messages.begin(), conversation.messages.end(),
+                  [](const Message& m) { return m.role == Role::tool || !m.tool_calls.empty(); });
+  if (format.calls == nullptr && (has_calls || !tools.empty())) {
+    fail(
+        "this model's chat template has no tool calls in a form that kogia reads (DeepSeek's, "
+        "Qwen2.5's or Llama 3's): leave out the tools, or give another template");
+  }
+  if (conversation.tool_choice == ToolChoice::required && tools.empty()) {
+    fail("a tool call is required, but there are no tools");
+  }
+  if (conversation.tool_choice == ToolChoice::named &&
+      std::none_of(tools.begin(), tools.end(),
+                   [&](const Tool* t) { return t->name == conversation.named_tool; })) {
+    fail("the chosen tool '{:.100}' is not among the tools", conversation.named_tool);
+  }
+}
+
+// Clients of other servers switch thinking in this way, whatever the format.
+void read_variables(Conversation& conversation) {
+  std::string& variables = conversation.template_variables;
+  if (variables.empty()) variables = "{}";
+  respace_object(variables, "the template variables");
+  for (const auto& [key, value] : members_of(variables)) {
+    if ((key == "thinking" || key == "enable_thinking") && !conversation.thinking) {
+      conversation.thinking = value == "true";
+    }
+    if (key != "reasoning_effort" || conversation.effort) continue;
+    for (std::size_t i = 0; i < effort_names.size(); ++i) {
+      if (value == json_string(effort_names[i])) conversation.effort = static_cast<Effort>(i);
+    }
+  }
+  if (conversation.effort && !conversation.thinking) conversation.thinking = true;
+}
+
+}  // namespace
+
+Conversation tidied(Conversation conversation, const Renderer& format) {
+  std::vector<Message>& messages = conversation.messages;
+  if (messages.empty()) fail("the conversation has no messages");
+  for (std::size_t i = 0; i < messages.size(); ++i) {
+    try {
+      tidy_message(messages[i], format);
+    } catch (const Error& error) {
+      fail("message {}: {}", i, error.what());
+    }
+  }
+  order_results(messages);
+  messages = with_one_system(std::move(messages));
+  if (messages.back().role != Role::assistant) conversation.ending = Ending::reply;
+
+  for (Tool& tool : conversation.tools) tidy_tool(tool);
+  check_tool_use(conversation, format);
+  if (conversation.response_format == ResponseFormat::json_schema) {
+    respace_object(conversation.response_schema, "the response's schema");
+  } else {
+    const bool json = conversation.response_format == ResponseFormat::json_object;
+    conversation.response_schema = json ? R"({"type": "object"})" : "";
+  }
+  read_variables(conversation);
+  return conversation;
+}
+
+std::vector<const Tool*> all_tools(const Conversation& conversation) {
+  std::vector<const Tool*> tools;
+  const auto add = [&](const std::vector<Tool>& more) {
+    for (const Tool& tool : more) tools.push_back(&tool);
+  };
+  add(conversation.tools);
+  for (const Message& message : conversation.messages) add(message.tools);
+  return tools;
+}
+
+}  // namespace kogia::chat

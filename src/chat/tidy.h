@@ -1,0 +1,18 @@
+#pragma once
+
+#include "chat/renderer.h"
+#include "kogia/chat.h"
+
+namespace kogia::chat {
+
+// Checks a conversation, and reduces what clients send to what renderers expect:
+// - only the first message can be the system's, and `developer` is left only with its own tools;
+// - results are in the order of their calls, and reasoning is apart from content;
+// - schemas and template variables are spaced JSON, and a JSON reply has a schema;
+// - the ending is `reply` unless the last message is the assistant's.
+Conversation tidied(Conversation conversation, const Renderer& format);
+
+// The tools of the conversation and of its messages.
+std::vector<const Tool*> all_tools(const Conversation& conversation);
+
+}  // namespace kogia::chat

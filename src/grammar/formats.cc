@@ -22,8 +22,8 @@ std::string ipv6_pattern() {
   };
   std::string pattern = groups(8, 8);
   for (int before = 0; before < 8; ++before) {
-    pattern += "|" + (before > 0 ? groups(before, before) : "") + "::";
-    if (before < 7) pattern += "(" + groups(1, 7 - before) + ")?";
+    pattern += fmt::format("|{}::({})?", before > 0 ? groups(before, before) : "",
+                           before < 7 ? groups(1, 7 - before) : "");
   }
   return pattern;
 }

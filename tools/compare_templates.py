@@ -66,7 +66,7 @@ def variable_sets() -> Iterator[Json]:
         {"add_generation_prompt": True, "thinking": True, "enable_thinking": True},
         {"add_generation_prompt": True, "thinking": False, "enable_thinking": False},
     ]
-    fixed = {"bos_token": "<s>", "eos_token": "</s>", "documents": None}
+    fixed = {"bos_token": "<s>", "eos_token": "</s>", "documents": None, "functions": "[]"}
     for messages, tools, mode in itertools.product(conversations(), [None, TOOLS], modes):
         yield {"messages": messages, "tools": tools, **mode, **fixed}
 

@@ -25,9 +25,12 @@ bool is_unmodelled(const Value& object, std::string_view name) {
                         "from_bytes", "fromhex", "hex", "imag", "is_integer", "numerator", "real",
                         "to_bytes"});
   }
-  return object.kind == Kind::markup || object.kind == Kind::view || object.kind == Kind::range ||
-         object.kind == Kind::generator || object.kind == Kind::macro ||
-         object.kind == Kind::function;
+  if (object.kind == Kind::view) return among(name, {"isdisjoint", "mapping"});
+  if (object.kind == Kind::range) return among(name, {"count", "index", "start", "step", "stop"});
+  if (object.kind == Kind::generator) {
+    return name.starts_with("gi_") || among(name, {"close", "send", "throw"});
+  }
+  return object.kind == Kind::markup || object.kind == Kind::macro || object.kind == Kind::function;
 }
 
 std::size_t clamped_offset(const Text& text, const Value& bound, std::size_t otherwise) {

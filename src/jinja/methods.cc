@@ -96,7 +96,9 @@ constexpr Builtin string_methods[] = {
     {"split", "sep maxsplit", [](const Call& c) { return split_method(c, true); }},
     {"rsplit", "sep maxsplit", [](const Call& c) { return split_method(c, false); }},
     {"splitlines", "keepends",
-     [](const Call& c) { return Value(split_lines(c.self.text, c.flag(0))); }},
+     [](const Call& c) {
+       return Value(split_lines(c.self.text, c.get(0, integer(0)).whole() != 0));
+     }},
     {"strip", "-", [](const Call& c) { return strip_method(c, true, true); }},
     {"lstrip", "-", [](const Call& c) { return strip_method(c, true, false); }},
     {"rstrip", "-", [](const Call& c) { return strip_method(c, false, true); }},

@@ -91,14 +91,15 @@ Value sort_filter(const Call& call) {
     for (const List& column : columns) key.push(column[index]);
     keys.push(key);
   }
-  return sorted_by(items, keys, call.flag(0));
+  return sorted_by(items, keys, call.get(0, integer(0)).whole() != 0);
 }
 
 Value dictsort_filter(const Call& call) {
   const List pairs = call.self.mapping().pairs();
   const std::string_view by = call.get(1, Text("key")).string().view();
   if (by != "key" && by != "value") fail("'dictsort' sorts by 'key' or by 'value'");
-  return sorted_by(pairs, keys_for(pairs, integer(by == "value"), call.flag(0)), call.flag(2));
+  return sorted_by(pairs, keys_for(pairs, integer(by == "value"), call.flag(0)),
+                   call.get(2, integer(0)).whole() != 0);
 }
 
 Value unique_filter(const Call& call) {

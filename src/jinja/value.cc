@@ -32,25 +32,25 @@ Value scalar_from_json(const nlohmann::ordered_json& json) {
 
 const Text& Value::string() const {
   if (kind == Kind::markup) unsupported("this use of a string marked by 'safe' or 'escape'");
-  if (kind != Kind::string) cannot("use as a string", *this);
+  if (kind != Kind::string) cannot("take a string from", *this);
   return text;
 }
 
 std::int64_t Value::whole() const {
   if (kind == Kind::huge) unsupported("arithmetic beyond 64 bits");
-  if (!is_whole()) cannot("use as an integer", *this);
+  if (!is_whole()) cannot("take an integer from", *this);
   return integer;
 }
 
 long double Value::number() const {
-  if (!is_number()) cannot("use as a number", *this);
+  if (!is_number()) cannot("take a number from", *this);
   if (kind == Kind::real) return real;
   if (kind == Kind::huge) return static_cast<std::uint64_t>(integer);
   return integer;
 }
 
 const Dict& Value::mapping() const {
-  if (kind != Kind::dict) cannot("use as a dict", *this);
+  if (kind != Kind::dict) cannot("take keys and values from", *this);
   return *dict;
 }
 

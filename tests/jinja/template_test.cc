@@ -136,8 +136,8 @@ TEST(Template, RefusesRunawayWorkOnASmallStack) {
   on_small_stacks(1, [&] {
     for (const auto& [source, message] : Table{
              {times("a", 1'000'001), "1.0 MB at most"},
-             {"{{" + times("(", 20'000), "nested too deeply"},
-             {"{{" + times("not ", 20'000), "nested too deeply"},
+             {"{{" + times("(", 20'000) + "}}", "nested too deeply"},
+             {"{{" + times("not ", 100'000) + "}}", "nested too deeply"},
              {"{{ 1" + times("+1", 20'000) + "}}", "nested too deeply"},
              {times("{% if 1 %}", 20'000), "nested too deeply"},
              {"{% macro f() %}{{ f() }}{% endmacro %}{{ f() }}", "nested too deeply"},

@@ -25,6 +25,7 @@ endforeach()
 include(cmake/library.cmake)
 
 if(PROJECT_IS_TOP_LEVEL)
+  add_subdirectory(src/server)
   add_subdirectory(src/cli)
   add_subdirectory(benchmarks)
   include(cmake/packaging.cmake)

@@ -225,6 +225,27 @@ auto onto(auto& list) {
   return [&list](const std::string& text) { list.emplace_back(text); };
 }
 
+void declare_serve(CLI::App& command, ServeArguments& arguments) {
+  add_value(command, "--host", "ADDRESS", "127.0.0.1 by default; any but loopback needs a key",
+            into(arguments.host));
+  add_number<int>(command, "--port", arguments.port, {0, 65535}, "0 takes a free one");
+  add_value(command, "--api-key", "KEY", "What clients must send; $KOGIA_API_KEY by default",
+            into(arguments.api_key));
+  add_value(command, "--chat-template", "FILE", "A Jinja template, or an encoder's paragraphs",
+            into(arguments.chat_template));
+  add_number<Size>(command, "--streams", arguments.scheduler.streams, {1, 256},
+                   "Most requests that run at once");
+  add_value(command, "--memory", "GB", "For contexts; half of what the weights leave by default",
+            [&](const std::string& text) {
+              arguments.scheduler.memory =
+                  static_cast<Size>(1e9 * parse_number<double>("--memory", text, {1e-6, 1e6}));
+            });
+  add_model(command, arguments);
+  add_engine(command, arguments.engine);
+  add_draft(command, arguments.engine);
+  add_disk_cache(command, arguments.engine);
+}
+
 void declare_plan(CLI::App& command, PlanArguments& arguments) {
   add_value(command, "MODEL", "", "Checkpoint folders, GGUF files, hub names or config.json files",
             onto(arguments.models))
@@ -412,6 +433,7 @@ class CommandLine {
 std::function<void()> parse_arguments(int argc, const char* const* argv) {
   CommandLine line;
   line.add("generate", "Continue a text", declare_generate, run_generate);
+  line.add("serve", "Answer OpenAI's and Anthropic's APIs over HTTP", declare_serve, run_serve);
   line.add("score", "Measure how likely a text is", declare_score, run_score);
   line.add("tokenize", "Split a text into tokens", declare_tokenize, run_tokenize);
   line.add("embed", "Compare the vectors of a text's tokens", declare_embed, run_embed);

@@ -11,6 +11,7 @@
 #include "kogia/compare.h"
 #include "kogia/convert.h"
 #include "kogia/model.h"
+#include "kogia/scheduler.h"
 #include "kogia/train.h"
 
 namespace kogia::cli {
@@ -44,6 +45,14 @@ struct GenerateArguments : RunArguments {
   std::optional<std::uint64_t> seed;
   std::vector<std::string> stop_strings;
   bool ignore_eos = false;
+};
+
+struct ServeArguments : RunArguments {
+  std::string host = "127.0.0.1";
+  int port = 8080;
+  std::optional<std::string> api_key;
+  std::filesystem::path chat_template;
+  SchedulerOptions scheduler;
 };
 
 struct ScoreArguments : RunArguments {
@@ -95,6 +104,7 @@ struct CompareArguments {
 };
 
 void run_generate(const GenerateArguments& arguments);
+void run_serve(const ServeArguments& arguments);
 void run_score(const ScoreArguments& arguments);
 void run_convert(const ConvertArguments& arguments);
 void run_tokenize(const TokenizeArguments& arguments);

@@ -1,0 +1,88 @@
+#include <fmt/core.h>
+
+#include <cstdlib>
+#include <thread>
+
+#include "cli/commands.h"
+#include "cli/job.h"
+#include "cli/json_text.h"
+#include "cli/progress_line.h"
+#include "cli/terminal.h"
+#include "server/server.h"
+
+namespace kogia::cli {
+namespace {
+
+// Without the white space that a file may leave on it, since no header could carry that.
+std::string choose_key(const ServeArguments& arguments) {
+  const char* const inherited = std::getenv("KOGIA_API_KEY");
+  std::string key = arguments.api_key.value_or(inherited != nullptr ? inherited : "");
+  const char* const blanks = " \t\r\n";
+  key.erase(key.find_last_not_of(blanks) + 1);
+  key.erase(0, key.find_first_not_of(blanks));
+  if (key.starts_with("\xEF\xBB\xBF")) key.erase(0, 3);
+  if (arguments.api_key && key.empty()) throw Error("--api-key is empty: give a key, or no flag");
+  return key;
+}
+
+// A hub name stays whole, and a path loses its folders.
+std::string served_name(const std::string& model) {
+  std::error_code absent;
+  const std::filesystem::path path = std::filesystem::canonical(model, absent);
+  if (absent) return model;
+  return std::filesystem::is_directory(path) ? path.filename().string()
+                                             : std::filesystem::path(model).stem().string();
+}
+
+server::Offer prepare_offer(const ServeArguments& arguments) {
+  server::Offer offer{.name = served_name(arguments.model)};
+  const std::filesystem::path folder = fetch(arguments.model, Files::config);
+  summarize_config(folder);
+  const std::filesystem::path words = fetch(arguments.model, Files::tokenizer);
+  try {
+    if (!has_tokenizer(words)) throw Error("it has no tokenizer");
+    offer.tokenizer.emplace(words);
+    offer.chat.emplace(words, *offer.tokenizer, arguments.chat_template);
+  } catch (const Error& error) {
+    if (!arguments.chat_template.empty())
+      throw Error(fmt::format("--chat-template: {}", error.what()));
+    offer.why_no_chat = error.what();
+  }
+  offer.defaults = generation_defaults(folder, offer.tokenizer ? &*offer.tokenizer : nullptr, true);
+  return offer;
+}
+
+void announce(const ServeArguments& arguments, int port) {
+  const bool is_ipv6 = arguments.host.find(':') != std::string::npos;
+  const std::string url =
+      fmt::format("http://{}:{}", is_ipv6 ? '[' + arguments.host + ']' : arguments.host, port);
+  if (arguments.json) return print_json(JsonObject().add("url", url).add("port", port));
+  print(fmt::format("listening on {}\n", url));
+}
+
+}  // namespace
+
+void run_serve(const ServeArguments& arguments) {
+  // Both outlive the server, which has work to finish as it ends.
+  std::optional<Model> model;
+  std::optional<DeferInterrupt> until_the_cache_is_kept;
+  server::Server server({.host = arguments.host,
+                         .port = arguments.port,
+                         .api_key = choose_key(arguments),
+                         .scheduler = arguments.scheduler},
+                        say);
+  server::Offer offer = prepare_offer(arguments);
+  announce(arguments, server.port());
+  const std::string ready =
+      offer.chat ? fmt::format("ready; the chat format is the {}", offer.chat->name())
+                 : fmt::format("ready, for /v1/completions alone: {}", offer.why_no_chat);
+
+  model = load_model(arguments);
+  until_the_cache_is_kept.emplace();
+  server.serve(*model, std::move(offer));
+  say(ready);
+  while (!was_interrupted()) std::this_thread::sleep_for(server::glance);
+  say("stopping");
+}
+
+}  // namespace kogia::cli

@@ -1,0 +1,12 @@
+# Part of the command, not of the library, and like the command it sees only include/kogia and base.
+kogia_layer(server
+  SOURCES acceptor.cc access.cc chat_completions.cc completions.cc connection.cc document.cc field.cc
+          journal.cc messages_reader.cc messages_writer.cc openai.cc orders.cc reading.cc
+          request_parser.cc responses_reader.cc responses_writer.cc sampling_fields.cc server.cc
+          socket.cc writer.cc
+  USES base
+  LIBRARIES Boost::headers)
+target_link_libraries(kogia_server INTERFACE $<LINK_ONLY:kogia_chat> $<LINK_ONLY:kogia_generation>)
+# JSON and Beast are slow to optimise. Only a body's parser sees enough bytes to repay it.
+target_compile_options(kogia_server PRIVATE -O0)
+set_source_files_properties(document.cc PROPERTIES COMPILE_OPTIONS -O1 SKIP_UNITY_BUILD_INCLUSION ON)

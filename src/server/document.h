@@ -1,0 +1,16 @@
+#pragma once
+
+#include <nlohmann/json_fwd.hpp>
+#include <string>
+
+namespace kogia::server {
+
+// Keeps the order of keys, since schemas and arguments are written into the prompt as they came.
+using Document = nlohmann::ordered_json;
+
+// Takes linear time, and is an Error past the limits on depth and on the number of values.
+Document parse_body(std::string text);
+// On one line, and valid UTF-8 whatever its strings hold.
+std::string to_text(const Document& document);
+
+}  // namespace kogia::server

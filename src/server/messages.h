@@ -1,0 +1,9 @@
+#pragma once
+
+#include "server/api.h"
+
+namespace kogia::server {
+
+std::unique_ptr<Writer> message_writer(const Request& request, bool starts_in_thinking);
+
+}  // namespace kogia::server

@@ -1,0 +1,115 @@
+#include "server/orders.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace kogia::server {
+namespace {
+
+void check_room(Size prompt_tokens, Size context) {
+  if (prompt_tokens <= context) return;
+  // Clients know an overflow by these words: the first are Anthropic's, the rest OpenAI's.
+  throw Refusal(400,
+                fmt::format("prompt is too long: {0} tokens > {1} maximum. This model's maximum "
+                            "context length is {1} tokens.",
+                            prompt_tokens, context),
+                overflow_code);
+}
+
+// Passes one order's tokens to the writer, through its parser if it has one.
+class Relay {
+ public:
+  Relay(Order& order, Writer& writer) : order_(order), writer_(writer) {}
+
+  [[nodiscard]] bool has_tokens() const {
+    return reply_ != nullptr && reply_->usage.new_tokens > 0;
+  }
+
+  // Returns true when the reply has ended.
+  bool take(const Update& update) {
+    if (reply_ == nullptr) {
+      if (!update.cached_tokens && !update.finish) return false;
+      reply_ = &writer_.begin_reply(
+          {{std::ssize(order_.prompt), update.cached_tokens.value_or(0)}, order_.repeats_prompt});
+    }
+    reply_->prompt_scores.insert(reply_->prompt_scores.end(), update.prompt_scores.begin(),
+                                 update.prompt_scores.end());
+    for (const Token& token : update.tokens) {
+      ++reply_->usage.new_tokens;
+      if (!order_.parser) {
+        writer_.add({ReplyEvent::Kind::content, token.text}, {&token, 1});
+      } else if (parse(*order_.parser, token); order_.parser->stopped_at()) {
+        return end(Finish::stop_string);
+      }
+    }
+    return update.finish && end(*update.finish);
+  }
+
+ private:
+  void parse(ReplyParser& parser, const Token& token) {
+    const std::vector<ReplyEvent> events = parser.push(token.id);
+    const bool is_reasoning = parser.reasoning_tokens() > reply_->usage.reasoning_tokens;
+    reply_->usage.reasoning_tokens = parser.reasoning_tokens();
+    const bool ends_text = std::ranges::count(order_.options.eos_ids, token.id) > 0;
+    if (order_.options.logprobs && !is_reasoning && !ends_text) unspoken_.push_back(token);
+    pass_on(events);
+  }
+
+  // Log-probabilities are of the answer alone, and go with the text that their tokens gave.
+  void pass_on(const std::vector<ReplyEvent>& events) {
+    for (const ReplyEvent& event : events) {
+      if (event.kind != ReplyEvent::Kind::content) unspoken_.clear();
+      writer_.add(event, unspoken_);
+      unspoken_.clear();
+    }
+  }
+
+  bool end(Finish finish) {
+    reply_->finish = finish;
+    if (order_.parser) {
+      pass_on(order_.parser->finish(reply_->is_cut()));
+      if (const std::optional<std::string>& stop = order_.parser->stopped_at()) {
+        reply_->finish = Finish::stop_string;
+        reply_->stop_string = *stop;
+      }
+    }
+    writer_.end_reply();
+    return true;
+  }
+
+  Order& order_;
+  Writer& writer_;
+  Reply* reply_ = nullptr;
+  std::vector<Token> unspoken_;
+};
+
+}  // namespace
+
+void carry_out(Work& work, const Workshop& workshop, Connection& connection) {
+  for (const Order& order : work.orders) check_room(std::ssize(order.prompt), workshop.context);
+  const Clock::time_point start = Clock::now();
+  std::vector<Ticket> tickets;
+  tickets.reserve(work.orders.size());
+  for (const Order& order : work.orders) {
+    tickets.push_back(workshop.scheduler.submit(order.prompt, order.options));
+  }
+
+  bool is_timed = false;
+  for (std::size_t i = 0; i < tickets.size(); ++i) {
+    Ticket ticket = std::move(tickets[i]);
+    Relay relay(work.orders[i], *work.writer);
+    for (bool has_ended = false; !has_ended;) {
+      work.writer->flush(workshop.keep_alive);
+      connection.throw_if_gone();
+      has_ended = relay.take(ticket.wait(glance));
+      if (relay.has_tokens() && !std::exchange(is_timed, true)) {
+        workshop.journal.count_first_token(
+            std::chrono::duration<double>(Clock::now() - start).count());
+      }
+    }
+  }
+  work.writer->end();
+}
+
+}  // namespace kogia::server

@@ -1,0 +1,126 @@
+#include "server/reading.h"
+
+#include <fmt/core.h>
+
+#include <array>
+#include <nlohmann/json.hpp>
+
+#include "base/fail.h"
+
+namespace kogia::server {
+namespace {
+
+constexpr std::size_t longest_model_name = 256;  // every event repeats it
+
+bool is_text_part(const std::string& type) {
+  return type == "text" || type.ends_with("_text");  // input, output, reasoning or summary
+}
+
+// Anthropic's documents hold text, parts, or a file.
+std::string read_document(const Field& part) {
+  const Field source = part["source"];
+  const std::string type = source["type"].text_or("");
+  std::string text = part["title"].text_or("");
+  append_text(text, part["context"].text_or(""));
+  append_text(text, type == "text"      ? source["data"].text()
+                    : type == "content" ? read_content(source["content"])
+                                        : "[file left out: this model reads only text]");
+  return text;
+}
+
+}  // namespace
+
+std::string read_model_name(const Request& request) {
+  const std::string name = request.body["model"].text_or("");
+  return name.empty() || name.size() > longest_model_name ? request.service.offer.name : name;
+}
+
+std::string read_content_part(const Field& part) {
+  if (part.is_text()) return part.text();
+  const std::string type = part["type"].text();
+  if (is_text_part(type)) return part["text"].text();
+  if (type == "refusal") return part["refusal"].text();
+  if (type == "document") return read_document(part);
+  if (type == "tool_reference") return part["tool_name"].text();
+  if (type == "search_result") {
+    return fmt::format("{} ({})\n\n{}", part["title"].text_or(""), part["source"].text_or(""),
+                       read_content(part["content"]));
+  }
+  std::string_view kind = type;
+  for (const std::string_view medium : {"image", "audio", "video", "file"}) {
+    if (type.find(medium) != std::string::npos) kind = medium;
+  }
+  return fmt::format("[{} left out: this model reads only text]", kind);
+}
+
+std::string read_content(const Field& content, std::string_view separator) {
+  if (content.is_text()) return content.text();
+  std::string text;
+  for (const Field& part : content.items()) append_text(text, read_content_part(part), separator);
+  return text;
+}
+
+void append_text(std::string& joined, std::string_view text, std::string_view separator) {
+  if (!joined.empty() && !text.empty()) joined += separator;
+  joined += text;
+}
+
+Tool read_tool(const Field& tool, std::string_view schema_key) {
+  Tool read{.name = tool["name"].text(),
+            .parameters = tool[schema_key].object_text(),
+            .strict = tool["strict"].flag_or(false)};
+  if (const Field description = tool["description"]) read.description = description.text();
+  return read;
+}
+
+void read_effort(const Field& effort, Conversation& conversation) {
+  if (!effort) return;
+  using enum Effort;
+  constexpr std::array levels{low, low, low, medium, high, max, max};
+  const std::size_t index =
+      effort.one_of({"none", "minimal", "low", "medium", "high", "xhigh", "max"});
+  conversation.thinking = index > 0;
+  if (index > 0) conversation.effort = levels[index];
+}
+
+void read_format(const Field& format, const Field& holder, Conversation& conversation) {
+  if (!format) return;
+  using enum ResponseFormat;
+  conversation.response_format =
+      std::array{text, json_object,
+                 json_schema}[format["type"].one_of({"text", "json_object", "json_schema"})];
+  if (conversation.response_format == json_schema) {
+    conversation.response_schema = holder["schema"].required().object_text();
+  }
+}
+
+ChatPrompt render(const Request& request, Conversation& conversation) {
+  const Field& body = request.body;
+  const Offer& offer = request.service.offer;
+  if (!offer.chat) fail("this model serves only /v1/completions: {}", offer.why_no_chat);
+  for (const Field& choices : {body["n"], body["best_of"]}) {
+    if (choices && choices.value() != 1) choices.refuse("must be 1: send a request for each reply");
+  }
+  // Anthropic's field, which DeepSeek's own API has in its chat completions too.
+  if (const Field thinking = body["thinking"]) {
+    conversation.thinking = thinking["type"].text() != "disabled";
+    if (thinking["budget_tokens"]) request.journal.note_left_out("field", "thinking.budget_tokens");
+  }
+  const Field variables = body["chat_template_kwargs"];
+  conversation.template_variables = variables.object_text();
+  for (const Field& thinking : {variables["thinking"], variables["enable_thinking"]}) {
+    if (thinking) conversation.thinking = thinking.flag_or(false);
+  }
+  return offer.chat->prompt(conversation);
+}
+
+Work chat_work(const ChatPrompt& prompt, GenerateOptions options, std::unique_ptr<Writer> writer) {
+  options.eos_ids.insert(options.eos_ids.end(), prompt.end_ids.begin(), prompt.end_ids.end());
+  options.constraint = prompt.constraint;
+  ReplyParser parser(prompt, std::exchange(options.stop_strings, {}));
+  Work work{.writer = std::move(writer)};
+  work.orders.push_back({prompt.ids, std::move(options), std::move(parser)});
+  return work;
+}
+
+}  // namespace kogia::server

@@ -1,0 +1,36 @@
+#pragma once
+
+// What the APIs' requests have in common.
+
+#include <string>
+#include <vector>
+
+#include "server/api.h"
+
+namespace kogia::server {
+
+constexpr Size most_top_logprobs = 20;
+
+// The sampling fields, over the checkpoint's defaults. Every API takes all of them.
+GenerateOptions read_options(const Request& request);
+// The name that the client used, since any is served.
+std::string read_model_name(const Request& request);
+
+// Text, or a list of parts. What is not text becomes a placeholder.
+std::string read_content(const Field& content, std::string_view separator = "\n\n");
+// One such part.
+std::string read_content_part(const Field& part);
+// Adds `text`, after `separator` unless it is the first.
+void append_text(std::string& joined, std::string_view text, std::string_view separator = "\n\n");
+
+Tool read_tool(const Field& tool, std::string_view schema_key);
+// An effort switches thinking on, or with "none" off.
+void read_effort(const Field& effort, Conversation& conversation);
+// `format` has the type, and `holder` the schema.
+void read_format(const Field& format, const Field& holder, Conversation& conversation);
+
+// Adds the fields that every chat API takes to the conversation, and renders it.
+ChatPrompt render(const Request& request, Conversation& conversation);
+Work chat_work(const ChatPrompt& prompt, GenerateOptions options, std::unique_ptr<Writer> writer);
+
+}  // namespace kogia::server

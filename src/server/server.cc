@@ -1,0 +1,241 @@
+#include "server/server.h"
+
+#include <fmt/core.h>
+
+#include <ctime>
+#include <nlohmann/json.hpp>
+
+#include "server/acceptor.h"
+#include "server/access.h"
+#include "server/orders.h"
+#include "server/reading_room.h"
+
+namespace kogia::server {
+namespace {
+
+constexpr int client_left = 499;  // nginx's status, for the log and the metrics alone
+
+// A route that takes a JSON body. It generates, or else it counts.
+struct Endpoint {
+  std::string_view path;
+  Work (*read)(const Request&) = nullptr;
+  Document (*count)(const Request&) = nullptr;
+};
+
+constexpr std::array<Endpoint, 6> endpoints{{
+    {"/v1/completions", read_completion},
+    {"/v1/chat/completions", read_chat_completion},
+    {"/v1/responses", read_response},
+    {"/v1/responses/input_tokens", nullptr, count_response_tokens},
+    {"/v1/messages", read_message},
+    {"/v1/messages/count_tokens", nullptr, count_message_tokens},
+}};
+
+// Call it while handling an exception.
+Refusal current_refusal() {
+  try {
+    throw;
+  } catch (const Refusal& refusal) {
+    return refusal;
+  } catch (const Busy& busy) {
+    return {503, busy.what()};
+  } catch (const Error& error) {
+    return {400, error.what()};
+  } catch (const std::bad_alloc&) {
+    return {503, "the server is out of memory: send the request again later"};
+  } catch (const std::exception& error) {
+    return {500, error.what()};
+  }
+}
+
+void respond_with(Connection& connection, const Document& body, int status = 200) {
+  connection.respond(status, "application/json", to_text(body));
+}
+
+void respond_with_error(Connection& connection, const Refusal& refusal) {
+  const RequestHead& head = connection.head();
+  if (head.path.starts_with("/v1/messages") || head.headers.contains("anthropic-version")) {
+    const int overloaded = 529;
+    respond_with(connection, anthropic_error(refusal),
+                 refusal.status == 503 ? overloaded : refusal.status);
+  } else {
+    respond_with(connection, openai_error(refusal), refusal.status);
+  }
+}
+
+// Both APIs list models at one path, so an entry has the members of both.
+Document describe_model(const Service& service, std::time_t since) {
+  std::tm date{};
+  std::array<char, 32> written{};
+  std::strftime(written.data(), written.size(), "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&since, &date));
+  const std::string& name = service.offer.name;
+  return {{"id", name},
+          {"object", "model"},
+          {"created", since},
+          {"owned_by", "kogia"},
+          {"type", "model"},
+          {"display_name", name},
+          {"created_at", written.data()},
+          {"lifecycle", "active"},
+          {"max_input_tokens", service.context}};
+}
+
+}  // namespace
+
+class Server::Router {
+ public:
+  Router(const ServerOptions& options, Journal::Log log, Socket listener)
+      : port(listener.port()),
+        options_(options),
+        access_(options.host, options.api_key),
+        journal_(std::move(log)),
+        acceptor_(std::move(listener), options.limits,
+                  [this](Connection& connection) { serve_request(connection); }) {}
+
+  ~Router() {
+    acceptor_.drain();
+    if (!is_ready_) return;
+    scheduler_->stop();
+    note_cache_problem();
+  }
+
+  void serve(const Model& model, Offer offer) {
+    scheduler_ = std::make_unique<Scheduler>(model, offer.tokenizer, options_.scheduler);
+    service_ = {std::move(offer), model.context(), model.vocabulary()};
+    is_ready_ = true;
+  }
+
+  const int port;
+
+ private:
+  // What is known of a request so far.
+  struct Visit {
+    std::string_view route = "other";  // never the client's own text
+    Clock::time_point start = Clock::now();
+    Work work{};
+  };
+
+  void serve_request(Connection& connection) {
+    Visit visit;
+    try {
+      connection.read_head();
+      visit.start = Clock::now();
+      route(connection, visit);
+      record(visit, 200);
+    } catch (const Hangup&) {
+      if (visit.work.writer) record(visit, client_left);
+      throw;
+    } catch (const std::exception&) {
+      const Refusal refusal = current_refusal();
+      record(visit, refusal.status);
+      if (!visit.work.writer || !visit.work.writer->refuse(refusal)) {
+        respond_with_error(connection, refusal);
+      }
+    }
+  }
+
+  void route(Connection& connection, Visit& visit) {
+    const RequestHead& head = connection.head();
+    const auto is_at = [&](std::string_view path, bool takes_body) {
+      if (head.path != path && !(path == "/v1/models" && head.path.starts_with("/v1/models/"))) {
+        return false;
+      }
+      visit.route = path;
+      if (path != "/health") access_.check_key(head);
+      if (takes_body ? head.method != "POST" : head.method != "GET" && head.method != "HEAD") {
+        throw Refusal(405, fmt::format("{} takes {}", path, takes_body ? "POST" : "GET"));
+      }
+      if (!is_ready_) throw Refusal(503, "the model is still loading");
+      return true;
+    };
+    access_.check_origin(head);
+    if (is_at("/health", false)) return respond_with(connection, {{"status", "ok"}});
+    if (is_at("/metrics", false)) {
+      return connection.respond(
+          200, "text/plain; version=0.0.4",
+          journal_.metrics(scheduler_->statistics(), acceptor_.connections()));
+    }
+    if (is_at("/v1/models", false)) return list_models(connection);
+    for (const Endpoint& endpoint : endpoints) {
+      if (is_at(endpoint.path, true)) return post(endpoint, connection, visit.work);
+    }
+    throw Refusal(404, "nothing is at this path; the APIs are under /v1, as in /v1/messages");
+  }
+
+  void list_models(Connection& connection) const {
+    const Document model = describe_model(service_, started_);
+    if (connection.head().path != "/v1/models") return respond_with(connection, model);
+    respond_with(connection, {{"object", "list"},
+                              {"data", Document::array({model})},
+                              {"has_more", false},
+                              {"first_id", service_.offer.name},
+                              {"last_id", service_.offer.name}});
+  }
+
+  void post(const Endpoint& endpoint, Connection& connection, Work& work) {
+    if (const Document count = read(endpoint, connection, work); !count.is_null()) {
+      return respond_with(connection, count);
+    }
+    carry_out(work, {*scheduler_, service_.context, options_.limits.keep_alive, journal_},
+              connection);
+    note_cache_problem();
+  }
+
+  // Returns the answer of an endpoint that counts, and fills `work` for any other.
+  Document read(const Endpoint& endpoint, Connection& connection, Work& work) {
+    if (const std::string coding = connection.head().header("content-encoding");
+        !coding.empty() && coding != "identity") {
+      throw Refusal(415, "the body must not be compressed");
+    }
+    std::string text = connection.read_body();
+    const std::lock_guard seat(reading_room_);
+    const Document body = parse_body(std::move(text));
+    std::set<std::string> asked;
+    const Request request{{body, asked}, service_, connection, journal_};
+    if (endpoint.count != nullptr) return endpoint.count(request);
+    work = endpoint.read(request);
+    for (const auto& [name, value] : body.get_ref<const Document::object_t&>()) {
+      if (!asked.contains(name) && !value.is_null()) journal_.note_left_out("field", name);
+    }
+    return nullptr;
+  }
+
+  void record(const Visit& visit, int status) {
+    std::string details = status == 200 || visit.route == "/health" ? "" : "refused";
+    if (visit.work.writer) {
+      const Usage usage = visit.work.writer->total_usage();
+      details = fmt::format("{} prompt tokens, {} of them cached, and {} new, in {:.2f} s",
+                            usage.prompt_tokens, usage.cached_tokens, usage.new_tokens,
+                            std::chrono::duration<double>(Clock::now() - visit.start).count());
+    }
+    journal_.count_request(visit.route, status, details);
+  }
+
+  void note_cache_problem() {
+    const std::string problem = scheduler_->statistics().cache_problem;
+    if (!problem.empty()) journal_.note_once("not everything is in the disk cache: " + problem);
+  }
+
+  const ServerOptions options_;
+  const std::time_t started_ = seconds_since_1970();
+  Access access_;
+  Journal journal_;
+  ReadingRoom reading_room_;
+  Service service_;
+  std::unique_ptr<Scheduler> scheduler_;
+  std::atomic<bool> is_ready_ = false;
+  Acceptor acceptor_;  // last, so that its threads end before the rest does
+};
+
+Server::Server(const ServerOptions& options, std::function<void(std::string_view)> log)
+    : router_(std::make_unique<Router>(
+          options, std::move(log),
+          Socket::listen(options.host, options.port, options.api_key.empty()))) {}
+
+Server::~Server() = default;
+
+int Server::port() const { return router_->port; }
+
+void Server::serve(const Model& model, Offer offer) { router_->serve(model, std::move(offer)); }
+
+}  // namespace kogia::server

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "kogia/chat.h"
+#include "kogia/scheduler.h"
+#include "server/server_limits.h"
+
+namespace kogia::server {
+
+struct ServerOptions {
+  std::string host = "127.0.0.1";
+  int port = 8080;        // 0 for any free one
+  std::string api_key{};  // empty for none, and then the host must be loopback
+  Limits limits{};
+  SchedulerOptions scheduler{};
+};
+
+// All that is served beside the weights.
+struct Offer {
+  std::string name{};
+  GenerateOptions defaults{};
+  std::optional<Tokenizer> tokenizer{};
+  std::optional<ChatFormat> chat{};
+  std::string why_no_chat{};
+};
+
+// OpenAI's and Anthropic's APIs over HTTP, on threads of its own.
+class Server {
+ public:
+  // Listens at once, and answers 503 until it has a model. `log` gets one line at a time.
+  Server(const ServerOptions& options, std::function<void(std::string_view)> log);
+  // Lets requests finish for a moment, cancels the rest, and completes the disk cache.
+  ~Server();
+
+  [[nodiscard]] int port() const;
+  // Call it once. Nothing else may use the model from then on.
+  void serve(const Model& model, Offer offer);
+
+ private:
+  class Router;
+  std::unique_ptr<Router> router_;
+};
+
+}  // namespace kogia::server

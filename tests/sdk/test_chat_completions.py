@@ -1,0 +1,109 @@
+import json
+
+import openai
+import pytest
+from dialogues import (
+    ASK_WEATHER,
+    COUNT,
+    HELLO,
+    PARIS,
+    SUNNY,
+    TOO_LONG,
+    VERDICT_SCHEMA,
+    WEATHER_SCHEMA,
+    user,
+)
+from openai.lib.streaming.chat import ChatCompletionStreamState
+
+WEATHER = {"type": "function", "function": {"name": "get_weather", "parameters": WEATHER_SCHEMA}}
+
+
+@pytest.fixture
+def chat(server, stream):
+    def create(*messages, **fields):
+        fields |= dict(model="any-name", messages=messages)
+        if not stream:
+            return server.openai.chat.completions.create(**fields)
+        state = ChatCompletionStreamState()
+        fields |= dict(stream=True, stream_options={"include_usage": True})
+        for chunk in server.openai.chat.completions.create(**fields):
+            state.handle_chunk(chunk)
+        return state.current_completion_snapshot
+
+    return create
+
+
+def test_text_reasoning_and_usage(chat):
+    reply = chat(user("Say hello."), reasoning_effort="low", metadata={"a": "b"})
+    assert reply.model == "any-name"
+    assert reply.choices[0].message.content == HELLO
+    assert reply.choices[0].message.reasoning_content == "A greeting will do."
+    assert reply.choices[0].finish_reason == "stop"
+    usage = reply.usage
+    assert 0 < usage.completion_tokens_details.reasoning_tokens < usage.completion_tokens
+    assert usage.total_tokens == usage.prompt_tokens + usage.completion_tokens
+
+
+def test_tool_round_trip(chat, system):
+    history = [{"role": "system", "content": system}, user(ASK_WEATHER)]
+    first = chat(*history, tools=[WEATHER], reasoning_effort="low")
+    assert first.choices[0].finish_reason == "tool_calls"
+    (call,) = first.choices[0].message.tool_calls
+    assert (call.function.name, json.loads(call.function.arguments)) == ("get_weather", PARIS)
+
+    history.append(first.choices[0].message.model_dump())
+    history.append({"role": "tool", "tool_call_id": call.id, "content": "sunny"})
+    second = chat(*history, tools=[WEATHER], reasoning_effort="low")
+    assert second.choices[0].message.content == SUNNY
+    assert second.usage.prompt_tokens_details.cached_tokens >= first.usage.total_tokens - 1
+
+
+@pytest.mark.parametrize(("parallel", "cities"), [(True, ["Rome", "Oslo"]), (False, ["Rome"])])
+def test_parallel_calls(chat, parallel, cities):
+    reply = chat(user("Compare two towns."), tools=[WEATHER], parallel_tool_calls=parallel)
+    message = reply.choices[0].message
+    assert message.content == "Checking."
+    assert [json.loads(call.function.arguments)["city"] for call in message.tool_calls] == cities
+    assert len({call.id for call in message.tool_calls}) == len(cities)
+
+
+def test_choice_and_format_are_enforced(chat):
+    judge = {"name": "judge", "parameters": VERDICT_SCHEMA, "strict": True}
+    tools = [WEATHER, {"type": "function", "function": judge}]
+    choice = {"type": "function", "function": {"name": "judge"}}
+    (call,) = chat(user(ASK_WEATHER), tools=tools, tool_choice=choice).choices[0].message.tool_calls
+    assert (call.function.name, list(json.loads(call.function.arguments))) == ("judge", ["fine"])
+
+    reply = chat(user(ASK_WEATHER), tools=tools, tool_choice="none", max_tokens=30)
+    assert not reply.choices[0].message.tool_calls
+
+    shape = {"type": "json_schema", "json_schema": {"name": "verdict", "schema": VERDICT_SCHEMA}}
+    reply = chat(user("Say hello."), response_format=shape)
+    assert list(json.loads(reply.choices[0].message.content)) == ["fine"]
+
+
+def test_stops_and_prefix(chat):
+    stopped = chat(user("Count to six."), stop=["ree, f"]).choices[0]
+    assert (stopped.message.content, stopped.finish_reason) == ("one, two, th", "stop")
+    cut = chat(user("Count to six."), max_completion_tokens=3)
+    assert (cut.choices[0].finish_reason, cut.usage.completion_tokens) == ("length", 3)
+    rest = chat(
+        user("Count to six."), {"role": "assistant", "content": "one, two,", "prefix": True}
+    )
+    assert "one, two," + rest.choices[0].message.content == COUNT
+
+
+def test_logprobs_are_those_of_the_answer(chat):
+    reply = chat(user("Say hello."), reasoning_effort="low", logprobs=True, top_logprobs=2)
+    tokens = reply.choices[0].logprobs.content
+    assert b"".join(bytes(token.bytes) for token in tokens).decode() == HELLO
+    for token in tokens:
+        best, second = token.top_logprobs
+        assert (token.token, token.logprob) == (best.token, best.logprob)
+        assert second.logprob < best.logprob <= 0
+
+
+def test_overflow(chat):
+    with pytest.raises(openai.BadRequestError, match="maximum context length is 65536") as error:
+        chat(user(TOO_LONG))
+    assert error.value.code == "context_length_exceeded"

@@ -1,0 +1,111 @@
+// Keep-alives, disconnects, a full queue and stopping.
+
+#include "client.h"
+
+namespace kogia::test {
+namespace {
+
+using LongRequest = ServerFixture;
+constexpr Size any_number = 1'000'000'000;
+
+// Each byte is a token.
+Json long_message(Size tokens, bool stream) {
+  return {{"stream", stream},
+          {"max_tokens", 20},
+          {"system", std::string(tokens, '#')},
+          {"messages", {{{"role", "user"}, {"content", "Say hello."}}}}};
+}
+
+std::string endless_completion(bool stream) {
+  const Json body = {
+      {"prompt", "Hi"}, {"max_tokens", 60'000}, {"ignore_eos", true}, {"stream", stream}};
+  return http_request("POST", "/v1/completions", body.dump());
+}
+
+TEST_F(LongRequest, ADroppedPrefillStopsAndItsRetryResumes) {
+  engine_.chunk = 16;
+  start();
+  for (const bool stream : {false, true}) {
+    const Size before = metric("prompt_tokens_total");
+    {
+      RawClient client(server_->port());
+      client.send(http_request("POST", "/v1/messages", long_message(60'000, stream).dump()));
+      await_metric("prompt_tokens_total", before + 300, any_number);
+      if (stream) {
+        client.read_through("data: ");
+        const Json usage = Json::parse(client.read_through("\n"))["message"]["usage"];
+        EXPECT_GT(usage["cache_read_input_tokens"], before - 128);
+        EXPECT_LE(usage["cache_read_input_tokens"], before);
+      }
+    }
+    await_metric("requests_running", 0, 0);
+    EXPECT_LT(metric("prompt_tokens_total"), 50'000);
+  }
+}
+
+TEST_F(LongRequest, KeepAlivesAreEventsThatChangeNoReply) {
+  options_.limits.keep_alive = {};
+  start();
+  const auto count = [](const HttpAnswer& answer, const char* pointer, const Json& value) {
+    return std::ranges::count_if(answer.events(), [&](const Json& event) {
+      return event.value(Json::json_pointer(pointer), Json()) == value;
+    });
+  };
+  Json body = long_message(600, true);
+  const HttpAnswer message = post("/v1/messages", body);
+  EXPECT_GT(count(message, "/type", "ping"), 1);
+  EXPECT_GT(count(message, "/delta/text", ""), 0);
+  EXPECT_EQ(count(message, "/type", "content_block_start"), 1);
+
+  EXPECT_GT(count(post("/v1/chat/completions", body), "/choices/0/delta", Json::object()), 1);
+  body["input"] = body["prompt"] = "Say hello.";
+  const HttpAnswer response = post("/v1/responses", body);
+  EXPECT_GT(count(response, "/type", "response.in_progress"), 1);
+  EXPECT_EQ(count(response, "/type", "response.created"), 1);
+  EXPECT_GT(count(post("/v1/completions", body), "/choices/0/token_ids", Json::array()), 1);
+}
+
+TEST_F(LongRequest, AFullQueueRefusesAndALeaverFreesItsPlace) {
+  options_.scheduler = {.streams = 1, .queue = 1};
+  start();
+  auto running = std::make_unique<RawClient>(server_->port());
+  running->send(endless_completion(false));
+  await_metric("requests_running", 1, 1);
+  RawClient waiting(server_->port());
+  waiting.send(http_request("POST", "/v1/messages", long_message(1, false).dump()));
+  await_metric("requests_waiting", 1, 1);
+  EXPECT_EQ(post("/v1/messages", long_message(1, true)).status, 529);
+  EXPECT_EQ(post("/v1/chat/completions", long_message(1, true)).status, 503);
+  running.reset();
+  EXPECT_EQ(waiting.read_answer().status, 200);
+  EXPECT_LT(metric("generated_tokens_total"), 60'000);
+}
+
+TEST_F(LongRequest, StoppingTellsThoseThatItCancels) {
+  options_.limits.grace = {};
+  start();
+  RawClient idle(server_->port());
+  RawClient streaming(server_->port());
+  RawClient whole(server_->port());
+  streaming.send(endless_completion(true));
+  whole.send(endless_completion(false));
+  await_metric("requests_running", 2, 2);
+  await_metric("first_token_seconds_count", 2, 2);
+  server_.reset();
+  EXPECT_EQ(streaming.read_answer().events().back()["error"]["type"], "server_error");
+  EXPECT_EQ(whole.read_answer().status, 503);
+  EXPECT_EQ(idle.read_answer().status, 0);
+}
+
+TEST_F(LongRequest, StoppingLetsAShortOneFinish) {
+  options_.limits.grace = std::chrono::minutes(1);
+  start();
+  RawClient client(server_->port());
+  client.send(http_request("POST", "/v1/messages", long_message(1000, true).dump()));
+  ASSERT_TRUE(client.hears_within(std::chrono::minutes(1)));
+  server_.reset();
+  EXPECT_EQ(client.read_answer().events().back()["type"], "message_stop");
+}
+
+}  // namespace
+}  // namespace kogia::test

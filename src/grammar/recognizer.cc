@@ -10,7 +10,7 @@ namespace kogia::grammar {
 namespace {
 
 constexpr Size most_work_per_token = 2'000'000;
-constexpr Size most_states = 4096;
+constexpr Size most_states = 2048;
 constexpr Size most_spare_items = 200'000;
 
 // The caller of the whole grammar. Set 0 is empty, and serves as its callers.
@@ -37,6 +37,7 @@ Recognizer::Recognizer(RuleTable rules, Rule whole) : rules_(std::move(rules)) {
   if (!rules_[whole].possible) {
     fail("no reply can satisfy the schema; look for bounds or types that contradict each other");
   }
+  steps_.reserve(2 * most_states * 256);  // moving the table would stall a token
   intern({});
   const int top = intern({{end_of_reply}});
   ++step_;

@@ -1,0 +1,1 @@
+kogia_test(grammar grammar_test.cc limits_test.cc schema_test.cc)

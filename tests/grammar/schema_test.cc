@@ -1,0 +1,243 @@
+#define PCRE2_CODE_UNIT_WIDTH 8
+
+#include <fmt/core.h>
+#include <pcre2.h>
+
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "base/files.h"
+#include "grammar/recognizer.h"
+#include "grammar/schema_rules.h"
+#include "replies.h"
+#include "support/support.h"
+
+namespace kogia::test {
+namespace {
+
+using grammar::Schema;
+using testing::HasSubstr;
+
+const Schema& schema_cases() {
+  static const Schema cases = Schema::parse(read_file(data_path("schemas.json"), 1 << 20));
+  return cases;
+}
+
+bool holds_match(const std::string& text, const std::string& pattern) {
+  int error = 0;
+  PCRE2_SIZE offset = 0;
+  const std::shared_ptr<pcre2_code> code(
+      pcre2_compile(reinterpret_cast<PCRE2_SPTR>(pattern.data()), pattern.size(),
+                    PCRE2_UTF | PCRE2_ALT_BSUX | PCRE2_DOLLAR_ENDONLY, &error, &offset, nullptr),
+      pcre2_code_free);
+  const std::shared_ptr<pcre2_match_data> match(pcre2_match_data_create(1, nullptr),
+                                                pcre2_match_data_free);
+  return pcre2_match(code.get(), reinterpret_cast<PCRE2_SPTR>(text.data()), text.size(), 0, 0,
+                     match.get(), nullptr) >= 0;
+}
+
+// A validator that shares nothing with the grammars. It leaves formats to the listed documents.
+bool fits(const Schema& value, const Schema& schema, const Schema& root) {
+  if (schema.is_boolean()) return schema == true;
+  const auto holds = [&](const std::string& key, const Schema& given) {
+    const auto fitted = [&](const Schema& other) { return fits(value, other, root); };
+    if (key == "type") {
+      const bool whole = value.is_number() && std::floor(value.get<double>()) == value;
+      return std::any_of(given.begin(), given.end(), [&](const Schema& name) {
+        return name == value.type_name() || (name == "integer" && whole);
+      });
+    }
+    if (key == "const") return value == given;
+    if (key == "enum") return std::find(given.begin(), given.end(), value) != given.end();
+    if (key == "not") return !fitted(given);
+    if (key.ends_with("Of")) {
+      const auto count = std::count_if(given.begin(), given.end(), fitted);
+      return key == "anyOf" ? count > 0 : count == (key == "oneOf" ? 1 : std::ssize(given));
+    }
+    if (key == "$ref") {
+      std::string pointer = given.get<std::string>().substr(1);
+      if (pointer.starts_with("/%24")) pointer.replace(1, 3, "$");
+      return fitted(root.at(Schema::json_pointer(pointer)));
+    }
+    if (value.is_number()) {
+      if (key == "minimum") return value >= given;
+      if (key == "maximum") return value <= given;
+      if (key == "exclusiveMinimum") return value > given;
+      if (key == "exclusiveMaximum") return value < given;
+    } else if (value.is_string()) {
+      const std::string text = value;
+      const auto length = std::ranges::count_if(text, [](char c) { return (c & 0xC0) != 0x80; });
+      if (key == "minLength") return length >= given.get<int>();
+      if (key == "maxLength") return length <= given.get<int>();
+      if (key == "pattern") return holds_match(text, given.get<std::string>());
+    } else if (value.is_array()) {
+      if (key == "minItems") return std::ssize(value) >= given.get<int>();
+      if (key == "maxItems") return std::ssize(value) <= given.get<int>();
+    } else if (value.is_object() && key == "required") {
+      return std::all_of(given.begin(), given.end(), [&](const Schema& name) {
+        return value.contains(name.get<std::string>());
+      });
+    }
+    return true;
+  };
+  bool result = true;
+  for (const auto& item : schema.items()) result &= holds(item.key(), item.value());
+  if (!value.is_structured()) return result;
+  const auto part = [&](const char* key) {
+    return schema.contains(key) ? schema[key] : Schema(true);
+  };
+  const Schema listed = part(value.is_array() ? "prefixItems" : "properties");
+  std::size_t at = 0;
+  for (auto item = value.begin(); item != value.end(); ++item, ++at) {
+    if (value.is_array()) {
+      result &=
+          fits(*item, listed.is_array() && at < listed.size() ? listed[at] : part("items"), root);
+    } else {
+      const std::string& name = item.key();
+      result &=
+          fits(name, part("propertyNames"), root) &&
+          fits(*item, listed.contains(name) ? listed[name] : part("additionalProperties"), root);
+    }
+  }
+  return result;
+}
+
+TEST(Schema, AdmitsValidDocumentsInAnyTokensAndNoOthers) {
+  for (const Schema& one : schema_cases()) {
+    SCOPED_TRACE(one["schema"].dump());
+    Grammar g(small_index());
+    const Rule rule = g.json(one["schema"], Strictness::strict);
+    for (const bool valid : {true, false}) {
+      for (const Schema& value : one[valid ? "valid" : "invalid"]) {
+        if (!one["schema"].contains("format")) {
+          EXPECT_EQ(fits(value, one["schema"], one["schema"]), valid) << value;
+        }
+        for (const int indent : {-1, 2}) {
+          EXPECT_EQ(admits(g, rule, value.dump(indent), indent), valid) << value;
+        }
+      }
+    }
+  }
+}
+
+TEST(Schema, EveryRandomReplyFits) {
+  std::mt19937 random(1);
+  for (const Schema& one : schema_cases()) {
+    const Schema& schema = one["schema"];
+    SCOPED_TRACE(schema.dump());
+    Grammar g(small_index());
+    const Rule rule = g.json(schema, Strictness::strict);
+    int finished = 0;
+    bool stuck = false;
+    for (int walk = 0; walk < 20; ++walk) {
+      const auto reply = random_reply(*g.constraint(rule), random, 300, stuck);
+      if (!reply) continue;
+      ++finished;
+      ASSERT_TRUE(Schema::accept(*reply)) << *reply;
+      EXPECT_TRUE(fits(Schema::parse(*reply), schema, schema)) << *reply;
+    }
+    EXPECT_FALSE(stuck);
+    EXPECT_GE(finished, 10);
+  }
+}
+
+TEST(Schema, MasksEqualTryingEveryToken) {
+  const TokenIndex& index = *small_index();
+  std::mt19937 random(2);
+  for (const Schema& one : schema_cases()) {
+    Grammar g(small_index());
+    const auto constraint = g.constraint(g.json(one["schema"], Strictness::strict));
+    grammar::SharedRules shared(index.single_bytes);
+    const Rule rule = grammar::SchemaRules(shared, one["schema"], Strictness::strict).value();
+    grammar::Recognizer recognizer(shared.rules.finish(), rule);
+    const auto after = [&](TokenId id) {
+      grammar::Recognizer::State state = 0;
+      for (const char byte : index.bytes(id)) {
+        if (state != grammar::Recognizer::dead) state = recognizer.after_byte(state, byte);
+      }
+      return state;
+    };
+    for (const TokenId next : random_tokens(one["valid"].back().dump(), random)) {
+      std::vector<bool> tried(index.tokens.size());
+      for (TokenId id = 0; id < std::ssize(tried); ++id) {
+        tried[id] = !index.bytes(id).empty() && after(id) != grammar::Recognizer::dead;
+      }
+      tried[end_id] = recognizer.outlook(0).complete;
+      ASSERT_EQ(*constraint->allowed(), tried) << one["schema"];
+      constraint->accept(next);
+      recognizer.keep_only(after(next));
+    }
+  }
+}
+
+TEST(Schema, BoundsAdmitExactlyTheirNumbers) {
+  std::mt19937 random(3);
+  const auto any_number = [&] {
+    return (static_cast<int>(random() % 2401) - 1200) / std::pow(10.0, random() % 4);
+  };
+  for (int round = 0; round < 60; ++round) {
+    const auto [low, high] = std::minmax({any_number(), any_number()});
+    const Schema schema = {{"type", {round % 2 == 0 ? "number" : "integer", "null"}},
+                           {round % 3 == 0 ? "exclusiveMinimum" : "minimum", low},
+                           {round % 5 < 2 ? "exclusiveMaximum" : "maximum", high}};
+    Grammar g(small_index());
+    const Rule rule = g.json(schema, Strictness::strict);
+    for (const double near : {low, high, 0.0, any_number()}) {
+      for (const double step : {-1.0, -0.001, 0.0, 0.001, 1.0}) {
+        const std::string text = fmt::format("{:.{}f}", near + step, round % 2 == 0 ? 3 : 0);
+        const Schema value = Schema::parse(text);
+        if (text[0] == '-' && value == 0) continue;
+        EXPECT_EQ(admits(g, rule, text), fits(value, schema, schema)) << schema << text;
+      }
+    }
+  }
+}
+
+TEST(Schema, ReadsOlderDialects) {
+  for (const auto& [schema, valid, invalid] : std::vector<std::array<const char*, 3>>{
+           {R"({"type": "integer", "minimum": 1, "exclusiveMinimum": true})", "2", "1"},
+           {R"({"items": [{"const": 1}], "additionalItems": {"const": 2}})", "[1,2]", "[1,1]"},
+           {R"({"allOf": [{"enum": ["a"]}], "nullable": true})", "null", "1"},
+           {R"({"$ref": "#/definitions/a/0", "definitions": {"a": [{"const": 1}]}})", "1", "2"},
+       }) {
+    Grammar g(small_index());
+    const Rule rule = g.json(Schema::parse(schema), Strictness::strict);
+    EXPECT_TRUE(admits(g, rule, valid) && !admits(g, rule, invalid)) << schema;
+  }
+}
+
+TEST(Schema, NamesWhatItCannotEnforceOrPassesOverIt) {
+  for (const auto& [text, message, lenient] : std::vector<std::array<const char*, 3>>{
+           {R"({"items": {"not": {"const": 1}}})", "`not` at #/items ", "[1]"},
+           {R"({"multipleOf": 2})", "`multipleOf`", "1"},
+           {R"({"uniqueItems": true})", "`uniqueItems`", "[1,1]"},
+           {R"({"if": true, "then": false})", "`if`", "1"},
+           {R"({"patternProperties": {"a": {}}, "additionalProperties": false})",
+            "`patternProperties`", R"({"a":1})"},
+           {R"({"pattern": "^(?!a).$"})", "`pattern`", R"("a")"},
+           {R"({"pattern": "^(a"})", "`pattern`", R"("b")"},
+           {R"({"pattern": "((a{999}){999}){999}"})", "`pattern`", R"("b")"},
+           {R"({"pattern": "^a+$", "maxLength": 9999999})", "`pattern`", R"("a")"},
+           {R"({"pattern": "a", "enum": ["b"]})", "`pattern`", R"("b")"},
+           {R"({"format": "colour"})", "`format`", R"("b")"},
+           {R"({"oneOf": [{"type": "number"}, {"type": "integer"}]})", "`oneOf`", "1"},
+           {R"({"oneOf": [{"const": 1}, {"const": 1.0}]})", "`oneOf`", "1"},
+           {R"({"type": "object", "oneOf": [{"required": ["a"]}, {"required": ["b"]}]})", "`oneOf`",
+            R"({"a":1})"},
+           {R"({"$ref": "other.json"})", "`$ref`", "1"},
+           {R"({"$ref": "#"})", "leads to itself", "1"},
+           {R"({"anyOf": [{"$ref": "#"}, {"$ref": "#"}]})", "leads to itself", "1"},
+           {R"({"type": "text"})", "`type`", "1"},
+           {R"({"required": true})", "`required`", "{}"},
+           {R"({"minItems": 1e9})", "over a million", "[]"},
+           {R"({"items": 3})", "must be an object", "[1]"},
+       }) {
+    const Schema schema = Schema::parse(text);
+    Grammar g(small_index());
+    EXPECT_THAT(error_of([&] { g.json(schema, Strictness::strict); }), HasSubstr(message)) << text;
+    EXPECT_TRUE(admits(g, g.json(schema, Strictness::lenient), lenient)) << text;
+  }
+}
+
+}  // namespace
+}  // namespace kogia::test

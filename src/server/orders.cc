@@ -17,6 +17,17 @@ void check_room(Size prompt_tokens, Size context) {
                 overflow_code);
 }
 
+// A request that has been accepted fails through no fault of the client's.
+Update next_update(Ticket& ticket) {
+  try {
+    return ticket.wait(glance);
+  } catch (const Busy&) {
+    throw;
+  } catch (const Error& error) {
+    throw Refusal(500, error.what());
+  }
+}
+
 // Passes one order's tokens to the writer, through its parser if it has one.
 class Relay {
  public:
@@ -102,7 +113,7 @@ void carry_out(Work& work, const Workshop& workshop, Connection& connection) {
     for (bool has_ended = false; !has_ended;) {
       work.writer->flush(workshop.keep_alive);
       connection.throw_if_gone();
-      has_ended = relay.take(ticket.wait(glance));
+      has_ended = relay.take(next_update(ticket));
       if (relay.has_tokens() && !std::exchange(is_timed, true)) {
         workshop.journal.count_first_token(
             std::chrono::duration<double>(Clock::now() - start).count());

@@ -91,6 +91,7 @@ void read_format(const Field& format, const Field& holder, Conversation& convers
                  json_schema}[format["type"].one_of({"text", "json_object", "json_schema"})];
   if (conversation.response_format == json_schema) {
     conversation.response_schema = holder["schema"].required().object_text();
+    conversation.strict_response = holder["strict"].flag_or(false);
   }
 }
 

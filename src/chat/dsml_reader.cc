@@ -25,7 +25,7 @@ class DsmlReader : public CallReader {
     if (marker == dsml_token) return;  // outside a tag it means nothing
     if (tag_) end_tag();
     events_.markup();
-    tag_ = marker == dsml_close ? "/" : "";
+    tag_.emplace(marker == dsml_close ? 1 : 0, '/');
     quoted_ = false;
   }
 
@@ -63,7 +63,8 @@ class DsmlReader : public CallReader {
   };
 
   void end_tag() {
-    const std::string tag = *std::exchange(tag_, {});
+    const std::string tag = std::move(*tag_);
+    tag_.reset();
     const std::string_view element = std::string_view(tag).substr(0, tag.find(' '));
     if (element == "/parameter") {
       end_value(true);

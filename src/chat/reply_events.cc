@@ -38,16 +38,16 @@ void ReplyEvents::release_content(std::string_view text) {
 }
 
 void ReplyEvents::content(std::string_view text) {
-  if (filter == Filter::text_as_reasoning) reasoning(text);
-  if (filter != Filter::none || over()) return;
   if (after_markup_) text = trimmed_start(text, white_space);
   after_markup_ = after_markup_ && text.empty();
+  if (filter == Filter::text_as_reasoning) reasoning(text);
+  if (filter != Filter::none || over()) return;
   const std::size_t gap = syntax_.calls != nullptr ? syntax_.calls->gap.size() : 0;
   release_content(stops_.push(hold_newlines(content_held_, text, gap)));
 }
 
 void ReplyEvents::markup() {
-  if (filter != Filter::none || over()) return;
+  if (over()) return;
   content_held_.clear();
   release_content(stops_.finish());
   after_markup_ = true;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "base/fail.h"
 #include "chat/json_text.h"
@@ -15,6 +16,24 @@ using Markers = std::vector<std::string_view>;
 bool forces_call(const Conversation& conversation) {
   return conversation.tool_choice == ToolChoice::required ||
          conversation.tool_choice == ToolChoice::named;
+}
+
+// The properties that may be any string. A schema's rule for them would admit spelled markup.
+std::set<std::string> free_strings(std::string_view schema) {
+  std::set<std::string> names;
+  for (const char* key : {"allOf", "anyOf", "oneOf", "$ref"}) {
+    if (!member_named(schema, key).empty()) return names;
+  }
+  const auto is_free = [](const JsonMember& keyword) {
+    return keyword.key == "description" || keyword.key == "title" || keyword.key == "default" ||
+           (keyword.key == "type" && keyword.value == R"("string")");
+  };
+  for (const auto& [name, property] : members_of(member_named(schema, "properties"))) {
+    const std::vector<JsonMember> keywords = members_of(property);
+    if (property != "false" && std::all_of(keywords.begin(), keywords.end(), is_free))
+      names.insert(name);
+  }
+  return names;
 }
 
 class ReplyRules {
@@ -150,9 +169,10 @@ class ReplyRules {
         tool.parameters.empty() ? R"({"additionalProperties": false})" : tool.parameters);
     schema["type"] = "object";
     if (!is(CallStyle::Kind::dsml)) return grammar_.json(schema, strictness);
+    const std::set<std::string> free = free_strings(tool.parameters);
     std::vector<Rule> ways;
     for (const auto& properties : grammar_.properties(schema, strictness))
-      ways.push_back(parameters(properties));
+      ways.push_back(parameters(properties, free));
     return grammar_.choice(ways);
   }
 
@@ -170,13 +190,13 @@ class ReplyRules {
   }
 
   // One on each line, in the schema's order. They are put together from the last.
-  Rule parameters(const std::vector<PropertyRules>& properties) {
+  Rule parameters(const std::vector<PropertyRules>& properties, const std::set<std::string>& free) {
     Rule first = grammar_.sequence({});  // the rest, if none has been written yet
     Rule later = first;
     for (auto property = properties.rbegin(); property != properties.rend(); ++property) {
-      const Rule one = parameter(
-          grammar_.literal(property->name),
-          property->string == grammar_.text() ? any_string_ : property->string, property->other);
+      const Rule one = parameter(grammar_.literal(property->name),
+                                 free.contains(property->name) ? any_string_ : property->string,
+                                 property->other);
       const Rule from_here = grammar_.sequence({one, later});
       const Rule on_new_line = grammar_.sequence({grammar_.literal("\n"), from_here});
       first = property->required ? from_here : grammar_.choice({from_here, first});

@@ -1,0 +1,137 @@
+#include <nlohmann/json.hpp>
+#include <random>
+
+#include "base/json.h"
+#include "formats.h"
+
+namespace kogia::test {
+namespace {
+
+constexpr const char* strict_schema =
+    R"({"type": "object", "additionalProperties": false, "required": ["n"],
+  "properties": {"s": {"enum": ["a", "b\"c"]}, "n": {"type": "boolean"}, "t": {"type": "string"}}})";
+
+void expect_strict_object(const std::string& text) {
+  Json object = parse_json(text, text);
+  EXPECT_TRUE(object["n"].is_boolean()) << text;
+  EXPECT_THAT(object.value("s", "a"), testing::AnyOf("a", "b\"c"));
+  EXPECT_TRUE(object.value("t", Json("")).is_string()) << text;
+  for (const char* key : {"n", "s", "t"}) object.erase(key);
+  EXPECT_TRUE(object.empty()) << text;
+}
+
+bool admits(const ChatModel& model, const Conversation& conversation, const std::string& reply,
+            bool spelled = false) {
+  const ChatPrompt prompt = model.format.prompt(conversation);
+  Ids ids = spelled ? model.spelled(reply) : model.tokenizer.encode(reply);
+  ids.push_back(prompt.end_ids[0]);
+  for (const TokenId id : ids) {
+    const std::vector<bool>* allowed = prompt.constraint->allowed();
+    if (allowed != nullptr && !allowed->at(id)) return false;
+    if (id != prompt.end_ids[0]) prompt.constraint->accept(id);
+  }
+  return true;
+}
+
+// A model that says anything that it may, and likes control tokens and what closes JSON.
+Message random_reply(const ChatModel& model, const Conversation& conversation,
+                     std::mt19937& random) {
+  const ChatPrompt prompt = model.format.prompt(conversation);
+  Ids ids;
+  while (ids.size() < 20'000) {
+    const std::vector<bool>& allowed = *prompt.constraint->allowed();
+    std::array<Ids, 2> choices;
+    for (TokenId id = 0; id < std::ssize(allowed); ++id) {
+      if (!allowed[id]) continue;
+      choices[0].push_back(id);
+      const std::string_view bytes = model.tokenizer.bytes(id);
+      if (model.tokenizer.is_control(id) || bytes == "<" || bytes == "/" || bytes == "\"" ||
+          bytes == "}" || bytes == "]")
+        choices[1].push_back(id);
+    }
+    const Ids& from = choices[choices[1].empty() ? 0 : random() % 2];
+    const TokenId id = from.at(random() % from.size());
+    if (std::count(prompt.end_ids.begin(), prompt.end_ids.end(), id) > 0)
+      return parse_reply(prompt, ids).message;
+    prompt.constraint->accept(id);
+    ids.push_back(id);
+  }
+  ADD_FAILURE() << "no end: " << model.tokenizer.decode(ids).substr(0, 500);
+  return {};
+}
+
+TEST(ChatConstraint, MakesARandomModelKeepToTheRequest) {
+  std::mt19937 random(1);
+  for (const std::string& format : chat_formats) {
+    SCOPED_TRACE(format);
+    for (int round = 0; round < 4; ++round) {
+      Conversation conversation = with_tools(round % 2 == 1);
+      conversation.tools.push_back({.name = "h", .parameters = strict_schema, .strict = true});
+      const auto reply = [&] { return random_reply(chat_model(format), conversation, random); };
+      conversation.tool_choice = ToolChoice::required;
+      EXPECT_GE(reply().tool_calls.size(), 1);
+
+      conversation.tool_choice = ToolChoice::named;
+      conversation.named_tool = "h";
+      const Message named = reply();
+      ASSERT_EQ(named.tool_calls.size(), 1);
+      EXPECT_EQ(named.tool_calls[0].name + named.content, "h");
+      expect_strict_object(named.tool_calls[0].arguments);
+
+      conversation.tool_choice = ToolChoice::none;
+      conversation.response_format = ResponseFormat::json_schema;
+      conversation.response_schema = strict_schema;
+      expect_strict_object(reply().content);
+    }
+  }
+}
+
+TEST(ChatConstraint, AdmitsWhatTheRequestLeavesOpen) {
+  const std::string one =
+      dsml("hm <</think>so{B}{I:f}{P:n:false}1{/P}{P:s:true}a </b>{/P}{/I}{/B}");
+  const std::string two = dsml("hm</think>{B}{I:g}\n{/I}{I:g}\n{/I}{/B}");
+  for (const bool control_tokens : {true, false}) {
+    const ChatModel model("v4", control_tokens);
+    Conversation conversation = with_tools(true);
+    EXPECT_EQ(model.format.prompt(conversation).constraint, nullptr);
+    conversation.parallel_calls = false;
+    EXPECT_TRUE(admits(model, conversation, one));
+    EXPECT_TRUE(admits(model, conversation, "hm</think>a <"));
+    EXPECT_FALSE(admits(model, conversation, "hm"));
+    EXPECT_FALSE(admits(model, conversation, two));
+    EXPECT_FALSE(admits(model, conversation, two, true));
+
+    conversation.parallel_calls = true;
+    conversation.tools[1].strict = true;
+    EXPECT_TRUE(admits(model, conversation, two));
+    EXPECT_FALSE(admits(model, conversation, dsml("hm</think>{B}{I:g}{P:n:false}1{/P}{/I}{/B}")));
+
+    conversation.tools[0] = {.name = "f", .parameters = strict_schema, .strict = true};
+    EXPECT_TRUE(admits(model, conversation,
+                       dsml("</think>{B}{I:f}{P:n:false}true{/P}{P:t:true}a{/P}{/I}{/B}")));
+    EXPECT_FALSE(
+        admits(model, conversation,
+               dsml("</think>{B}{I:f}{P:n:false}true{/P}{P:t:true}a{/P}{P:x:true}b{/P}{/I}{/B}")));
+
+    conversation.response_format = ResponseFormat::json_object;
+    EXPECT_TRUE(admits(model, conversation, two));
+    EXPECT_TRUE(admits(model, conversation, R"(hm</think>{"a": 1})"));
+    EXPECT_FALSE(admits(model, conversation, "hm</think>[]"));
+
+    conversation.response_format = ResponseFormat::text;
+    conversation.tool_choice = ToolChoice::none;
+    EXPECT_TRUE(admits(model, conversation, "hm</think>so"));
+    EXPECT_FALSE(admits(model, conversation, one));
+    EXPECT_FALSE(admits(model, conversation, one, true));
+  }
+  Conversation conversation = with_tools();
+  conversation.tools[0].strict = true;
+  EXPECT_TRUE(
+      admits(chat_model("llama"), conversation, R"({"name": "f", "parameters": {"n": 1}})"));
+  EXPECT_FALSE(
+      admits(chat_model("llama"), conversation, R"({"name": "f", "parameters": {"n": "1"}})"));
+  EXPECT_TRUE(admits(chat_model("llama"), conversation, R"({"n": {"name": 1}})"));
+}
+
+}  // namespace
+}  // namespace kogia::test

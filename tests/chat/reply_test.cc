@@ -1,0 +1,190 @@
+#include "formats.h"
+
+namespace kogia::test {
+namespace {
+
+struct ReplyCase {
+  std::string format;
+  bool thinking;
+  std::string reply;
+  std::string events;
+};
+
+std::string marked_calls(const std::string& calls) {
+  return "<｜tool▁calls▁begin｜>" + calls + "<｜tool▁calls▁end｜>";
+}
+
+std::string v31_call(const std::string& name, const std::string& arguments) {
+  return "<｜tool▁call▁begin｜>" + name + "<｜tool▁sep｜>" + arguments + "<｜tool▁call▁end｜>";
+}
+
+std::string r1_call(const std::string& name, const std::string& arguments) {
+  return v31_call("function", name + "\n```json\n" + arguments + "\n```");
+}
+
+// As the formats themselves write them.
+const std::vector<ReplyCase> canonical_replies = {
+    {"v4", false, "a <", "C:a <"},
+    {"v4", false, "\n😀 深\n\n", "C:\n😀 深\n\n"},
+    {"v4", true, "\nhm\n</think>\nyes", "R:\nhm\n|C:\nyes"},
+    {"v4", true,
+     dsml("hm</think>so\n{B}{I:f}{P:s:true} "
+          "\"a\"\\\n<b>😀\n{/P}{P:n:false}12{/P}{/I}{I:g}\n{/I}{/B}"),
+     R"(R:hm|C:so
+|f({"s": " \"a\"\\\n<b>😀\n", "n": 12})|g({}))"},
+    {"v4", false,
+     dsml(
+         R"({B}{I:g}{P:z:false}{"b": [1.50, null], "a": "é\n"}{/P}{P:y:true}7{/P}{P:x:true}{/P}{/I}{/B})"),
+     R"(g({"z": {"b": [1.50, null], "a": "é\n"}, "y": "7", "x": ""}))"},
+    {"v32", true,
+     dsml("hm</think>\n\n<｜DSML｜function_calls>\n{I:f}{P:s:true}a{/P}{/I}</"
+          "｜DSML｜function_calls>"),
+     R"(R:hm|f({"s": "a"}))"},
+    {"v31", false, "so" + marked_calls(v31_call("f", R"({"s":"}\"{"})") + v31_call("g", "{}")),
+     R"(C:so|f({"s":"}\"{"})|g({}))"},
+    {"qwen", true,
+     "<think>\nhm\n</think>\n\nso\n<tool_call>\n{\"name\": \"f\", \"arguments\": {\"s\": {\"a\": "
+     "1}}}\n</tool_call>\n"
+     "<tool_call>\n{\"name\": \"g\", \"arguments\": {}}\n</tool_call>",
+     R"(R:hm|C:so|f({"s": {"a": 1}})|g({}))"},
+    {"llama", false, R"({"name": "f", "parameters": {"n": 1}})", R"(f({"n": 1}))"},
+    {"llama", false, R"({"name": "Ann", "parameters": {"n": 1}} {"name": "f"})",
+     R"(C:{"name": "Ann", "parameters": {"n": 1}} {"name": "f"})"},
+};
+
+const std::vector<ReplyCase> other_replies = {
+    {"r1", true,
+     "hm\n</think>\n\nso" + marked_calls(r1_call("f", R"({"n": 1})") + "\n" + r1_call("g", "{}")),
+     R"(R:hm|C:so|f({"n": 1})|g({}))"},
+    {"v4", true, "never closed <", "R:never closed <"},
+    {"v4", true, "<think>hm</think></think>Close with </think>.", "R:hm|C:Close with </think>."},
+    {"v4", false, dsml("{B}{I:f}{P:s:true}<think></think>{/P}{/I}{/B}"),
+     R"(f({"s": "<think></think>"}))"},
+    // The schema types a value, and one that is no JSON is a string.
+    {"v4", false, dsml("{B}{I:f}{P:s:false}12{/P}{P:n:true}12{/P}{P:x:false}a b{/P}{/I}{/B}"),
+     R"(f({"s": "12", "n": 12, "x": "a b"}))"},
+    // Calls that come before </think> count only if no answer follows.
+    {"v4", true, dsml("hm{B}{I:g}{/I}{/B}"), "R:hm\n\n|g({})"},
+    {"v4", true, dsml("hm{B}{I:g}{/I}{/B}</think>\n"), "R:hm\n\n|g({})"},
+    {"v4", true, dsml("hm{B}{I:g}{/I}{/B}no</think>{B}{I:f}{/I}{/B}"), "R:hm\n\nno|f({})"},
+    {"v4", true, "Write <｜DSML｜tool_calls>? No.</think>so", "R:Write ? No.|C:so"},
+    // Tags are missing, or stray.
+    {"v4", false, dsml("{B}{I:f}{P:s:true}a\n{P:n:false}1\n{/I}{/B}"), R"(f({"s": "a", "n": 1}))"},
+    {"v4", false, dsml("{I:f}{P:s:true}a{/P}{I:g}{P:x:true}b"), R"(f({"s": "a"})|g({"x": "b"}))"},
+    {"v4", false, dsml("a｜DSML｜b{/P}{P:s:true}c{/P}<｜DSML"), "C:ab"},
+    {"v4", false, dsml("{B}{I:g}{/I}{/B}\n</think>\nDone"), "g({})|C:Done"},
+    {"v31", false, marked_calls(v31_call("f", "{\"s\": \"a\nb\"}") + v31_call("g", "")),
+     R"(f({"s": "a\nb"})|g({}))"},
+    {"v31", false, marked_calls(v31_call("f", R"({"s": "a)") + v31_call("g", "{}")),
+     R"(f({"s": "a)"},
+    {"v31", false, marked_calls(v31_call("f", "{s}")) + "more", "f({s}"},
+    {"qwen", false,
+     R"(<tool_call>{"arguments":{"s":"</tool_call>"},"name":"f"}</tool_call><tool_call>{"name":"g"})",
+     R"(f({"s": "</tool_call>"})|g({}))"},
+    {"qwen", false, "<tool_call>\nno call</tool_call>", "C:no call"},
+};
+
+std::vector<ReplyCase> all_replies() {
+  std::vector<ReplyCase> all = canonical_replies;
+  all.insert(all.end(), other_replies.begin(), other_replies.end());
+  return all;
+}
+
+TEST(Reply, IsReadTheSameHoweverItIsTokenized) {
+  for (const auto& [format, thinking, reply, events] : all_replies()) {
+    const ChatModel& model = chat_model(format);
+    const ChatPrompt prompt = model.format.prompt(with_tools(thinking));
+    EXPECT_EQ(parse_reply(prompt, model.reply_ids(prompt, reply)).events, events) << reply;
+    EXPECT_EQ(parse_reply(prompt, model.spelled(reply)).events, events) << reply;
+    for (std::size_t cut = 1; cut < reply.size(); ++cut) {
+      if ((reply[cut] & 0xC0) == 0x80) continue;
+      Ids ids = model.tokenizer.encode(reply.substr(0, cut));
+      for (const TokenId id : model.tokenizer.encode(reply.substr(cut))) ids.push_back(id);
+      ASSERT_EQ(parse_reply(prompt, ids).events, events) << cut << ": " << reply;
+    }
+  }
+}
+
+TEST(Reply, LeaksNoMarkupWhereverItIsCutShort) {
+  for (const auto& [format, thinking, reply, events] : canonical_replies) {
+    const ChatModel& model = chat_model(format);
+    const ChatPrompt prompt = model.format.prompt(with_tools(thinking));
+    const std::vector<ToolCall> calls =
+        parse_reply(prompt, model.spelled(reply)).message.tool_calls;
+    for (Ids ids = model.spelled(reply); !ids.empty(); ids.pop_back()) {
+      const Parsed cut = parse_reply(prompt, ids, true);
+      for (const char* markup : {"｜", "<thi", "</th", "<too", "�"}) {
+        ASSERT_THAT(cut.events, testing::Not(testing::HasSubstr(markup)));
+      }
+      for (std::size_t i = 0; i < cut.message.tool_calls.size(); ++i) {
+        ASSERT_EQ(cut.message.tool_calls[i].arguments, calls.at(i).arguments);
+      }
+    }
+  }
+  const ChatModel& v4 = chat_model("v4");
+  EXPECT_EQ(parse_reply(v4.format.prompt(with_tools()), v4.spelled("a <"), true).events, "C:a <");
+}
+
+TEST(Reply, ThatIsSentBackExtendsItsPrompt) {
+  for (const auto& [format, thinking, reply, events] : canonical_replies) {
+    const ChatModel& model = chat_model(format);
+    Conversation conversation = with_tools(thinking);
+    const ChatPrompt prompt = model.format.prompt(conversation);
+    const Ids written = model.reply_ids(prompt, reply);
+    conversation.messages.push_back(parse_reply(prompt, written).message);
+    const bool calls = !conversation.messages.back().tool_calls.empty();
+    conversation.messages.push_back({.role = calls ? Role::tool : Role::user, .content = "ok"});
+    Ids cached = prompt.ids;
+    cached.insert(cached.end(), written.begin(), written.end());
+    ASSERT_THAT(model.text(conversation), testing::StartsWith(model.tokenizer.decode(cached)));
+    // After a newline, the prompt's last token may merge with the reply's first.
+    if (model.tokenizer.is_control(prompt.ids.back())) {
+      const Ids next = model.format.prompt(conversation).ids;
+      EXPECT_TRUE(std::equal(cached.begin(), cached.end(), next.begin())) << reply;
+    }
+  }
+}
+
+TEST(Reply, StreamsArgumentsBeforeTheyEnd) {
+  for (const auto& [format, start] : std::map<std::string, std::string>{
+           {"v4", dsml("{B}{I:f}{P:s:true}so far")},
+           {"v31", R"(<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>f<｜tool▁sep｜>{"s": "so far)"},
+           {"qwen", R"(<tool_call>{"name": "f", "arguments": {"s": "so far)"}}) {
+    ReplyParser parser(chat_model(format).format.prompt(with_tools()));
+    std::string streamed;
+    for (const TokenId id : chat_model(format).spelled(start)) {
+      for (const ReplyEvent& event : parser.push(id)) streamed += event.text;
+    }
+    EXPECT_EQ(streamed, R"(f{"s": "so far)");
+    EXPECT_THAT(parser.finish(true), testing::IsEmpty());
+    EXPECT_THAT(parser.message().tool_calls, testing::IsEmpty());
+  }
+}
+
+TEST(Reply, StopsOnlyInItsContentAndCountsItsReasoning) {
+  const ChatModel& v4 = chat_model("v4");
+  ReplyParser parser(v4.format.prompt(with_tools(true)), {"three", "END"});
+  for (const TokenId id : v4.spelled(
+           dsml("END</think>EN{B}{I:f}{P:s:true}END{/P}{/I}{/B}D two END three{B}{I:g}{/I}")))
+    parser.push(id);
+  parser.finish(false);
+  EXPECT_EQ(parser.stopped_at(), "END");
+  EXPECT_EQ(parser.reasoning_tokens(), 11);
+  EXPECT_EQ(parser.message().reasoning, "END");
+  EXPECT_EQ(parser.message().content, "END two ");
+  ASSERT_EQ(parser.message().tool_calls.size(), 1);
+  EXPECT_EQ(parser.message().tool_calls[0].arguments, R"({"s": "END"})");
+}
+
+TEST(Reply, HasNoMoreCallsThanWereAllowed) {
+  const ChatModel& v4 = chat_model("v4");
+  const Ids reply = v4.spelled(dsml("so{B}{I:f}{/I}{I:g}{/I}{/B}"));
+  Conversation conversation = with_tools();
+  conversation.parallel_calls = false;
+  EXPECT_EQ(parse_reply(v4.format.prompt(conversation), reply).events, "C:so|f({})");
+  conversation.tool_choice = ToolChoice::none;
+  EXPECT_EQ(parse_reply(v4.format.prompt(conversation), reply).events, "C:so");
+}
+
+}  // namespace
+}  // namespace kogia::test

@@ -1,0 +1,113 @@
+// The first two bytes choose a format and its settings, and each other byte stands for itself or
+// for a piece of markup. The reply is read in whole tokens and byte by byte, with the same result.
+
+#include <array>
+#include <cstdlib>
+#include <filesystem>
+
+#include "chat/json_text.h"
+#include "chat/reply_syntax.h"
+#include "text/utf8.h"
+
+namespace kogia {
+namespace {
+
+constexpr std::array<std::string_view, 24> reply_pieces = {"<think>",
+                                                           "</think>",
+                                                           "<｜DSML｜",
+                                                           "</｜DSML｜",
+                                                           "｜DSML｜",
+                                                           "tool_calls>",
+                                                           "invoke name=\"f\">",
+                                                           "invoke>",
+                                                           "parameter name=\"s\"",
+                                                           "parameter name=\"n\"",
+                                                           "parameter>",
+                                                           " string=\"true\">",
+                                                           " string=\"false\">",
+                                                           "<｜tool▁calls▁begin｜>",
+                                                           "<｜tool▁calls▁end｜>",
+                                                           "<｜tool▁call▁begin｜>",
+                                                           "<｜tool▁call▁end｜>",
+                                                           "<｜tool▁sep｜>",
+                                                           "function",
+                                                           "<tool_call>",
+                                                           "</tool_call>",
+                                                           "{\"name\": \"f\"",
+                                                           ", \"arguments\": ",
+                                                           "{\"s\": 1}"};
+
+// Its events in full, with neighbours of one kind joined.
+std::string read_reply(const ChatPrompt& prompt, const std::vector<TokenId>& ids, bool cut_short) {
+  using Kind = ReplyEvent::Kind;
+  ReplyParser parser(prompt, {"stop", "\n!"});
+  std::string log;
+  Kind last = Kind::reasoning;
+  const auto add = [&](const std::vector<ReplyEvent>& events) {
+    for (const auto& [kind, text] : events) {
+      require_utf8(text);
+      const bool in_call = last == Kind::call_start || last == Kind::call_arguments;
+      if (in_call != (kind == Kind::call_arguments || kind == Kind::call_end)) std::abort();
+      if (kind == Kind::reasoning && last != kind) std::abort();
+      if (kind != last) log += {'\xFF', static_cast<char>(kind)};
+      log += text;
+      last = kind;
+    }
+  };
+  for (const TokenId id : ids) add(parser.push(id));
+  add(parser.finish(cut_short));
+  for (const ToolCall& call : parser.message().tool_calls) {
+    if (call.name.empty() || !chat::spaced_object(call.arguments)) std::abort();
+  }
+  return log + parser.stopped_at().value_or("");
+}
+
+void fuzz_reply(std::span<const std::uint8_t> input) {
+  static const Tokenizer tokenizer(std::filesystem::path(KOGIA_SOURCE_DIR) /
+                                   "tests/data/tokenizers/tokenizer.json");
+  static const std::array<TokenId, 256> byte_ids = [] {
+    std::array<TokenId, 256> ids{};
+    for (TokenId id = 0; id < tokenizer.size(); ++id) {
+      if (tokenizer.bytes(id).size() == 1)
+        ids[static_cast<std::uint8_t>(tokenizer.bytes(id)[0])] = id;
+    }
+    return ids;
+  }();
+  const std::array<const chat::CallStyle*, 6> styles = {&chat::v4_calls,    &chat::v3_calls,
+                                                        &chat::v31_calls,   &chat::qwen_calls,
+                                                        &chat::llama_calls, nullptr};
+  const auto bit = [&](int place) { return (input[1] >> place & 1) != 0; };
+  ChatPrompt prompt;
+  prompt.syntax = std::make_shared<const ReplySyntax>(
+      ReplySyntax{.tokenizer = tokenizer,
+                  .opening = bit(0) ? chat::Opening::thinking : chat::Opening::either,
+                  .answer_begun = bit(1),
+                  .thinks = bit(0) || bit(2),
+                  .pads_thinking = bit(3),
+                  .calls = styles[input[0] % styles.size()],
+                  .most_calls = bit(4) ? 1 : 100,
+                  .tools = {{"f", {{"s", true}, {"n", false}}}}});
+
+  std::vector<TokenId> bytes;
+  for (const std::uint8_t byte : input.subspan(2)) {
+    const std::size_t piece = 255 - byte;
+    if (piece >= reply_pieces.size()) {
+      bytes.push_back(byte_ids[byte]);
+      continue;
+    }
+    for (const std::uint8_t part : reply_pieces[piece]) bytes.push_back(byte_ids[part]);
+  }
+  bytes.push_back(byte_ids['.']);  // so that no character is left unfinished
+  const std::vector<TokenId> tokens = tokenizer.encode_plain(tokenizer.decode(bytes));
+  if (read_reply(prompt, bytes, bit(5)) != read_reply(prompt, tokens, bit(5))) std::abort();
+  bytes.pop_back();
+  read_reply(prompt, bytes, bit(5));
+}
+
+}  // namespace
+}  // namespace kogia
+
+extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
+  if (size >= 2) kogia::fuzz_reply({data, size});
+  return 0;
+}

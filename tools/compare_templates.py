@@ -14,7 +14,7 @@ from make_template_goldens import reference_text
 
 Json = dict[str, Any]
 
-AWKWARD = " It's <b>\"5 ℃\"</b> & 晴れ 🌤\\\t\r\n\u00a0"
+AWKWARD = ' It\'s <b>"5 ℃"</b> & 晴れ 🌤\\\t\r\n\u00a0'
 ARGUMENTS = {"city": AWKWARD, "days": 3, "scale": 0.5, "exact": True, "at": [1, {"x": None}]}
 PROPERTIES = {
     "city": {"type": "string", "description": AWKWARD, "enum": ["a", "b"], "default": "a"},

@@ -6,6 +6,7 @@
 
 #include "base/fail.h"
 #include "kogia/tokenizer.h"
+#include "text/encoder_texts.h"
 #include "text/gguf_splits.h"
 #include "text/tokenizer_json.h"
 
@@ -92,6 +93,18 @@ TokenizerDefinition add_tokenizer(const std::filesystem::path& folder, Size voca
   return definition;
 }
 
+void add_encoder(const std::filesystem::path& folder, GgufHeader& header,
+                 std::vector<std::string>& notes) {
+  if (!std::filesystem::exists(folder / "encoding")) return;
+  try {
+    const std::optional<EncoderTexts> texts = encoder_texts(folder);
+    if (!texts) fail("it holds no chat encoder that kogia knows");
+    header.text(gguf_encoder_key, texts->json());
+  } catch (const Error& error) {
+    notes.push_back(fmt::format("left out the folder `encoding`: {}", error.what()));
+  }
+}
+
 void add_sampling(const Json& generation, GgufHeader& header) {
   const auto carry = [&](const char* name, const char* key) {
     if (const Json value = generation.value(name, Json()); value.is_number()) {
@@ -136,9 +149,7 @@ void add_tokenizer_keys(const std::filesystem::path& folder, Size vocabulary, Gg
       notes.push_back(fmt::format("left out end-of-text id {}: GGUF holds three", ends[i]));
     }
   }
-  if (std::filesystem::exists(folder / "encoding")) {
-    notes.emplace_back("left out the folder `encoding`: GGUF holds no files");
-  }
+  add_encoder(folder, header, notes);
 }
 
 }  // namespace kogia

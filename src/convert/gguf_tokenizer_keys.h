@@ -8,7 +8,7 @@
 
 namespace kogia {
 
-// Sets the keys for a checkpoint's tokenizer, chat template and generation settings, and notes what
+// Sets the keys for a checkpoint's tokenizer, chat format and generation settings, and notes what
 // of them GGUF cannot hold. The model has `vocabulary` ids, which may be more than the tokenizer.
 void add_tokenizer_keys(const std::filesystem::path& folder, Size vocabulary, GgufHeader& header,
                         std::vector<std::string>& notes);

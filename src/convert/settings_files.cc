@@ -8,6 +8,7 @@
 #include "convert/config_writer.h"
 #include "convert/tokenizer_writer.h"
 #include "io/gguf_generation.h"
+#include "text/encoder_texts.h"
 #include "text/tokenizer_gguf.h"
 
 namespace kogia {
@@ -21,9 +22,9 @@ constexpr Size largest_settings_file = 256'000'000;
 // Python files hold V4's chat format, and the code that a config's auto_map names. None is run.
 bool goes_with_weights(const fs::path& name) {
   static const std::set<fs::path> known = {
-      "config.json",     "generation_config.json",  "tokenizer.json",    "tokenizer_config.json",
-      "tokenizer.model", "special_tokens_map.json", "added_tokens.json", "vocab.json",
-      "merges.txt",      "chat_template.jinja",     "chat_template.json"};
+      "config.json",     "generation_config.json",  "tokenizer.json",     "tokenizer_config.json",
+      "tokenizer.model", "special_tokens_map.json", "added_tokens.json",  "vocab.json",
+      "merges.txt",      "chat_template.jinja",     "chat_template.json", encoder_json_name};
   return known.contains(name) || name.extension() == ".py" || name.string().starts_with("LICENSE");
 }
 
@@ -89,6 +90,11 @@ void make_settings_files(const ConversionSource& source, Format dtype, Conversio
   attempt("the tokenizer", [&] {
     const GgufTokenizer tokenizer(source.path());
     if (tokenizer.exists()) add_tokenizer_files(tokenizer, config["bos_token_id"], plan);
+  });
+  attempt("the chat encoder's paragraphs", [&] {
+    if (const std::optional<EncoderTexts> texts = encoder_texts(source.path())) {
+      plan.files.push_back({fs::path("encoding") / encoder_json_name, texts->json()});
+    }
   });
 }
 

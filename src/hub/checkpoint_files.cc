@@ -49,11 +49,20 @@ CachedModel cached_gguf(const Store& store, const std::string& commit, std::stri
 
 }  // namespace
 
-std::vector<std::string> small_files(Files needed) {
+std::vector<std::string> small_files(Files needed, const FileNames& listed) {
   std::vector<std::string> names;
   if (needed != Files::tokenizer) names = {"config.json", "generation_config.json"};
   if (needed != Files::config) {
-    names.insert(names.end(), {"tokenizer.json", "tokenizer_config.json", "chat_template.jinja"});
+    names.insert(names.end(), {"tokenizer.json", "tokenizer_config.json", "chat_template.jinja",
+                               "encoding/encoding_dsv4.py"});
+    for (const std::string& name : listed) {
+      const std::filesystem::path path(name);
+      const bool encoder = path.extension() == ".py" || path.filename() == "prompt_strings.json";
+      if (encoder && path.parent_path() == "encoding" && stays_inside(name) &&
+          std::find(names.begin(), names.end(), name) == names.end()) {
+        names.push_back(name);
+      }
+    }
   }
   return names;
 }

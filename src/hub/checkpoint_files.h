@@ -17,8 +17,10 @@ namespace kogia::hub {
 inline constexpr const char* index_file = "model.safetensors.index.json";
 inline constexpr const char* single_weights_file = "model.safetensors";
 
-// The files other than weights that `needed` covers, where a repository has them.
-std::vector<std::string> small_files(Files needed);
+// The files other than weights that `needed` covers, where a repository has them. Those of a chat
+// encoder are found among the `listed` ones; V4's is always named, so that a snapshot that another
+// program made without it is not taken for whole.
+std::vector<std::string> small_files(Files needed, const FileNames& listed = {});
 
 // Fails, saying what the repository holds instead, if it lacks a file that `needed` cannot do
 // without.

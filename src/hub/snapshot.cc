@@ -27,7 +27,8 @@ std::filesystem::path complete_snapshot(const Settings& settings, const ModelNam
   const bool gguf = !model.quant.empty();
   if (!gguf) require_files(listing, needed, model);
   const std::vector<std::string> names =
-      gguf ? needed_parts(choose_gguf(listing.files, model), needed) : small_files(needed);
+      gguf ? needed_parts(choose_gguf(listing.files, model), needed)
+           : small_files(needed, listing.files);
   const bool safetensors = !gguf && needed == Files::all;
   const std::string& commit = listing.commit;
 

@@ -6,6 +6,8 @@
 #include "kogia/generate.h"
 #include "kogia/tokenizer.h"
 #include "models.h"
+#include "text/encoder_texts.h"
+#include "text/tokenizer_source.h"
 
 namespace kogia::test {
 namespace {
@@ -24,7 +26,9 @@ class ConvertSettings : public Convert {
         "add_bos_token": true, "chat_template": "{{ messages }}"})");
     put("generation_config.json",
         R"({"do_sample": true, "temperature": 0.5, "top_k": 7, "eos_token_id": [5, 641]})");
-    put("encoding/encoding_dsv4.py", "pass\n");
+    put("encoding/encoding_dsv4.py", R"(TOOLS_TEMPLATE = "<{dsml_token}tool_calls>\n{tool_schemas}"
+response_format_template = "Reply as {schema}"
+REASONING_EFFORT_MAX = "Think.")");
     put("encoding/tests/case.json", "{}");
   }
 
@@ -43,8 +47,13 @@ TEST_F(ConvertSettings, SurviveGgufAndTheWayBack) {
   const std::vector<TokenId> ids = Tokenizer(model).encode_prompt(text);
   ASSERT_EQ(ids[0], 640);
   const auto gguf = to("a.gguf", model);
-  EXPECT_THAT(last.notes, testing::ElementsAre(testing::HasSubstr("`encoding`")));
-  for (const auto& converted : {gguf, to("back", gguf)}) {
+  EXPECT_THAT(last.notes, testing::IsEmpty());
+  const auto back = to("back", gguf);
+  for (const auto& converted : {gguf, to("b.gguf", gguf), back, to("copy", back)}) {
+    const EncoderTexts texts = encoder_texts(converted).value();
+    EXPECT_EQ(texts.tools, "<{dsml_token}tool_calls>\n{tool_schemas}");
+    EXPECT_EQ(texts.response_format, "Reply as {schema}");
+    EXPECT_THAT(texts.efforts, testing::ElementsAre(testing::Pair("max", "Think.")));
     const Tokenizer carried(converted);
     EXPECT_EQ(carried.encode_prompt(text), ids) << converted;
     EXPECT_EQ(carried.decode(std::span(ids).subspan(1)), text);
@@ -53,6 +62,7 @@ TEST_F(ConvertSettings, SurviveGgufAndTheWayBack) {
     EXPECT_EQ(carried.end_of_text(), 641);
     EXPECT_EQ(carried.bytes(649), "");
     EXPECT_EQ(chat_template(converted), "{{ messages }}");
+    EXPECT_EQ(template_tokens(converted), template_tokens(model));
     const GenerateOptions options = generation_defaults(converted, &carried);
     EXPECT_EQ(options.sampling.temperature, 0.5);
     EXPECT_EQ(options.sampling.top_k, 7);
@@ -67,6 +77,12 @@ TEST_F(ConvertSettings, AreCopiedBetweenFolders) {
     EXPECT_EQ(read_file(copy / name, 1 << 20), read_file(model / name, 1 << 20)) << name;
   }
   EXPECT_FALSE(std::filesystem::exists(copy / "encoding/tests"));
+}
+
+TEST_F(ConvertSettings, SayWhenTheEncoderIsUnknown) {
+  put("encoding/encoding_dsv4.py", "pass\n");
+  EXPECT_FALSE(encoder_texts(to("a.gguf", model)));
+  EXPECT_THAT(last.notes, testing::ElementsAre(testing::HasSubstr("`encoding`")));
 }
 
 TEST_F(ConvertSettings, SayWhenGgufCannotHoldTheTokenizer) {

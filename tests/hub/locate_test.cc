@@ -41,7 +41,19 @@ TEST_F(Hub, WritesTheLayoutOfHuggingfaceHub) {
             "../../../blobs/002938d8f07d48cb7da5de9da065c9db8a03d212152df46905c60f5d8ea06438");
   EXPECT_EQ(contents(repository() / "refs/main"), hub.commit);
   EXPECT_THAT(files_in(repository() / ".no_exist" / hub.commit),
-              UnorderedElementsAre("tokenizer_config.json", "chat_template.jinja"));
+              UnorderedElementsAre("tokenizer_config.json", "chat_template.jinja",
+                                   "encoding/encoding_dsv4.py"));
+}
+
+TEST_F(Hub, BringsTheChatFormatWithTheTokenizer) {
+  for (const char* name :
+       {"chat_template.jinja", "encoding/encoding_dsv32.py", "encoding/prompt_strings.json",
+        "encoding/README.md", "encoding/tests/case.py", "inference/model.py"}) {
+    hub.files[name] = name;
+  }
+  EXPECT_THAT(files_in(locate(model, Files::tokenizer)),
+              UnorderedElementsAre("tokenizer.json", "chat_template.jinja",
+                                   "encoding/encoding_dsv32.py", "encoding/prompt_strings.json"));
 }
 
 TEST_F(Hub, FetchesOnlyWhatIsNeededAndOnlyOnce) {

@@ -7,6 +7,7 @@
 #include "base/fail.h"
 #include "chat/json_text.h"
 #include "chat/tidy.h"
+#include "text/utf8.h"
 
 namespace kogia::chat {
 namespace {
@@ -66,33 +67,32 @@ class ReplyRules {
     return grammar_.sequence(parts);
   }
 
-  Rule byte_except(const std::string& excluded) {
-    if (const auto known = byte_rules_.find(excluded); known != byte_rules_.end())
-      return known->second;
-    std::vector<Rule> bytes;
-    for (int byte = 0; byte < 256; ++byte) {
-      const std::string one(1, static_cast<char>(byte));
-      if (excluded.find(one) == std::string::npos) bytes.push_back(grammar_.literal(one));
-    }
-    return byte_rules_[excluded] = grammar_.choice(bytes);
+  // Any one character but these, none of which is special in a pattern's class.
+  Rule character_except(const std::string& excluded) {
+    if (const auto known = classes_.find(excluded); known != classes_.end()) return known->second;
+    nlohmann::ordered_json schema;
+    schema["properties"]["one"]["pattern"] = fmt::format("^[^{}]$", excluded);
+    return classes_[excluded] = grammar_.properties(schema, Strictness::strict).at(0).at(0).string;
   }
 
-  // A run of bytes, none of them `excluded`, that starts with none of `starts`.
+  // A run of characters, none of them `excluded`, that starts with none of `starts`.
   Rule run_not_starting(const Markers& starts, const std::string& excluded) {
-    std::map<char, Markers> rests;
+    std::map<std::string_view, Markers> rests;
     for (const std::string_view start : starts) {
       if (start.empty()) return grammar_.choice({});
-      rests[start[0]].push_back(start.substr(1));
+      const std::size_t first = first_character(start).bytes;
+      rests[start.substr(0, first)].push_back(start.substr(first));
     }
     std::vector<Rule> ways;
     std::string firsts;
     for (const auto& [first, rest] : rests) {
       firsts += first;
       ways.push_back(
-          grammar_.sequence({grammar_.literal({&first, 1}), run_not_starting(rest, excluded)}));
+          grammar_.sequence({grammar_.literal(first), run_not_starting(rest, excluded)}));
     }
-    ways.push_back(grammar_.sequence(
-        {byte_except(excluded + firsts), grammar_.repeat(byte_except(excluded))}));
+    const Rule others =
+        excluded.empty() ? grammar_.text() : grammar_.repeat(character_except(excluded));
+    ways.push_back(grammar_.sequence({character_except(excluded + firsts), others}));
     return grammar_.optional(grammar_.choice(ways));
   }
 
@@ -102,7 +102,8 @@ class ReplyRules {
     for (std::string_view& marker : markers) marker.remove_prefix(1);
     const Rule from_bracket =
         grammar_.sequence({grammar_.literal("<"), run_not_starting(markers, "<")});
-    return grammar_.sequence({grammar_.repeat(byte_except("<")), grammar_.repeat(from_bracket)});
+    return grammar_.sequence(
+        {grammar_.repeat(character_except("<")), grammar_.repeat(from_bracket)});
   }
 
   Rule joined(Rule item, std::string_view between, int most) {
@@ -113,6 +114,9 @@ class ReplyRules {
   Rule answer() {
     const bool json = conversation_.response_format != ResponseFormat::text;
     if (syntax_.most_calls == 0) return json ? json_answer() : text_answer();
+    if (is(CallStyle::Kind::bare) && syntax_.answer_begun && forces_call(conversation_)) {
+      fail("this model's calls are whole answers, so one that has been begun cannot be a call");
+    }
     const Rule block = calls();
     const Rule after_text = grammar_.sequence({markup(style_->gap), block});
     const Rule alone = is(CallStyle::Kind::dsml) || syntax_.answer_begun ? after_text : block;
@@ -184,7 +188,7 @@ class ReplyRules {
   }
 
   Rule any_parameters() {
-    const Rule name = grammar_.repeat(byte_except("\"<\n"), 1);
+    const Rule name = grammar_.repeat(character_except("\"<\n"), 1);
     return grammar_.optional(
         joined(parameter(name, any_string_, grammar_.json_value()), "\n", Grammar::unbounded));
   }
@@ -193,14 +197,15 @@ class ReplyRules {
   Rule parameters(const std::vector<PropertyRules>& properties, const std::set<std::string>& free) {
     Rule first = grammar_.sequence({});  // the rest, if none has been written yet
     Rule later = first;
-    for (auto property = properties.rbegin(); property != properties.rend(); ++property) {
-      const Rule one = parameter(grammar_.literal(property->name),
-                                 free.contains(property->name) ? any_string_ : property->string,
-                                 property->other);
+    for (std::size_t left = properties.size(); left > 0; --left) {
+      const PropertyRules& property = properties[left - 1];
+      const Rule one =
+          parameter(grammar_.literal(property.name),
+                    free.contains(property.name) ? any_string_ : property.string, property.other);
       const Rule from_here = grammar_.sequence({one, later});
       const Rule on_new_line = grammar_.sequence({grammar_.literal("\n"), from_here});
-      first = property->required ? from_here : grammar_.choice({from_here, first});
-      later = property->required ? on_new_line : grammar_.choice({on_new_line, later});
+      first = property.required ? from_here : grammar_.choice({from_here, first});
+      later = property.required ? on_new_line : grammar_.choice({on_new_line, later});
     }
     return first;
   }
@@ -209,7 +214,7 @@ class ReplyRules {
   const ReplySyntax& syntax_;
   const CallStyle* style_;
   Grammar& grammar_;
-  std::map<std::string, Rule> byte_rules_;
+  std::map<std::string, Rule> classes_;
   Rule any_string_ = text_without({dsml_open, dsml_close});
 };
 

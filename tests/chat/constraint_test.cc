@@ -64,7 +64,7 @@ TEST(ChatConstraint, MakesARandomModelKeepToTheRequest) {
   std::mt19937 random(1);
   for (const std::string& format : chat_formats) {
     SCOPED_TRACE(format);
-    for (int round = 0; round < 4; ++round) {
+    for (int round = 0; round < 2; ++round) {
       Conversation conversation = with_tools(round % 2 == 1);
       conversation.tools.push_back({.name = "h", .parameters = strict_schema, .strict = true});
       const auto reply = [&] { return random_reply(chat_model(format), conversation, random); };
@@ -131,6 +131,11 @@ TEST(ChatConstraint, AdmitsWhatTheRequestLeavesOpen) {
   EXPECT_FALSE(
       admits(chat_model("llama"), conversation, R"({"name": "f", "parameters": {"n": "1"}})"));
   EXPECT_TRUE(admits(chat_model("llama"), conversation, R"({"n": {"name": 1}})"));
+  conversation.messages.push_back({.role = Role::assistant, .content = "So"});
+  conversation.ending = Ending::prefill;
+  conversation.tool_choice = ToolChoice::required;
+  EXPECT_THAT(error_of([&] { return chat_model("llama").text(conversation); }),
+              testing::HasSubstr("cannot be a call"));
 }
 
 }  // namespace

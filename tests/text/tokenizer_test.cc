@@ -113,6 +113,22 @@ TEST(Tokenizer, GivesTheIdsOfHuggingFace) {
   }
 }
 
+TEST(Tokenizer, FindsControlTokensOnlyInMarkup) {
+  const Tokenizer tokenizer = tiny(json(R"({"added_tokens": [
+      {"id": 640, "content": "<s>", "special": false, "rstrip": true},
+      {"id": 641, "content": "a word", "special": false},
+      {"id": 0, "content": "he", "special": true}]})"));
+  const std::string_view text = "<s> a word<s><s>he";
+  const std::array markup = {text.substr(0, 3), text.substr(10, 2)};
+  const Ids ids = tokenizer.encode_marked(text, markup);
+  EXPECT_EQ(tokenizer.decode(ids), "<s>a word<s><s>he");
+  EXPECT_EQ(ids.at(1), 641);
+  // The merges lead to "he" as well.
+  EXPECT_EQ(
+      std::count_if(ids.begin(), ids.end(), [&](TokenId id) { return tokenizer.is_control(id); }),
+      1);
+}
+
 TEST(Tokenizer, DecodesWhatItEncoded) {
   for (const char* name : {"gpt2", "smollm2", "llama3", "deepseek_v2", "deepseek_v3", "qwen2"}) {
     const Tokenizer tokenizer = family(name);

@@ -15,10 +15,15 @@ constexpr std::chrono::seconds longest_lingering(2);
 Connection::Connection(Socket socket, Traffic& traffic)
     : socket_(std::move(socket)), traffic_(traffic) {}
 
-Connection::~Connection() { traffic_.body_bytes -= counted_bytes_; }
+Connection::~Connection() { release_body(); }
+
+void Connection::release_body() {
+  if (parser_) std::string().swap(parser_->body());
+  traffic_.body_bytes -= std::exchange(counted_bytes_, 0);
+}
 
 void Connection::read_head() {
-  traffic_.body_bytes -= std::exchange(counted_bytes_, 0);
+  release_body();
   head_ = {};
   streaming_ = false;
   RequestParser& parser = parser_.emplace(traffic_.limits.body_bytes);
@@ -49,6 +54,7 @@ std::string Connection::read_body() {
 }
 
 void Connection::respond(int status, std::string_view content_type, std::string_view body) {
+  release_body();  // a refused one must not count while the connection lingers
   write(fmt::format("{}Content-Length: {}\r\n\r\n{}", response_head(status, content_type),
                     body.size(), head_.method == "HEAD" ? "" : body));
 }

@@ -49,6 +49,7 @@ class Connection {
   [[noreturn]] void linger();
 
  private:
+  void release_body();
   void await_input(Clock::time_point deadline);
   void write(std::string_view bytes);
   [[nodiscard]] std::string response_head(int status, std::string_view content_type) const;

@@ -31,7 +31,7 @@ void Journal::note_left_out(std::string_view kind, std::string_view name) {
   for (char& c : shown) {
     if (std::isgraph(static_cast<unsigned char>(c)) == 0) c = '?';
   }
-  note_once(fmt::format("the {} '{}' is left out of requests", kind, shown));
+  note_once(fmt::format("the {} '{}' has no effect here", kind, shown));
 }
 
 void Journal::count_request(std::string_view route, int status, std::string_view details) {

@@ -62,8 +62,7 @@ Socket Socket::listen(const std::string& host, int port, bool loopback_only) {
   const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owner(found, freeaddrinfo);
   // Of a name such as localhost, every client tries the IPv4 address.
   const addrinfo* chosen = found;
-  while (chosen != nullptr && chosen->ai_family != AF_INET) chosen = chosen->ai_next;
-  if (chosen == nullptr) chosen = found;
+  while (chosen->ai_family != AF_INET && chosen->ai_next != nullptr) chosen = chosen->ai_next;
 
   if (loopback_only && !is_loopback(chosen->ai_addr)) {
     fail("other machines could reach {}, so it needs a key: set KOGIA_API_KEY or --api-key", host);

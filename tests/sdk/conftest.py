@@ -34,6 +34,10 @@ class Server:
         self.url = json.loads(self.process.stdout.readline())["url"]
         settings = dict(api_key=KEY, max_retries=0, timeout=60, _strict_response_validation=True)
         self.openai = openai.OpenAI(base_url=self.url + "/v1", **settings)
+        # The types of completions allow no null, though the API has one for a chunk's finish reason
+        # and for a prompt's first log-probability.
+        lenient = openai.OpenAI(base_url=self.url + "/v1", api_key=KEY, max_retries=0, timeout=60)
+        self.completions = lenient.completions
         self.anthropic = anthropic.Anthropic(base_url=self.url, **settings)
 
     def __enter__(self):

@@ -9,21 +9,21 @@ import pytest
 from conftest import KEY, ROOT, Server
 from dialogues import COUNT, user
 
+pytestmark = pytest.mark.filterwarnings("ignore:deprecated")  # the whole API is, at OpenAI
+
 PROMPT = "<｜User｜>Count to six.<｜Assistant｜></think>"
 
 
 def test_text(server):
-    reply = server.openai.completions.create(model="x", prompt=PROMPT, max_tokens=99)
+    reply = server.completions.create(model="x", prompt=PROMPT, max_tokens=99)
     assert (reply.choices[0].text, reply.choices[0].finish_reason) == (COUNT, "stop")
 
 
 def test_stream_equals_the_whole(server):
     fields = dict(model="x", prompt=[PROMPT, "é"], n=2, echo=True, logprobs=2, stop="four")
     fields |= dict(temperature=3, seed=5)
-    whole = server.openai.completions.create(**fields).model_dump()
-    # The SDK's type for a chunk is that of a whole reply, which must have a finish reason.
-    with server.openai.completions.with_streaming_response.create(stream=True, **fields) as raw:
-        chunks = [json.loads(line[6:]) for line in raw.iter_lines() if line.startswith("data: {")]
+    whole = server.completions.create(**fields).to_dict()
+    chunks = [chunk.to_dict() for chunk in server.completions.create(stream=True, **fields)]
     assert [choice["index"] for choice in whole["choices"]] == [0, 1, 2, 3]
     assert whole["choices"][2]["text"] != whole["choices"][3]["text"]
     for choice in whole["choices"]:
@@ -35,9 +35,7 @@ def test_stream_equals_the_whole(server):
 
 
 def test_echo_scores_as_the_score_command_does(server):
-    reply = server.openai.completions.create(
-        model="x", prompt=COUNT, echo=True, logprobs=0, max_tokens=0
-    )
+    reply = server.completions.create(model="x", prompt=COUNT, echo=True, logprobs=0, max_tokens=0)
     command = [server.process.args[0], "score", ROOT / "tests/data/chat", "-p", COUNT, "--json"]
     expected = json.loads(subprocess.check_output(command))["logprobs"]
     scores = reply.choices[0].logprobs
@@ -63,16 +61,14 @@ def test_sigterm_cancels_and_keeps_the_cache(tmp_path):
     fields = dict(model="x", prompt=list(range(300)) * 10)
     with Server("--cache-dir", tmp_path) as first:
         endless = dict(max_tokens=60_000, n=8, extra_body={"ignore_eos": True})
-        with first.openai.completions.with_streaming_response.create(
-            stream=True, **endless, **fields
-        ) as raw:
-            lines = raw.iter_lines()
-            next(lines)
-            first.process.send_signal(signal.SIGTERM)
-            assert "server_error" in [line for line in lines if line][-1]
+        chunks = first.completions.create(stream=True, **endless, **fields)
+        next(chunks)
+        first.process.send_signal(signal.SIGTERM)
+        with pytest.raises(openai.APIError, match="shutting down"):
+            list(chunks)
         first.process.wait(30)
     with Server("--cache-dir", tmp_path) as second:
-        usage = second.openai.completions.create(**fields).usage
+        usage = second.completions.create(**fields).usage
         assert usage.prompt_tokens_details.cached_tokens > 2800
 
 
@@ -81,7 +77,7 @@ def test_a_base_model_chats_only_with_a_template(tmp_path):
     with Server("--no-cache", model=ROOT / "models/stories") as base:
         with pytest.raises(openai.BadRequestError, match="--chat-template"):
             base.openai.chat.completions.create(**fields)
-        text = base.openai.completions.create(
+        text = base.completions.create(
             model="x", prompt="Once upon a time", max_tokens=8, temperature=0
         )
     template = tmp_path / "plain.jinja"

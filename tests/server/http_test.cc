@@ -184,13 +184,14 @@ TEST_F(Http, DropsSlowClientsSoThatOthersGetTheirTurn) {
 }
 
 TEST_F(Http, DropsAClientThatStopsReading) {
-  options_.limits.idle = milliseconds(200);
+  options_.limits.idle = milliseconds(500);
   start();
   // A response repeats its metadata, which so fills the socket's buffers at once.
   const Json body = {
-      {"input", "Hi"}, {"stream", true}, {"metadata", {{"pad", std::string(6'000'000, 'x')}}}};
+      {"input", "Hi"}, {"stream", true}, {"metadata", {{"pad", std::string(4'000'000, 'x')}}}};
+  const std::string request = http_request("POST", "/v1/responses", body.dump());
   RawClient client(server_->port());
-  client.send(http_request("POST", "/v1/responses", body.dump()));
+  client.send(request);
   await_metric(R"(requests_total{route="/v1/responses",status="499"})", 1, 1);
 }
 

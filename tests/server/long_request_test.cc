@@ -43,7 +43,7 @@ TEST_F(LongRequest, ADroppedPrefillStopsAndItsRetryResumes) {
   }
 }
 
-TEST_F(LongRequest, KeepAlivesAreEventsThatChangeNoReply) {
+TEST_F(LongRequest, KeepAlivesAreRealEvents) {
   options_.limits.keep_alive = {};
   start();
   const auto count = [](const HttpAnswer& answer, const char* pointer, const Json& value) {
@@ -58,10 +58,11 @@ TEST_F(LongRequest, KeepAlivesAreEventsThatChangeNoReply) {
   EXPECT_EQ(count(message, "/type", "content_block_start"), 1);
 
   EXPECT_GT(count(post("/v1/chat/completions", body), "/choices/0/delta", Json::object()), 1);
-  body["input"] = body["prompt"] = "Say hello.";
+  body["input"] = "Say hello.";
   const HttpAnswer response = post("/v1/responses", body);
   EXPECT_GT(count(response, "/type", "response.in_progress"), 1);
   EXPECT_EQ(count(response, "/type", "response.created"), 1);
+  body["prompt"] = "Say hello.";
   EXPECT_GT(count(post("/v1/completions", body), "/choices/0/token_ids", Json::array()), 1);
 }
 

@@ -112,10 +112,11 @@ TEST_F(Requests, WhatIsNotHonouredIsRefusedByName) {
     ["/v1/responses", "previous_response_id", "resp_1"], ["/v1/responses", "background", true],
     ["/v1/messages", "mirostat", 2], ["/v1/messages", "logprobs", true]])");
   for (const Json& row : cases) {
-    Json body = Json::parse(R"({"prompt": "Hi", "input": "Hi", "typical_p": 1, "max_tokens": 1,
+    Json body = Json::parse(R"({"input": "Hi", "typical_p": 1, "max_tokens": 1,
                                 "messages": [{"role": "user", "content": "Hi"}]})");
     const std::string path = row[0];
     const std::string name = row[1];
+    if (path == "/v1/completions") body["prompt"] = "Hi";
     EXPECT_EQ(post(path, body).status, 200);
     body[name] = row[2];
     const HttpAnswer answer = post(path, body);

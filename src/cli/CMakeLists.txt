@@ -12,11 +12,13 @@ target_link_libraries(kogia_console PUBLIC kogia_base fmt::fmt
 
 add_executable(kogia_cli arguments.cc bench.cc cache.cc compare.cc convert.cc embed.cc generate.cc input.cc
                          inspect.cc job.cc json_text.cc main.cc plan.cc pull.cc score.cc tokenize.cc train.cc
-                         serve.cc training_progress.cc)
+                         serve.cc training_progress.cc chat.cc chat_model.cc chat_view.cc
+                         conversation_file.cc line_editor.cc terminal_loan.cc)
 kogia_settings(kogia_cli)
 set_target_properties(kogia_cli PROPERTIES OUTPUT_NAME kogia
                       RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 target_compile_definitions(kogia_cli PRIVATE KOGIA_VERSION="${PROJECT_VERSION}")
-target_link_libraries(kogia_cli PRIVATE kogia_console kogia_server CLI11::CLI11 nlohmann_json::nlohmann_json)
+target_link_libraries(kogia_cli PRIVATE kogia_console kogia_server CLI11::CLI11 nlohmann_json::nlohmann_json
+                                        PkgConfig::libedit)
 # It runs once, and CLI11 is slow to optimise.
 set_source_files_properties(arguments.cc PROPERTIES COMPILE_OPTIONS -O0)

@@ -11,6 +11,7 @@
 #include <memory>
 
 #include "cli/commands.h"
+#include "cli/conversation_file.h"
 #include "cli/terminal.h"
 #include "cli/text.h"
 #include "kogia/cache.h"
@@ -152,9 +153,8 @@ void add_disk_cache(CLI::App& command, ModelOptions& engine) {
             });
 }
 
-void declare_generate(CLI::App& command, GenerateArguments& arguments) {
-  add_number<Size>(command, "-n,--max-tokens", arguments.max_tokens, {0, most_tokens},
-                   "Most new tokens (256 unless the checkpoint says)");
+void add_sampling(CLI::App& command, SamplingArguments& arguments, const std::string& length_help) {
+  add_number<Size>(command, "-n,--max-tokens", arguments.max_tokens, {0, most_tokens}, length_help);
   add_number<double>(command, "--temperature", arguments.temperature, {0, 1e6},
                      "0 takes the likeliest token");
   add_number<Size>(command, "--top-k", arguments.top_k, {0, most_tokens},
@@ -176,11 +176,15 @@ void declare_generate(CLI::App& command, GenerateArguments& arguments) {
               arguments.stop_strings.push_back(text);
             })
       ->take_all();
+  command.footer("Sampling flags that are not given come from generation_config.json.");
+}
+
+void declare_generate(CLI::App& command, GenerateArguments& arguments) {
+  add_sampling(command, arguments, "Most new tokens (256 unless the checkpoint says)");
   command.add_flag("--ignore-eos", arguments.ignore_eos, "Go on past end-of-text tokens");
   declare_run(command, arguments);
   add_draft(command, arguments.engine);
   add_disk_cache(command, arguments.engine);
-  command.footer("Sampling flags that are not given come from generation_config.json.");
 }
 
 void declare_tokenize(CLI::App& command, TokenizeArguments& arguments) {
@@ -225,14 +229,41 @@ auto onto(auto& list) {
   return [&list](const std::string& text) { list.emplace_back(text); };
 }
 
+void add_chat_model(CLI::App& command, RunArguments& arguments, std::filesystem::path& format) {
+  add_value(command, "--chat-template", "FILE", "A Jinja template, or an encoder's paragraphs",
+            into(format));
+  add_model(command, arguments);
+  add_engine(command, arguments.engine);
+  add_draft(command, arguments.engine);
+  add_disk_cache(command, arguments.engine);
+}
+
+void declare_chat(CLI::App& command, ChatArguments& arguments) {
+  add_value(command, "--conversation", "FILE", "Open or start this file, and save every turn in it",
+            [&](const std::string& text) {
+              if (text.empty()) throw UsageError("--conversation takes a file, not \"\"");
+              arguments.conversation = text;
+            });
+  add_value(command, "--system", "TEXT", "The system prompt", [&](const std::string& text) {
+    if (first_invalid_byte(text)) throw UsageError("--system takes UTF-8 text, not " + quote(text));
+    arguments.system = text;
+  });
+  add_value(command, "--think", "LEVEL", "off, on, or an effort: low, medium, high or max",
+            [&](const std::string& text) {
+              const std::string problem = think_problem(text, "--think");
+              if (!problem.empty()) throw UsageError(problem);
+              arguments.think = text;
+            });
+  add_sampling(command, arguments, "Most tokens in an answer; no limit by default");
+  add_chat_model(command, arguments, arguments.chat_template);
+}
+
 void declare_serve(CLI::App& command, ServeArguments& arguments) {
   add_value(command, "--host", "ADDRESS", "127.0.0.1 by default; any but loopback needs a key",
             into(arguments.host));
   add_number<int>(command, "--port", arguments.port, {0, 65535}, "0 takes a free one");
   add_value(command, "--api-key", "KEY", "What clients must send; $KOGIA_API_KEY by default",
             into(arguments.api_key));
-  add_value(command, "--chat-template", "FILE", "A Jinja template, or an encoder's paragraphs",
-            into(arguments.chat_template));
   add_number<Size>(command, "--streams", arguments.scheduler.streams, {1, 256},
                    "Most requests that run at once");
   add_value(command, "--memory", "GB", "For contexts; half of what the weights leave by default",
@@ -240,10 +271,7 @@ void declare_serve(CLI::App& command, ServeArguments& arguments) {
               arguments.scheduler.memory =
                   static_cast<Size>(1e9 * parse_number<double>("--memory", text, {1e-6, 1e6}));
             });
-  add_model(command, arguments);
-  add_engine(command, arguments.engine);
-  add_draft(command, arguments.engine);
-  add_disk_cache(command, arguments.engine);
+  add_chat_model(command, arguments, arguments.chat_template);
 }
 
 void declare_plan(CLI::App& command, PlanArguments& arguments) {
@@ -433,6 +461,7 @@ class CommandLine {
 std::function<void()> parse_arguments(int argc, const char* const* argv) {
   CommandLine line;
   line.add("generate", "Continue a text", declare_generate, run_generate);
+  line.add("chat", "Talk with a model in the terminal", declare_chat, run_chat);
   line.add("serve", "Answer OpenAI's and Anthropic's APIs over HTTP", declare_serve, run_serve);
   line.add("score", "Measure how likely a text is", declare_score, run_score);
   line.add("tokenize", "Split a text into tokens", declare_tokenize, run_tokenize);

@@ -35,7 +35,7 @@ struct RunArguments : ModelArguments {
 };
 
 // What is not set comes from the checkpoint.
-struct GenerateArguments : RunArguments {
+struct SamplingArguments : RunArguments {
   std::optional<Size> max_tokens;
   std::optional<double> temperature;
   std::optional<Size> top_k;
@@ -44,7 +44,18 @@ struct GenerateArguments : RunArguments {
   std::optional<double> repetition_penalty;
   std::optional<std::uint64_t> seed;
   std::vector<std::string> stop_strings;
+};
+
+struct GenerateArguments : SamplingArguments {
   bool ignore_eos = false;
+};
+
+struct ChatArguments : SamplingArguments {
+  std::optional<std::filesystem::path> conversation;
+  // Each replaces that of the conversation.
+  std::optional<std::string> system;
+  std::optional<std::string> think;
+  std::filesystem::path chat_template;
 };
 
 struct ServeArguments : RunArguments {
@@ -104,6 +115,7 @@ struct CompareArguments {
 };
 
 void run_generate(const GenerateArguments& arguments);
+void run_chat(const ChatArguments& arguments);
 void run_serve(const ServeArguments& arguments);
 void run_score(const ScoreArguments& arguments);
 void run_convert(const ConvertArguments& arguments);

@@ -17,36 +17,12 @@ GenerateOptions choose_options(const GenerateArguments& arguments, const Job& jo
   const bool sample =
       arguments.temperature || arguments.top_k || arguments.top_p || arguments.min_p;
   GenerateOptions options = generation_defaults(job.folder, tokenizer, sample);
-  SamplingOptions& sampling = options.sampling;
-  sampling.temperature = arguments.temperature.value_or(sampling.temperature);
-  sampling.top_k = arguments.top_k.value_or(sampling.top_k);
-  sampling.top_p = arguments.top_p.value_or(sampling.top_p);
-  sampling.min_p = arguments.min_p.value_or(sampling.min_p);
-  sampling.repetition_penalty = arguments.repetition_penalty.value_or(sampling.repetition_penalty);
+  apply_sampling(arguments, options);
   // Chosen here, so that an interrupted run can report it too.
-  sampling.seed = arguments.seed ? *arguments.seed : random_seed();
-  if (arguments.max_tokens) {
-    options.max_tokens = *arguments.max_tokens;
-    options.max_length = GenerateOptions::unlimited;
-  }
-  if (!arguments.stop_strings.empty()) options.stop_strings = arguments.stop_strings;
+  options.sampling.seed = arguments.seed ? *arguments.seed : random_seed();
   options.ignore_eos = arguments.ignore_eos;
   check_generation(options, std::ssize(job.input.ids), tokenizer);
   return options;
-}
-
-std::string_view name_of(Finish finish) {
-  switch (finish) {
-    case Finish::end_of_text:
-      return "end_of_text";
-    case Finish::stop_string:
-      return "stop_string";
-    case Finish::length:
-      return "length";
-    case Finish::context_full:
-      break;
-  }
-  return "context_full";
 }
 
 // Shows new tokens as they come: as text, as ids if there is no tokenizer, or in the end as JSON.
@@ -138,7 +114,7 @@ void run_generate(const GenerateArguments& arguments) {
     reply.end_line();
     throw;
   }
-  reply.finish(finish ? name_of(*finish) : "interrupted", prompt_tokens, result);
+  reply.finish(finish_name(finish), prompt_tokens, result);
   throw_if_interrupted();
 
   if (const std::string problem = model.cache_problem(); !problem.empty()) {

@@ -1,6 +1,8 @@
 #include "cli/input.h"
 
 #include <algorithm>
+#include <cerrno>
+#include <cstdio>
 
 #include "base/fail.h"
 #include "base/files.h"
@@ -11,11 +13,13 @@
 namespace kogia::cli {
 namespace {
 
-constexpr Size largest_input = 100'000'000;  // some 15 million ids, or 25 million tokens of English
+constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
 
 Size line_at(std::string_view bytes, Size offset) {
   return 1 + std::ranges::count(bytes.substr(0, offset), '\n');
 }
+
+}  // namespace
 
 void check_utf8(std::string_view bytes, std::string_view origin) {
   if (bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff")) {
@@ -35,7 +39,6 @@ std::string read_text_file(const std::string& path) {
     fail("{} holds NUL bytes, so it is UTF-16 or not text: save it as UTF-8", path);
   }
 
-  constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
   std::string_view bytes = file;
   if (bytes.starts_with(byte_order_mark)) bytes.remove_prefix(byte_order_mark.size());
   const Size returns = std::ranges::count(bytes, '\r');
@@ -54,7 +57,24 @@ std::string read_text_file(const std::string& path) {
   return std::string(bytes);
 }
 
-}  // namespace
+std::optional<std::string> read_input_line(Size number) {
+  const std::string origin = fmt::format("line {} of standard input", number);
+  std::string line;
+  int byte = 0;
+  while ((byte = getchar_unlocked()) != EOF && byte != '\n') {
+    line += static_cast<char>(byte);
+    if (std::ssize(line) > largest_input) {
+      fail("{} is larger than the limit of {}", origin, readable_bytes(largest_input));
+    }
+  }
+  if (std::ferror(stdin) != 0)
+    fail("cannot read {}: {}", origin, std::generic_category().message(errno));
+  if (byte == EOF && line.empty()) return std::nullopt;
+  if (number == 1 && line.starts_with(byte_order_mark)) line.erase(0, byte_order_mark.size());
+  if (line.ends_with('\r')) line.pop_back();
+  check_utf8(line, origin);
+  return line;
+}
 
 Input read_input(const InputArguments& arguments) {
   if (const auto& path = arguments.ids_file) {

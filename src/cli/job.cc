@@ -27,16 +27,20 @@ ModelSummary summarize_config(const fs::path& path) {
   return summarize(fs::exists(config) ? config : path);
 }
 
-Job prepare_job(const RunArguments& arguments) {
-  Job job;
-  job.folder = fetch(arguments.model, Files::config);
-  const bool is_folder = fs::is_directory(job.folder);
-  if (!is_folder && !is_gguf(job.folder)) {
+fs::path fetch_config(std::string_view model) {
+  fs::path path = fetch(model, Files::config);
+  if (!fs::is_directory(path) && !is_gguf(path)) {
     fail(
         "{} is a file: give the folder that holds config.json and the safetensors weights, or a "
         "GGUF file",
-        arguments.model);
+        model);
   }
+  return path;
+}
+
+Job prepare_job(const RunArguments& arguments) {
+  Job job;
+  job.folder = fetch_config(arguments.model);
   job.summary = summarize_config(job.folder);
 
   Input& input = job.input;
@@ -46,7 +50,7 @@ Job prepare_job(const RunArguments& arguments) {
     job.tokenizer = find_tokenizer(arguments.model);
     if (!job.tokenizer) {
       fail("{} has no {}, so it cannot read text: give token ids with --tokens", arguments.model,
-           is_folder ? "tokenizer.json" : "tokenizer");
+           fs::is_directory(job.folder) ? "tokenizer.json" : "tokenizer");
     }
     input.ids = job.tokenizer->encode_prompt(*input.text);
   }
@@ -66,6 +70,35 @@ std::optional<Tokenizer> tokenizer_for_output(const Job& job, std::string_view m
     say(fmt::format("going on with ids alone: {}", error.what()));
     return std::nullopt;
   }
+}
+
+void apply_sampling(const SamplingArguments& arguments, GenerateOptions& options) {
+  SamplingOptions& sampling = options.sampling;
+  sampling.temperature = arguments.temperature.value_or(sampling.temperature);
+  sampling.top_k = arguments.top_k.value_or(sampling.top_k);
+  sampling.top_p = arguments.top_p.value_or(sampling.top_p);
+  sampling.min_p = arguments.min_p.value_or(sampling.min_p);
+  sampling.repetition_penalty = arguments.repetition_penalty.value_or(sampling.repetition_penalty);
+  if (arguments.max_tokens) {
+    options.max_tokens = *arguments.max_tokens;
+    options.max_length = GenerateOptions::unlimited;
+  }
+  if (!arguments.stop_strings.empty()) options.stop_strings = arguments.stop_strings;
+}
+
+std::string_view finish_name(std::optional<Finish> finish) {
+  if (!finish) return "interrupted";
+  switch (*finish) {
+    case Finish::end_of_text:
+      return "end_of_text";
+    case Finish::stop_string:
+      return "stop_string";
+    case Finish::length:
+      return "length";
+    case Finish::context_full:
+      break;
+  }
+  return "context_full";
 }
 
 Model load_model(const RunArguments& arguments) {

@@ -5,6 +5,7 @@
 
 #include "cli/commands.h"
 #include "cli/input.h"
+#include "kogia/generate.h"
 #include "kogia/hub.h"
 #include "kogia/summary.h"
 #include "kogia/tokenizer.h"
@@ -13,6 +14,9 @@ namespace kogia::cli {
 
 // `locate`, with progress.
 std::filesystem::path fetch(std::string_view model, Files needed);
+
+// The folder that holds a model's configuration, or its GGUF file.
+std::filesystem::path fetch_config(std::string_view model);
 
 // The configuration alone, from a config.json or a folder whose weights may be yet to come. A GGUF
 // model is described whole.
@@ -30,6 +34,11 @@ Job prepare_job(const RunArguments& arguments);
 
 // The job's tokenizer, or for an input of ids the checkpoint's, if it has one that works.
 std::optional<Tokenizer> tokenizer_for_output(const Job& job, std::string_view model);
+
+// Replaces the checkpoint's settings with the flags that were given, other than the seed.
+void apply_sampling(const SamplingArguments& arguments, GenerateOptions& options);
+// As in JSON output. None stands for Ctrl-C.
+std::string_view finish_name(std::optional<Finish> finish);
 
 Model load_model(const RunArguments& arguments);
 

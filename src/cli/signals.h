@@ -12,6 +12,8 @@ void handle_signals();
 
 // Says so, and ends the process with status 130.
 [[noreturn]] void exit_interrupted();
+// What that does first, or null. It must be safe in a signal handler.
+void before_interrupted_exit(void (*action)());
 
 // For work that has something to save. While one lives, the first Ctrl-C only makes
 // throw_if_interrupted throw. A second still ends the process at once.
@@ -23,7 +25,16 @@ class DeferInterrupt {
   ~DeferInterrupt();
 };
 
+// While one lives, no number of Ctrl-Cs ends the process. SIGTERM is deferred as above.
+class SurviveCtrlC : DeferInterrupt {
+ public:
+  SurviveCtrlC();
+  ~SurviveCtrlC();
+};
+
 bool was_interrupted();
 void throw_if_interrupted();
+// Forgets a Ctrl-C that is being survived, and throws after any other interruption.
+void dismiss_ctrl_c();
 
 }  // namespace kogia::cli

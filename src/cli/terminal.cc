@@ -52,6 +52,10 @@ void print(std::string_view text) {
   write_output(to_terminal ? printable(text, "\n\t") : text);
 }
 
+void print_dim(std::string_view text) {
+  write_output(fmt::format("\x1b[2m{}\x1b[0m", printable(text, "\n\t")));
+}
+
 void say(std::string_view message) {
   std::fputs(("kogia: " + printable(message) + '\n').c_str(), stderr);
 }

@@ -20,6 +20,8 @@ std::string read_standard_input(Size limit);
 // Writes a result to standard output at once; failing to is an Error. A terminal gets control
 // characters spelled out, since a model's text could otherwise drive it.
 void print(std::string_view text);
+// The same, dimmed, for a terminal alone.
+void print_dim(std::string_view text);
 
 // Writes "kogia: message" to standard error, as one line.
 void say(std::string_view message);

@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 #include <utf8proc.h>
 
+#include <algorithm>
+
 namespace kogia::cli {
 namespace {
 
@@ -67,6 +69,10 @@ std::string_view fit(std::string_view text, Size columns) {
     if (columns < 0) return text.substr(0, next.bytes.data() - text.data());
   }
   return text;
+}
+
+Size count_lines(std::string_view text) {
+  return std::ranges::count(text, '\n') + (text.empty() || text.ends_with('\n') ? 0 : 1);
 }
 
 std::string grouped(Size number) {

@@ -23,6 +23,9 @@ Size display_width(std::string_view text);
 // Its longest start that takes at most `columns`.
 std::string_view fit(std::string_view text, Size columns);
 
+// The last needs no newline.
+Size count_lines(std::string_view text);
+
 // "129,280"
 std::string grouped(Size number);
 

@@ -1,6 +1,6 @@
 # These run the real program, so they do not link it as `kogia_test` would.
-add_executable(cli_test command_fixture.cc cache_test.cc commands_test.cc console_test.cc convert_test.cc
-                        gguf_test.cc input_test.cc process.cc streams_test.cc train_test.cc
+add_executable(cli_test command_fixture.cc cache_test.cc chat_test.cc commands_test.cc console_test.cc
+                        convert_test.cc gguf_test.cc input_test.cc process.cc streams_test.cc train_test.cc
                         ../hub/mock_hub.cc)
 kogia_settings(cli_test)
 set_target_properties(cli_test PROPERTIES UNITY_BUILD ON)

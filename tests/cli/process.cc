@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <gtest/gtest.h>
 #include <poll.h>
+#include <sys/ioctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -58,6 +59,8 @@ Channel Channel::file(const std::string& path) {
   return {-1, private_to_us(open(path.c_str(), O_RDWR | O_NOCTTY))};
 }
 
+Channel Channel::twin() const { return {private_to_us(dup(ours)), private_to_us(dup(theirs))}; }
+
 Process::Process(const Arguments& arguments, Channel input, Channel output, Channel errors)
     : input_(input.ours), output_(output.ours), errors_(errors.ours) {
   std::vector<const char*> words = {KOGIA_PROGRAM};
@@ -68,6 +71,7 @@ Process::Process(const Arguments& arguments, Channel input, Channel output, Chan
     dup2(input.theirs, STDIN_FILENO);
     dup2(output.theirs, STDOUT_FILENO);
     dup2(errors.theirs, STDERR_FILENO);
+    if (isatty(STDIN_FILENO) != 0 && setsid() >= 0) ioctl(STDIN_FILENO, TIOCSCTTY, 0);
     std::signal(SIGPIPE, SIG_DFL);
     execv(words[0], const_cast<char* const*>(words.data()));
     _exit(127);
@@ -104,6 +108,15 @@ void Process::await_errors(std::string_view text) {
   while (outcome_.errors.find(text) == std::string::npos) ASSERT_TRUE(read_some()) << text;
 }
 
+std::string Process::next_output(std::string_view text) {
+  std::size_t found = 0;
+  while ((found = outcome_.output.find(text, output_taken_)) == std::string::npos) {
+    if (!read_some()) throw std::runtime_error("kogia ended, after: " + outcome_.output);
+  }
+  const std::size_t start = std::exchange(output_taken_, found + text.size());
+  return outcome_.output.substr(start, output_taken_ - start);
+}
+
 Outcome Process::finish() {
   while (read_some()) {
   }
@@ -118,7 +131,7 @@ bool Process::read_some() {
   if (output_ < 0 && errors_ < 0) return false;
   std::array<pollfd, 2> streams = {{{output_, POLLIN, 0}, {errors_, POLLIN, 0}}};
   if (poll(streams.data(), streams.size(), patience_milliseconds) == 0) {
-    throw std::runtime_error("kogia hangs, after: " + outcome_.errors);
+    throw std::runtime_error("kogia hangs, after: " + outcome_.output + outcome_.errors);
   }
   if (streams[0].revents != 0) read_into(output_, outcome_.output);
   if (streams[1].revents != 0) read_into(errors_, outcome_.errors);

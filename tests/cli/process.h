@@ -25,9 +25,11 @@ struct Channel {
   static Channel to_child();
   static Channel terminal();
   static Channel file(const std::string& path);
+  // The same two ends again, for another stream.
+  [[nodiscard]] Channel twin() const;
 };
 
-// The real `kogia`, running. It owns its channels.
+// The real `kogia`, running. It owns its channels. A terminal as its input also sends it signals.
 class Process {
  public:
   explicit Process(const Arguments& arguments, Channel input = Channel::to_child(),
@@ -44,6 +46,8 @@ class Process {
   // Each reads until the stream has held `text`, and fails the test if it never does.
   void await_output(std::string_view text);
   void await_errors(std::string_view text);
+  // The output from where the last call ended, up to the end of the next `text`.
+  std::string next_output(std::string_view text);
   // Reads both streams to their ends, and waits for the exit.
   Outcome finish();
 
@@ -55,6 +59,7 @@ class Process {
   int output_;
   int errors_;
   Outcome outcome_;
+  std::size_t output_taken_ = 0;
 };
 
 Outcome run(const Arguments& arguments, std::string_view input = {});

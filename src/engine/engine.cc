@@ -4,6 +4,7 @@
 
 #include "base/fail.h"
 #include "engine/identity.h"
+#include "io/gguf_drafter.h"
 #include "io/open_model.h"
 #include "io/random_weights.h"
 #include "kogia/cache.h"
@@ -65,6 +66,7 @@ Engine::Engine(const std::filesystem::path& path, const ModelOptions& options,
       device_(kernels, options.threads, options.precision),
       path_(std::filesystem::absolute(path).lexically_normal()) {
   StoredModel stored = open_model(path);
+  if (options.draft > 0) add_gguf_drafter(path, stored);
   weights_ = stored.weights ? std::move(stored.weights)
                             : std::make_unique<RandomWeights>(stored.config, 1);
   if (options.draft > 0 && !stored.config.drafters.empty()) {

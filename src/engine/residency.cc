@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <functional>
 #include <map>
 
 #include "base/fail.h"
@@ -72,8 +73,12 @@ class Repacker {
   }
 
  private:
+  // Null for a weight that is in none of the source's files.
   [[nodiscard]] const MappedFile* file_of(const std::byte* data) const {
-    return files_.empty() ? nullptr : std::prev(files_.upper_bound(data))->second;
+    const auto after = files_.upper_bound(data);
+    if (after == files_.begin()) return nullptr;
+    const MappedFile* const file = std::prev(after)->second;
+    return std::less()(&file->bytes().back(), data) ? nullptr : file;
   }
 
   // Reading is quicker than faulting the mapping in, and its errors can be reported.

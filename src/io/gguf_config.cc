@@ -235,6 +235,7 @@ void carry_v4(GgufKeys& keys, const GgufStock& stock) {
   constexpr std::string_view ratios = "attention.compress_ratios";
   keys.set("compress_ratios", keys(ratios).integers(ratios, stock.layers, {0, most_ratio}), ratios);
   carry_indexer(keys, stock.in_any_layer(Role::indexer_query));
+  keys.set("num_nextn_predict_layers", stock.has({Role::drafter_joint, stock.layers}) ? 1 : 0);
 
   // Early forks left these out. The fallbacks are V4-Flash's.
   keys.copy("attention.compress_rope_freq_base", "compress_rope_theta", 160000);

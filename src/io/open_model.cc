@@ -13,9 +13,9 @@ StoredModel open_model(const std::filesystem::path& path) {
   if (const auto gguf = find_gguf(path)) {
     GgufParts parts(*gguf);
     StoredModel model{read_gguf_config(parts), nullptr};
-    // Each drafter is a layer like the last, known by its input projection.
+    // Each further drafter is a layer like the last, known by its input projection.
     ModelConfig& config = model.config;
-    for (Size layer = std::ssize(config.layers);
+    for (Size layer = std::ssize(config.layers) + std::ssize(config.drafters);
          parts.find(gguf_tensor_name({Role::drafter_joint, layer}, config)) != nullptr; ++layer) {
       config.drafters.push_back(config.layers.back());
     }

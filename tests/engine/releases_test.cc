@@ -1,63 +1,15 @@
 // The loader against the listings of DeepSeek's real releases.
 
-#include <fmt/format.h>
-
-#include <fstream>
 #include <map>
-#include <sstream>
 
 #include "engine/engine.h"
 #include "io/config_file.h"
 #include "io/config_weights.h"
-#include "io/safetensors_writer.h"
 #include "kogia/summary.h"
-#include "support/support.h"
+#include "sparse_release.h"
 
 namespace kogia::test {
 namespace {
-
-std::filesystem::path release_config(const std::string& release) {
-  return shared_path("deepseek/configs/DeepSeek-" + release + ".config.json");
-}
-
-// Rows are name, dtype, shape and count; {E} in a name stands for each expert.
-std::vector<StoredTensor> read_listing(const std::string& release) {
-  std::ifstream file(shared_path("deepseek/tensors/DeepSeek-" + release + ".tsv"));
-  std::vector<StoredTensor> tensors;
-  std::string name;
-  std::getline(file, name);
-  StoredTensor tensor;
-  std::string shape;
-  for (Size count = 0; file >> name >> tensor.dtype >> shape >> count;) {
-    tensor.shape.clear();
-    std::istringstream sizes(shape);
-    for (Size size = 0; sizes >> size; sizes.ignore()) tensor.shape.push_back(size);
-    for (Size expert = 0; expert < count; ++expert) {
-      tensor.name = name;
-      if (count > 1) tensor.name.replace(name.find("{E}"), 3, std::to_string(expert));
-      tensors.push_back(tensor);
-    }
-  }
-  return tensors;
-}
-
-// The whole release at its real size, in files that are holes but for their headers.
-void write_sparse_release(const std::string& release, TemporaryFolder& folder) {
-  constexpr std::size_t shard_tensors = 1500;
-  std::filesystem::copy(release_config(release), folder.path() / "config.json");
-  const std::vector<StoredTensor> tensors = read_listing(release);
-  std::string index;
-  for (std::size_t first = 0; first < tensors.size(); first += shard_tensors) {
-    const std::string shard = fmt::format("model-{:05}.safetensors", first / shard_tensors);
-    const auto part =
-        std::span(tensors).subspan(first, std::min(shard_tensors, tensors.size() - first));
-    write_safetensors(folder.path() / shard, part);
-    for (const StoredTensor& tensor : part)
-      index += fmt::format(R"("{}":"{}",)", tensor.name, shard);
-  }
-  index.pop_back();
-  folder.write("model.safetensors.index.json", R"({"weight_map":{)" + index + "}}");
-}
 
 struct Release {
   std::string name;

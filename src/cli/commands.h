@@ -11,6 +11,7 @@
 #include "kogia/compare.h"
 #include "kogia/convert.h"
 #include "kogia/model.h"
+#include "kogia/scheduler.h"
 #include "kogia/train.h"
 
 namespace kogia::cli {
@@ -34,7 +35,7 @@ struct RunArguments : ModelArguments {
 };
 
 // What is not set comes from the checkpoint.
-struct GenerateArguments : RunArguments {
+struct SamplingArguments : RunArguments {
   std::optional<Size> max_tokens;
   std::optional<double> temperature;
   std::optional<Size> top_k;
@@ -43,7 +44,26 @@ struct GenerateArguments : RunArguments {
   std::optional<double> repetition_penalty;
   std::optional<std::uint64_t> seed;
   std::vector<std::string> stop_strings;
+};
+
+struct GenerateArguments : SamplingArguments {
   bool ignore_eos = false;
+};
+
+struct ChatArguments : SamplingArguments {
+  std::optional<std::filesystem::path> conversation;
+  // Each replaces that of the conversation.
+  std::optional<std::string> system;
+  std::optional<std::string> think;
+  std::filesystem::path chat_template;
+};
+
+struct ServeArguments : RunArguments {
+  std::string host = "127.0.0.1";
+  int port = 8080;
+  std::optional<std::string> api_key;
+  std::filesystem::path chat_template;
+  SchedulerOptions scheduler;
 };
 
 struct ScoreArguments : RunArguments {
@@ -95,6 +115,8 @@ struct CompareArguments {
 };
 
 void run_generate(const GenerateArguments& arguments);
+void run_chat(const ChatArguments& arguments);
+void run_serve(const ServeArguments& arguments);
 void run_score(const ScoreArguments& arguments);
 void run_convert(const ConvertArguments& arguments);
 void run_tokenize(const TokenizeArguments& arguments);

@@ -52,7 +52,8 @@ std::string plans_as_table(const std::vector<ModelPlan>& plans, const Machine& m
         readable_bytes(plan.weight_bytes_per_token),
         readable_bytes(cost.cache_bytes),
         grouped(std::llround(plan.cache_bytes_per_token)) + " B",
-        fmt::format("{:.4g} GFLOP", cost.flops_per_token / 1e9),
+        fmt::format(fmt::runtime(cost.flops_per_token < 1e12 ? "{:.4g} GFLOP" : "{:.0f} GFLOP"),
+                    cost.flops_per_token / 1e9),
         fits(plan, machine) ? "yes" : "no",
         about(cost.decode_tokens_per_second),
         about(cost.prefill_tokens_per_second)};
@@ -64,6 +65,17 @@ std::string plans_as_table(const std::vector<ModelPlan>& plans, const Machine& m
       lay_out(rows, '<' + std::string(plans.size(), '>')),
       readable_bytes(static_cast<Size>(machine.bandwidth_bytes_per_second)),
       machine.float_operations_per_second / 1e9, readable_bytes(machine.memory_bytes));
+}
+
+// Side by side, paths are shown without the folders that all of them start with.
+std::size_t common_folders(const std::vector<std::string>& models) {
+  std::size_t length = models.size() > 1 ? std::string::npos : 0;
+  for (const std::string& model : models) {
+    const auto shared = std::ranges::mismatch(model, models[0]).in1 - model.begin();
+    const std::string start = model.substr(0, std::min<Size>(shared, std::ssize(model) - 1));
+    length = std::min(length, start.rfind('/') + 1);
+  }
+  return length;
 }
 
 }  // namespace
@@ -87,6 +99,7 @@ void run_plan(const PlanArguments& arguments) {
                       grouped(plans.back().longest_context)));
     }
     objects.push_back(plan_as_json(plans.back(), machine));
+    plans.back().name.erase(0, common_folders(arguments.models));
   }
   if (arguments.html) write_plan_page(plans, *arguments.html);
   if (!arguments.json) return print(plans_as_table(plans, machine));

@@ -11,7 +11,7 @@ namespace {
 // The shares of the machine's limits that ops reach in `bench --profile`.
 constexpr double bandwidth_reached = 0.9;
 constexpr double float_reached = 0.7;
-constexpr double int8_reached = 0.55;
+constexpr double int8_reached = 0.65;
 
 void add_operations(Effort& effort, Size multiplications, bool int8) {
   (int8 ? effort.int8_operations : effort.float_operations) +=

@@ -10,14 +10,14 @@
 namespace kogia::cli {
 
 void ChatView::recall(const Transcript& transcript) const {
-  constexpr Size most_columns = 2000;
   const Size count = std::ssize(transcript.messages);
   if (style_ != Style::terminal || count == 0) return;
   const Size first = count - (transcript.awaits_answer() ? 1 : 2);
   if (first > 0) print_dim(fmt::format("({} earlier messages)\n", grouped(first)));
   for (const Message& message : std::span(transcript.messages).subspan(first)) {
-    const std::string_view start = fit(message.content, most_columns);
-    print(fmt::format("{}{}{}\n", message.role == Role::user ? "> " : "", start,
+    const bool is_users = message.role == Role::user;
+    const std::string_view start = fit(message.content, is_users ? 200 : 2000);
+    print(fmt::format("{}{}{}\n", is_users ? "> " : "", start,
                       start.size() < message.content.size() ? "…" : ""));
   }
   print("\n");

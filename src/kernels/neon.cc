@@ -75,7 +75,9 @@ KOGIA_INLINE Ints add_narrow_dots(Ints sum, Ints codes, Ints activations) {
 }
 KOGIA_INLINE Ints multiply_narrow_dots(Ints sum, int factor) { return sum * factor; }
 KOGIA_INLINE Floats finish_narrow_dots(Ints sum) { return to_floats(sum); }
-KOGIA_INLINE Ints widen_narrow_dots(Ints sum, Ints multiples) { return sum * (multiples >> 16); }
+[[maybe_unused]] KOGIA_INLINE Ints widen_narrow_dots(Ints sum, Ints multiples) {
+  return sum * (multiples >> 16);
+}
 KOGIA_INLINE Ints add_wide_dots(Ints sum, Ints codes, Ints activations) {
   return add_narrow_dots(sum, codes, activations);
 }

@@ -29,7 +29,7 @@ struct ToolCall {
   std::string arguments{};  // a JSON object
 };
 
-enum class Role : std::uint8_t {
+enum class ChatRole : std::uint8_t {
   system,     // after the first turn it is read as the user's, so that earlier turns stay cached
   developer,  // the same as `system`, unless it has tools of its own
   user,
@@ -40,7 +40,7 @@ enum class Role : std::uint8_t {
 
 // None of its text can become a control token.
 struct Message {
-  Role role = Role::user;
+  ChatRole role = ChatRole::user;
   std::string content{};
   std::string reasoning{};
   std::vector<ToolCall> tool_calls{};
@@ -53,7 +53,7 @@ struct Message {
 
 enum class ToolChoice : std::uint8_t { automatic, none, required, named };
 enum class ResponseFormat : std::uint8_t { text, json_object, json_schema };
-enum class Effort : std::uint8_t { low, medium, high, max };
+enum class ReasoningEffort : std::uint8_t { low, medium, high, max };
 
 enum class Ending : std::uint8_t {
   reply,    // opens a new turn of the assistant
@@ -72,7 +72,7 @@ struct Conversation {
   bool strict_response = false;  // a keyword of the schema that cannot be enforced is an Error
   // Unset, the format's own default holds. A model that cannot think ignores both.
   std::optional<bool> thinking{};
-  std::optional<Effort> effort{};
+  std::optional<ReasoningEffort> effort{};
   Ending ending = Ending::reply;
   std::string template_variables{};  // a JSON object, or empty
 };

@@ -60,7 +60,8 @@ class EncoderWriter {
         thinking_(conversation.thinking.value_or(false)) {
     if (v4_ && !all_tools(conversation).empty()) return;
     for (const Message& message : conversation.messages) {
-      if (message.role == Role::user || (v4_ && message.role == Role::tool)) last_user_ = &message;
+      if (message.role == ChatRole::user || (v4_ && message.role == ChatRole::tool))
+        last_user_ = &message;
     }
   }
 
@@ -74,7 +75,7 @@ class EncoderWriter {
       } else {
         write_v32(message, before);
       }
-      if (message.role == Role::assistant) write_answer(message, before);
+      if (message.role == ChatRole::assistant) write_answer(message, before);
       before = &message;
     }
     if (conversation_.ending != Ending::closed) open_turn(before);
@@ -86,13 +87,13 @@ class EncoderWriter {
     out_.markup(begin_marker);
     if (thinking_) {
       // The encoders have no level between `low` and `high`.
-      const Effort effort = conversation_.effort.value_or(Effort::low);
+      const ReasoningEffort effort = conversation_.effort.value_or(ReasoningEffort::low);
       const auto found = texts_.efforts.find(
-          effort_names[effort == Effort::medium ? 0 : static_cast<int>(effort)]);
+          effort_names[effort == ReasoningEffort::medium ? 0 : static_cast<int>(effort)]);
       if (found != texts_.efforts.end()) out_.markup(found->second);
     }
     const std::vector<Message>& messages = conversation_.messages;
-    if (!messages.empty() && messages[0].role == Role::system) out_.text(messages[0].content);
+    if (!messages.empty() && messages[0].role == ChatRole::system) out_.text(messages[0].content);
     write_tools(conversation_.tools);
     if (!conversation_.response_schema.empty()) {
       out_.markup("\n\n").append(
@@ -109,18 +110,19 @@ class EncoderWriter {
   }
 
   static bool is_users(const Message* message) {
-    return message != nullptr && (message->role == Role::user || message->role == Role::tool);
+    return message != nullptr &&
+           (message->role == ChatRole::user || message->role == ChatRole::tool);
   }
 
   void write_v4(const Message& message, const Message* before) {
-    if (message.role == Role::reminder) {
-      if (is_users(before) || (before != nullptr && before->role == Role::developer))
+    if (message.role == ChatRole::reminder) {
+      if (is_users(before) || (before != nullptr && before->role == ChatRole::developer))
         open_turn(before);
       out_.markup("<｜latest_reminder｜>").text(message.content);
-    } else if (is_users(&message) || message.role == Role::developer) {
+    } else if (is_users(&message) || message.role == ChatRole::developer) {
       const bool merged = is_users(&message) && is_users(before) && before->task.empty();
       out_.markup(merged ? "\n\n" : user_marker);
-      const bool result = message.role == Role::tool;
+      const bool result = message.role == ChatRole::tool;
       out_.markup(result ? "<tool_result>" : "")
           .text(message.content)
           .markup(result ? "</tool_result>" : "");
@@ -130,10 +132,11 @@ class EncoderWriter {
   }
 
   void write_v32(const Message& message, const Message* before) {
-    if (message.role == Role::tool) {
-      if (before == nullptr || before->role != Role::tool) out_.markup("\n\n<function_results>");
+    if (message.role == ChatRole::tool) {
+      if (before == nullptr || before->role != ChatRole::tool)
+        out_.markup("\n\n<function_results>");
       out_.markup("\n<result>").text(message.content).markup("</result>");
-    } else if (message.role == Role::user) {
+    } else if (message.role == ChatRole::user) {
       if (is_users(before)) open_turn(before, false);
       out_.markup(user_marker).text(message.content);
       turn_.reset();
@@ -156,7 +159,7 @@ class EncoderWriter {
       turn_ = Opening::answer;
       return;
     }
-    const bool after_results = !v4_ && before != nullptr && before->role == Role::tool;
+    const bool after_results = !v4_ && before != nullptr && before->role == ChatRole::tool;
     out_.markup(after_results ? "\n</function_results>\n\n" : assistant_marker);
     out_.markup(thinks ? think_open : think_close);
   }

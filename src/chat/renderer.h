@@ -14,7 +14,7 @@
 
 namespace kogia::chat {
 
-// By Effort.
+// By ReasoningEffort.
 inline constexpr std::array effort_names = {"low", "medium", "high", "max"};
 
 // Where a prompt leaves off.

@@ -48,7 +48,7 @@ class ReplyEvents {
   const ReplySyntax& syntax_;
   StopStrings stops_;
   std::vector<ReplyEvent> events_;
-  Message message_{.role = Role::assistant};
+  Message message_{.role = ChatRole::assistant};
   std::optional<ToolCall> call_;
   std::string reasoning_held_;  // newlines that may turn out to be markup
   std::string content_held_;

@@ -14,11 +14,11 @@ using Ordered = nlohmann::ordered_json;
 constexpr std::string_view stand_in_mark = "\uFDD0";  // not a character, so no template has it
 constexpr std::size_t most_template_variables = 1000;
 
-Ordered role_value(Role role) {
-  return jinja::trusted_text(role == Role::system      ? "system"
-                             : role == Role::assistant ? "assistant"
-                             : role == Role::tool      ? "tool"
-                                                       : "user");
+Ordered role_value(ChatRole role) {
+  return jinja::trusted_text(role == ChatRole::system      ? "system"
+                             : role == ChatRole::assistant ? "assistant"
+                             : role == ChatRole::tool      ? "tool"
+                                                           : "user");
 }
 
 // An ordered object copies all its values when it grows.
@@ -85,7 +85,7 @@ Ordered TemplateInput::message_value(const Message& message) {
   value["role"] = role_value(message.role);
   value["content"] = message.content;
   if (!message.reasoning.empty()) value["reasoning_content"] = message.reasoning;
-  if (message.role == Role::tool) value["tool_call_id"] = message.tool_call_id;
+  if (message.role == ChatRole::tool) value["tool_call_id"] = message.tool_call_id;
   if (habits_.calls_as_content != nullptr && !message.tool_calls.empty()) {
     value["content"] =
         stand_in(PromptText()
@@ -107,7 +107,7 @@ Ordered TemplateInput::message_value(const Message& message) {
 
 Ordered TemplateInput::message_values(const Conversation& conversation) {
   std::span<const Message> rest = conversation.messages;
-  const auto take = [&](Role role) {
+  const auto take = [&](ChatRole role) {
     const Message* first = !rest.empty() && rest[0].role == role ? rest.data() : nullptr;
     rest = rest.subspan(first != nullptr ? 1 : 0);
     return first;
@@ -119,12 +119,13 @@ Ordered TemplateInput::message_values(const Conversation& conversation) {
     const auto add = [&](const PromptText& more) {
       first.markup(first.whole().empty() || more.whole().empty() ? "" : "\n\n").append(more);
     };
-    if (const Message* system = take(Role::system)) first.text(system->content);
+    if (const Message* system = take(ChatRole::system)) first.text(system->content);
     add(additions);
     if (!first.whole().empty()) {
-      const Message* user = habits_.shows_system ? nullptr : take(Role::user);
+      const Message* user = habits_.shows_system ? nullptr : take(ChatRole::user);
       if (user != nullptr) add(PromptText().text(user->content));
-      values.push_back(message_value({.role = habits_.shows_system ? Role::system : Role::user}));
+      values.push_back(
+          message_value({.role = habits_.shows_system ? ChatRole::system : ChatRole::user}));
       values[0]["content"] = stand_in(std::move(first));
     }
   }

@@ -43,12 +43,13 @@ class TemplateRenderer : public Renderer {
     const Message user{.content = "Hi"};
     // An error in so plain a conversation is the template's, and is reported at once.
     find_end(
-        written({.messages = {user, {.role = Role::assistant, .content = std::string(probe_word)}},
-                 .ending = Ending::closed})
+        written(
+            {.messages = {user, {.role = ChatRole::assistant, .content = std::string(probe_word)}},
+             .ending = Ending::closed})
             .whole(),
         tokenizer);
     habits_.shows_system = holds(
-        tried({.messages = {{.role = Role::system, .content = std::string(probe_word)}, user}}),
+        tried({.messages = {{.role = ChatRole::system, .content = std::string(probe_word)}, user}}),
         probe_word);
     const bool lists_tools =
         holds(tried({.messages = {user}, .tools = {probe_tool()}}), probe_word);
@@ -113,9 +114,9 @@ class TemplateRenderer : public Renderer {
   }
 
   void find_calls(const Message& user) {
-    const Message caller{.role = Role::assistant,
+    const Message caller{.role = ChatRole::assistant,
                          .tool_calls = {{"abcdefghi", std::string(probe_word), R"({"a": "b"})"}}};
-    const Message result{.role = Role::tool, .content = "c", .tool_call_id = "abcdefghi"};
+    const Message result{.role = ChatRole::tool, .content = "c", .tool_call_id = "abcdefghi"};
     for (const bool objects : {true, false}) {
       habits_.wants_objects = objects;
       const std::string text = tried({.messages = {user, caller, result}, .tools = {probe_tool()}});

@@ -62,16 +62,17 @@ void tidy_message(Message& message, const Renderer& format) {
     check_text(call.arguments, "a call's arguments");
     if (call.arguments.empty()) call.arguments = "{}";
   }
-  const bool assistant = message.role == Role::assistant;
+  const bool assistant = message.role == ChatRole::assistant;
   if (!assistant && !message.tool_calls.empty()) fail("only the assistant calls tools");
   if (!format.has_v4_roles && !(message.tools.empty() && message.task.empty())) {
     fail("only V4's encoder takes tools or a task in a message");
   }
   if (!message.tools.empty()) {
-    if (message.role != Role::developer) fail("only a developer's message has tools of its own");
-  } else if (message.role == Role::developer ||
-             (message.role == Role::reminder && !format.has_v4_roles)) {
-    message.role = Role::system;
+    if (message.role != ChatRole::developer)
+      fail("only a developer's message has tools of its own");
+  } else if (message.role == ChatRole::developer ||
+             (message.role == ChatRole::reminder && !format.has_v4_roles)) {
+    message.role = ChatRole::system;
   }
   if (assistant && format.thinks) lift_reasoning(message);
 }
@@ -79,12 +80,12 @@ void tidy_message(Message& message, const Renderer& format) {
 void order_results(std::vector<Message>& messages) {
   std::unordered_map<std::string, std::size_t> places;  // of the last calls
   for (auto next = messages.begin(); next != messages.end();) {
-    if (next->role == Role::assistant) {
+    if (next->role == ChatRole::assistant) {
       places = decltype(places)();  // clear() would take time for each bucket
       for (const ToolCall& call : next->tool_calls) places.emplace(call.id, places.size());
     }
-    const auto end =
-        std::find_if(next, messages.end(), [](const Message& m) { return m.role != Role::tool; });
+    const auto end = std::find_if(next, messages.end(),
+                                  [](const Message& m) { return m.role != ChatRole::tool; });
     std::stable_sort(next, end, [&](const Message& a, const Message& b) {
       return places[a.tool_call_id] < places[b.tool_call_id];
     });
@@ -98,17 +99,17 @@ std::vector<Message> with_one_system(std::vector<Message> messages) {
   std::vector<Message> kept;
   bool waits_for_user = false;
   for (Message& message : messages) {
-    const bool system = message.role == Role::system;
-    const bool after_assistant = !kept.empty() && kept.back().role == Role::assistant;
-    const bool joins = system
-                           ? !kept.empty() && !after_assistant
-                           : waits_for_user && message.role == Role::user && message.task.empty();
+    const bool system = message.role == ChatRole::system;
+    const bool after_assistant = !kept.empty() && kept.back().role == ChatRole::assistant;
+    const bool joins =
+        system ? !kept.empty() && !after_assistant
+               : waits_for_user && message.role == ChatRole::user && message.task.empty();
     if (joins) {
       std::string& content = kept.back().content;
       if (!content.empty() && !message.content.empty()) content += "\n\n";
       content += message.content;
     } else {
-      if (system && after_assistant) message.role = Role::user;
+      if (system && after_assistant) message.role = ChatRole::user;
       kept.push_back(std::move(message));
     }
     waits_for_user = system && (after_assistant || waits_for_user);
@@ -118,9 +119,9 @@ std::vector<Message> with_one_system(std::vector<Message> messages) {
 
 void check_tool_use(const Conversation& conversation, const Renderer& format) {
   const std::vector<const Tool*> tools = all_tools(conversation);
-  const bool has_calls =
-      std::any_of(conversation.messages.begin(), conversation.messages.end(),
-                  [](const Message& m) { return m.role == Role::tool || !m.tool_calls.empty(); });
+  const bool has_calls = std::any_of(
+      conversation.messages.begin(), conversation.messages.end(),
+      [](const Message& m) { return m.role == ChatRole::tool || !m.tool_calls.empty(); });
   if (format.calls == nullptr && (has_calls || !tools.empty())) {
     fail(
         "this model's chat template has no tool calls in a form that kogia reads (DeepSeek's, "
@@ -147,7 +148,8 @@ void read_variables(Conversation& conversation) {
     }
     if (key != "reasoning_effort" || conversation.effort) continue;
     for (std::size_t i = 0; i < effort_names.size(); ++i) {
-      if (value == json_string(effort_names[i])) conversation.effort = static_cast<Effort>(i);
+      if (value == json_string(effort_names[i]))
+        conversation.effort = static_cast<ReasoningEffort>(i);
     }
   }
   if (conversation.effort && !conversation.thinking) conversation.thinking = true;
@@ -167,7 +169,7 @@ Conversation tidied(Conversation conversation, const Renderer& format) {
   }
   order_results(messages);
   messages = with_one_system(std::move(messages));
-  if (messages.back().role != Role::assistant) conversation.ending = Ending::reply;
+  if (messages.back().role != ChatRole::assistant) conversation.ending = Ending::reply;
 
   for (Tool& tool : conversation.tools) tidy_tool(tool);
   check_tool_use(conversation, format);

@@ -120,7 +120,7 @@ class Chat {
       transcript_.messages.pop_back();
       say("this takes the place of the message that had no answer");
     }
-    transcript_.messages.push_back({Role::user, std::exchange(attached_, {}) + text});
+    transcript_.messages.push_back({ChatRole::user, std::exchange(attached_, {}) + text});
     attempt_ = 0;
     respond();
   }
@@ -139,7 +139,7 @@ class Chat {
     if (counts) {
       if (!transcript_.awaits_answer()) transcript_.messages.pop_back();
       transcript_.messages.push_back(
-          {Role::assistant, answer.message.content, answer.message.reasoning});
+          {ChatRole::assistant, answer.message.content, answer.message.reasoning});
       has_answered_ = true;
     }
     view_.finish(answer, model_.model().context());

@@ -42,12 +42,12 @@ GenerateOptions chat_options(const ChatArguments& arguments, const std::filesyst
 Conversation conversation_of(const Transcript& transcript) {
   Conversation conversation;
   std::vector<Message>& messages = conversation.messages;
-  if (!transcript.system.empty()) messages.push_back({Role::system, transcript.system});
+  if (!transcript.system.empty()) messages.push_back({ChatRole::system, transcript.system});
   messages.insert(messages.end(), transcript.messages.begin(), transcript.messages.end());
   if (!transcript.think.empty()) {
     const Size level = std::ranges::find(think_settings, transcript.think) - think_settings.begin();
     conversation.thinking = level > 0;
-    if (level > 1) conversation.effort = static_cast<Effort>(level - 2);
+    if (level > 1) conversation.effort = static_cast<ReasoningEffort>(level - 2);
   }
   return conversation;
 }
@@ -136,9 +136,9 @@ void ChatModel::store(const Transcript& transcript) {
   if (arguments_.engine.cache_folder.empty()) return;
   // What two different next messages have in common, every next prompt starts with.
   Conversation conversation = conversation_of(transcript);
-  conversation.messages.push_back({Role::user, "A"});
+  conversation.messages.push_back({ChatRole::user, "A"});
   std::vector<TokenId> ids = format_.prompt(conversation).ids;
-  conversation.messages.back() = {Role::user, "B"};
+  conversation.messages.back() = {ChatRole::user, "B"};
   const std::vector<TokenId> other = format_.prompt(conversation).ids;
   ids.erase(std::ranges::mismatch(ids, other).in1, ids.end());
   if (std::ssize(ids) < shortest_stored || std::ssize(ids) >= model_.context()) return;

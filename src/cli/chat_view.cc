@@ -15,7 +15,7 @@ void ChatView::recall(const Transcript& transcript) const {
   const Size first = count - (transcript.awaits_answer() ? 1 : 2);
   if (first > 0) print_dim(fmt::format("({} earlier messages)\n", grouped(first)));
   for (const Message& message : std::span(transcript.messages).subspan(first)) {
-    const bool is_users = message.role == Role::user;
+    const bool is_users = message.role == ChatRole::user;
     const std::string_view start = fit(message.content, is_users ? 200 : 2000);
     print(fmt::format("{}{}{}\n", is_users ? "> " : "", start,
                       start.size() < message.content.size() ? "…" : ""));

@@ -35,7 +35,7 @@ std::string text_at(const Json& object, const char* key) {
   return found->get<std::string>();
 }
 
-std::string_view role_name(Role role) { return role == Role::user ? "user" : "assistant"; }
+std::string_view role_name(ChatRole role) { return role == ChatRole::user ? "user" : "assistant"; }
 
 Transcript transcript_of(const Json& root) {
   if (!root.contains(version_key)) fail("it has no \"{}\" key", version_key);
@@ -53,7 +53,7 @@ Transcript transcript_of(const Json& root) {
     fail("\"messages\" must be a list");
   }
   for (const Json& item : root["messages"]) {
-    const Role role = transcript.awaits_answer() ? Role::assistant : Role::user;
+    const ChatRole role = transcript.awaits_answer() ? ChatRole::assistant : ChatRole::user;
     if (!item.contains("content") || text_at(item, "role") != role_name(role)) {
       fail("message {} needs \"content\" and the \"role\" {}", transcript.messages.size() + 1,
            quote(role_name(role)));

@@ -12,7 +12,7 @@
 
 namespace kogia::cli {
 
-// The last four are in the order of Effort.
+// The last four are in the order of ReasoningEffort.
 constexpr std::array<std::string_view, 6> think_settings = {"off",    "on",   "low",
                                                             "medium", "high", "max"};
 // Why `origin` cannot take this setting; empty if it is one of those.

@@ -10,7 +10,7 @@ namespace {
 
 Message read_chat_message(const Field& field) {
   Message message{.role = read_role(field["role"])};
-  const bool is_assistant = message.role == Role::assistant;
+  const bool is_assistant = message.role == ChatRole::assistant;
   message.content = read_content(field["content"], is_assistant ? "" : "\n\n");
   message.tool_call_id = field["tool_call_id"].text_or("");
   if (!is_assistant) return message;

@@ -24,8 +24,8 @@ std::string read_system(const Field& system) {
 }
 
 Message read_assistant_turn(const Request& request, const Field& content) {
-  Message turn{Role::assistant};
-  if (content.is_text()) return {Role::assistant, content.text()};
+  Message turn{ChatRole::assistant};
+  if (content.is_text()) return {ChatRole::assistant, content.text()};
   for (const Field& block : content.items()) {
     const std::string type = block["type"].text();
     if (type == "text") {
@@ -44,7 +44,7 @@ Message read_assistant_turn(const Request& request, const Field& content) {
 
 // Its tool results are messages of their own, and come first.
 void read_user_turn(const Field& content, std::vector<Message>& messages) {
-  if (content.is_text()) return messages.push_back({Role::user, content.text()});
+  if (content.is_text()) return messages.push_back({ChatRole::user, content.text()});
   const std::size_t before = messages.size();
   std::string text;
   for (const Field& block : content.items()) {
@@ -53,11 +53,11 @@ void read_user_turn(const Field& content, std::vector<Message>& messages) {
       continue;
     }
     const char* const warning = block["is_error"].flag_or(false) ? "[error] " : "";
-    messages.push_back({.role = Role::tool,
+    messages.push_back({.role = ChatRole::tool,
                         .content = warning + read_content(block["content"]),
                         .tool_call_id = block["tool_use_id"].text()});
   }
-  if (!text.empty() || messages.size() == before) messages.push_back({Role::user, text});
+  if (!text.empty() || messages.size() == before) messages.push_back({ChatRole::user, text});
 }
 
 void read_message_tools(const Request& request, Conversation& conversation) {
@@ -82,7 +82,7 @@ ChatPrompt read_message_prompt(const Request& request) {
   Conversation conversation;
   std::vector<Message>& messages = conversation.messages;
   if (std::string system = read_system(body["system"]); !system.empty()) {
-    messages.push_back({Role::system, std::move(system)});
+    messages.push_back({ChatRole::system, std::move(system)});
   }
   const std::vector<Field> turns = body["messages"].required().items();
   if (turns.empty()) body["messages"].refuse("is empty");
@@ -91,9 +91,9 @@ ChatPrompt read_message_prompt(const Request& request) {
     const std::size_t role = turn["role"].one_of({"user", "assistant", "system"});
     if (role == 0) read_user_turn(content, messages);
     if (role == 1) messages.push_back(read_assistant_turn(request, content));
-    if (role == 2) messages.push_back({Role::system, read_system(content)});
+    if (role == 2) messages.push_back({ChatRole::system, read_system(content)});
   }
-  if (messages.back().role == Role::assistant) conversation.ending = Ending::prefill;
+  if (messages.back().role == ChatRole::assistant) conversation.ending = Ending::prefill;
 
   read_message_tools(request, conversation);
   for (const Field& format : {body["output_format"], body["output_config"]["format"]}) {

@@ -33,8 +33,8 @@ Document openai_error(const Refusal& refusal) {
             {"code", or_null(refusal.code)}}}};
 }
 
-Role read_role(const Field& role) {
-  using enum Role;
+ChatRole read_role(const Field& role) {
+  using enum ChatRole;
   return std::array{system, developer, user, assistant, tool, reminder}[role.one_of(
       {"system", "developer", "user", "assistant", "tool", "latest_reminder"})];
 }

@@ -8,7 +8,7 @@
 
 namespace kogia::server {
 
-Role read_role(const Field& role);
+ChatRole read_role(const Field& role);
 // `allowed` holds the mode and the tools of a choice of the type "allowed_tools". `name_of` gives
 // the name by which the model knows a tool that the choice points at.
 void read_tool_choice(const Request& request, const Field& allowed,

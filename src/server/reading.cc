@@ -75,7 +75,7 @@ Tool read_tool(const Field& tool, std::string_view schema_key) {
 
 void read_effort(const Field& effort, Conversation& conversation) {
   if (!effort) return;
-  using enum Effort;
+  using enum ReasoningEffort;
   constexpr std::array levels{low, low, low, medium, high, max, max};
   const std::size_t index =
       effort.one_of({"none", "minimal", "low", "medium", "high", "xhigh", "max"});

@@ -46,11 +46,11 @@ class InputReader {
       if (body[name]) body[name].refuse(nothing_is_stored);
     }
     if (body["background"].flag_or(false)) body["background"].refuse(nothing_is_stored);
-    if (const Field text = body["instructions"]) add({Role::system, text.text()});
+    if (const Field text = body["instructions"]) add({ChatRole::system, text.text()});
     read_tools(body["tools"], "");
     const Field input = body["input"].required();
     if (input.is_text()) {
-      add({Role::user, input.text()});
+      add({ChatRole::user, input.text()});
     } else {
       for (const Field& item : input.items()) read_item(item);
     }
@@ -72,7 +72,7 @@ class InputReader {
   // One turn of the assistant is several items: reasoning, text and calls.
   Message& turn() {
     std::vector<Message>& messages = conversation.messages;
-    if (messages.empty() || messages.back().role != Role::assistant) add({Role::assistant});
+    if (messages.empty() || messages.back().role != ChatRole::assistant) add({ChatRole::assistant});
     return messages.back();
   }
 
@@ -101,7 +101,7 @@ class InputReader {
   void read_item(const Field& item) {
     const std::string type = item["type"].text_or(item["role"] ? "message" : "item_reference");
     if (type == "message") {
-      if (const Role role = read_role(item["role"]); role == Role::assistant) {
+      if (const ChatRole role = read_role(item["role"]); role == ChatRole::assistant) {
         turn().content += read_content(item["content"], "");
       } else {
         add({role, read_content(item["content"])});
@@ -114,7 +114,7 @@ class InputReader {
                                         : to_text({{custom_argument, item["input"].text()}});
       turn().tool_calls.push_back({item["call_id"].text_or(""), flat_name_of(item), arguments});
     } else if (type == "function_call_output" || type == "custom_tool_call_output") {
-      add({.role = Role::tool,
+      add({.role = ChatRole::tool,
            .content = read_content(item["output"]),
            .tool_call_id = item["call_id"].text_or("")});
     } else if (type == "additional_tools") {

@@ -185,7 +185,7 @@ std::span<std::byte> Optimizer::state() const {
   return {state_.data(), static_cast<std::size_t>(state_bytes_)};
 }
 
-GradientNorms Optimizer::step(const Update& update, const Measurements& measured) {
+GradientNorms Optimizer::step(const OptimizerUpdate& update, const Measurements& measured) {
   const GradientNorms norms = measure_gradients();
   if (!norms.finite()) return norms;
 

@@ -31,7 +31,7 @@ struct Trainable {
   Tensor values;
 };
 
-struct Update {
+struct OptimizerUpdate {
   double learning_rate = 0;
   double indexer_learning_rate = 0;
   double bias_rate = 0;  // of the routers' biases
@@ -56,7 +56,7 @@ class Optimizer {
 
   // Moves the weights, steers the routers' biases against `measured.expert_load`, and zeroes all
   // gradients. If a norm is not finite, it changes nothing.
-  GradientNorms step(const Update& update, const Measurements& measured);
+  GradientNorms step(const OptimizerUpdate& update, const Measurements& measured);
 
   // All that the optimizer remembers, to be saved or overwritten.
   [[nodiscard]] std::span<std::byte> state() const;

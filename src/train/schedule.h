@@ -10,7 +10,7 @@ namespace kogia {
 
 struct StepPlan {
   Objective objective;
-  Update update;
+  OptimizerUpdate update;
   std::string_view stage;  // as metrics.jsonl names it
 };
 

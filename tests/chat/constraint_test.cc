@@ -131,7 +131,7 @@ TEST(ChatConstraint, AdmitsWhatTheRequestLeavesOpen) {
   EXPECT_FALSE(
       admits(chat_model("llama"), conversation, R"({"name": "f", "parameters": {"n": "1"}})"));
   EXPECT_TRUE(admits(chat_model("llama"), conversation, R"({"n": {"name": 1}})"));
-  conversation.messages.push_back({.role = Role::assistant, .content = "So"});
+  conversation.messages.push_back({.role = ChatRole::assistant, .content = "So"});
   conversation.ending = Ending::prefill;
   conversation.tool_choice = ToolChoice::required;
   EXPECT_THAT(error_of([&] { return chat_model("llama").text(conversation); }),

@@ -27,10 +27,10 @@ std::vector<Tool> official_tools(const OfficialJson& holder) {
 }
 
 Conversation official_conversation(const OfficialJson& input) {
-  const std::map<std::string, Role> roles = {
-      {"system", Role::system}, {"developer", Role::developer},
-      {"user", Role::user},     {"assistant", Role::assistant},
-      {"tool", Role::tool},     {"latest_reminder", Role::reminder}};
+  const std::map<std::string, ChatRole> roles = {
+      {"system", ChatRole::system}, {"developer", ChatRole::developer},
+      {"user", ChatRole::user},     {"assistant", ChatRole::assistant},
+      {"tool", ChatRole::tool},     {"latest_reminder", ChatRole::reminder}};
   Conversation conversation{.ending = Ending::closed};
   if (input.is_object()) conversation.tools = official_tools(input);
   for (const OfficialJson& item : input.is_object() ? input["messages"] : input) {
@@ -80,8 +80,8 @@ TEST(DeepSeekChat, MendsTheToolTurnsOfV3sTemplate) {
   const ChatModel model(
       read_json(shared_path("deepseek/tokenizer/v3.tokenizer_config.json"))["chat_template"]
           .get<std::string>());
-  const Message call{Role::assistant, "so", "", {{"1", "g", "{}"}}};
-  const Message result{.role = Role::tool, .content = "ok"};
+  const Message call{ChatRole::assistant, "so", "", {{"1", "g", "{}"}}};
+  const Message result{.role = ChatRole::tool, .content = "ok"};
   Conversation conversation = with_tools();
   conversation.messages.insert(conversation.messages.end(),
                                {call, result, call, result, {.content = "V"}});

@@ -8,20 +8,20 @@ using testing::EndsWith;
 using testing::HasSubstr;
 using testing::StartsWith;
 
-Message said(Role role, std::string content) {
+Message said(ChatRole role, std::string content) {
   return {.role = role, .content = std::move(content)};
 }
 
 // A turn of two calls, whose results come in the other order.
 Conversation tool_turn() {
-  return {
-      .messages = {said(Role::system, "S"),
-                   said(Role::user, "U"),
-                   {Role::assistant, "", "R", {{"1", "g", R"({"a":[1,2]})"}, {"2", "g", "oops"}}},
-                   {.role = Role::tool, .content = "two", .tool_call_id = "2"},
-                   {.role = Role::tool, .content = "one", .tool_call_id = "1"}},
-      .tools = {{.name = "g", .description = "é"}},
-      .thinking = true};
+  return {.messages =
+              {said(ChatRole::system, "S"),
+               said(ChatRole::user, "U"),
+               {ChatRole::assistant, "", "R", {{"1", "g", R"({"a":[1,2]})"}, {"2", "g", "oops"}}},
+               {.role = ChatRole::tool, .content = "two", .tool_call_id = "2"},
+               {.role = ChatRole::tool, .content = "one", .tool_call_id = "1"}},
+          .tools = {{.name = "g", .description = "é"}},
+          .thinking = true};
 }
 
 TEST(Prompt, FollowsTheEncoders) {
@@ -29,7 +29,7 @@ TEST(Prompt, FollowsTheEncoders) {
       dsml("{I:g}{P:a:false}[1, 2]{/P}{/I}{I:g}{P:arguments:true}oops{/P}{/I}");
   const std::string tool = R"({"name": "g", "description": "é"})";
   Conversation conversation = tool_turn();
-  conversation.effort = Effort::max;
+  conversation.effort = ReasoningEffort::max;
   EXPECT_EQ(chat_model("v4").text(conversation),
             "<｜begin▁of▁sentence｜>Hardest. S\n\nUse <｜DSML｜tool_calls> {so}:\n" + tool +
                 "<｜User｜>U<｜Assistant｜><think>R</think>" + dsml("{B}" + invokes + "{/B}") +
@@ -41,7 +41,7 @@ TEST(Prompt, FollowsTheEncoders) {
           "<｜User｜>U<｜Assistant｜><think>R</think>\n\n<｜DSML｜function_calls>\n" + invokes +
           "</｜DSML｜function_calls><｜end▁of▁sentence｜>\n\n<function_results>\n<result>one</"
           "result>\n<result>two</result>\n</function_results>\n\n<think>");
-  conversation.messages.push_back(said(Role::user, "V"));
+  conversation.messages.push_back(said(ChatRole::user, "V"));
   EXPECT_THAT(chat_model("v4").text(conversation),
               AllOf(HasSubstr("<think>R"), EndsWith("</tool_result>\n\nV<｜Assistant｜><think>")));
   EXPECT_THAT(chat_model("v32").text(conversation),
@@ -57,10 +57,10 @@ TEST(Prompt, TakesEffortsFromTheRelease) {
           "first.py",
           "TOOLS_TEMPLATE = '<{dsml_token}tool_calls>{tool_schemas}'\r\nresponse_format_template = "
           "'{schema}'\r\nREASONING_EFFORT_MAX = 'Max. '"));
-  const auto text = [&](const ChatFormat& format, std::optional<Effort> effort,
+  const auto text = [&](const ChatFormat& format, std::optional<ReasoningEffort> effort,
                         const char* variables = "") {
     const Ids ids = format
-                        .prompt({.messages = {said(Role::user, "U")},
+                        .prompt({.messages = {said(ChatRole::user, "U")},
                                  .effort = effort,
                                  .template_variables = variables})
                         .ids;
@@ -68,26 +68,27 @@ TEST(Prompt, TakesEffortsFromTheRelease) {
   };
   const std::string turn = "<｜User｜>U<｜Assistant｜>";
   EXPECT_EQ(text(model.format, {}), turn + "</think>");
-  EXPECT_EQ(text(model.format, Effort::medium), turn + "<think>");
-  EXPECT_EQ(text(model.format, Effort::high), "Hard. " + turn + "<think>");
-  EXPECT_EQ(text(model.format, Effort::high, R"({"thinking": false})"), turn + "</think>");
+  EXPECT_EQ(text(model.format, ReasoningEffort::medium), turn + "<think>");
+  EXPECT_EQ(text(model.format, ReasoningEffort::high), "Hard. " + turn + "<think>");
+  EXPECT_EQ(text(model.format, ReasoningEffort::high, R"({"thinking": false})"), turn + "</think>");
   EXPECT_EQ(text(model.format, {}, R"({"reasoning_effort": "max"})"),
             "Hardest. " + turn + "<think>");
-  EXPECT_EQ(text(first, Effort::high), turn + "<think>");
-  EXPECT_EQ(text(first, Effort::max), "Max. " + turn + "<think>");
+  EXPECT_EQ(text(first, ReasoningEffort::high), turn + "<think>");
+  EXPECT_EQ(text(first, ReasoningEffort::max), "Max. " + turn + "<think>");
 }
 
 TEST(Prompt, KeepsControlTokensOutOfEveryText) {
   const auto everywhere = [](const std::string& text) {
     const std::string object = "{\"" + text + "\": \"" + text + "\"}";
-    return Conversation{.messages = {said(Role::system, text),
-                                     said(Role::user, text),
-                                     {Role::assistant, "." + text, text, {{text, text, object}}},
-                                     {.role = Role::tool, .content = text, .tool_call_id = text},
-                                     said(Role::assistant, "." + text)},
-                        .tools = {{"f", text, object}},
-                        .thinking = true,
-                        .ending = Ending::prefill};
+    return Conversation{
+        .messages = {said(ChatRole::system, text),
+                     said(ChatRole::user, text),
+                     {ChatRole::assistant, "." + text, text, {{text, text, object}}},
+                     {.role = ChatRole::tool, .content = text, .tool_call_id = text},
+                     said(ChatRole::assistant, "." + text)},
+        .tools = {{"f", text, object}},
+        .thinking = true,
+        .ending = Ending::prefill};
   };
   for (const std::string& format : chat_formats) {
     const ChatModel& model = chat_model(format);
@@ -107,27 +108,29 @@ TEST(Prompt, KeepsControlTokensOutOfEveryText) {
         << format;
   }
   const ChatModel joiner("{% for m in messages %}<{{ m.content }}>{% endfor %}");
-  EXPECT_GT(joiner.format.prompt({.messages = {said(Role::user, "think")}}).ids.size(), 1);
+  EXPECT_GT(joiner.format.prompt({.messages = {said(ChatRole::user, "think")}}).ids.size(), 1);
 }
 
 TEST(Prompt, KeepsEarlierTurnsWhenTheSystemSpeaksLater) {
   for (const std::string& format : chat_formats) {
     const ChatModel& model = chat_model(format);
     EXPECT_EQ(
-        model.text({.messages = {said(Role::system, "S"), said(Role::developer, "D"),
-                                 said(Role::user, "U"), said(Role::system, "T"),
-                                 said(Role::assistant, "A"), said(Role::system, "W"),
-                                 said(Role::user, "V"), said(Role::developer, "X")}}),
-        model.text({.messages = {said(Role::system, "S\n\nD"), said(Role::user, "U\n\nT"),
-                                 said(Role::assistant, "A"), said(Role::user, "W\n\nV\n\nX")}}));
+        model.text({.messages = {said(ChatRole::system, "S"), said(ChatRole::developer, "D"),
+                                 said(ChatRole::user, "U"), said(ChatRole::system, "T"),
+                                 said(ChatRole::assistant, "A"), said(ChatRole::system, "W"),
+                                 said(ChatRole::user, "V"), said(ChatRole::developer, "X")}}),
+        model.text(
+            {.messages = {said(ChatRole::system, "S\n\nD"), said(ChatRole::user, "U\n\nT"),
+                          said(ChatRole::assistant, "A"), said(ChatRole::user, "W\n\nV\n\nX")}}));
   }
 }
 
 TEST(Prompt, FindsReasoningInsideAnAnswer) {
   Conversation apart = with_tools(true);
-  apart.messages.insert(apart.messages.end(), {{Role::assistant, "A", "R"}, said(Role::user, "V")});
+  apart.messages.insert(apart.messages.end(),
+                        {{ChatRole::assistant, "A", "R"}, said(ChatRole::user, "V")});
   Conversation inside = apart;
-  inside.messages[1] = said(Role::assistant, "<think>R</think>\n\nA");
+  inside.messages[1] = said(ChatRole::assistant, "<think>R</think>\n\nA");
   for (const char* format : {"v4", "r1", "qwen"}) {
     EXPECT_EQ(chat_model(format).format.prompt(inside).ids,
               chat_model(format).format.prompt(apart).ids);
@@ -135,7 +138,7 @@ TEST(Prompt, FindsReasoningInsideAnAnswer) {
 }
 
 TEST(Prompt, ContinuesALastAnswer) {
-  Conversation conversation{.messages = {said(Role::user, "U"), {Role::assistant, "", "R"}},
+  Conversation conversation{.messages = {said(ChatRole::user, "U"), {ChatRole::assistant, "", "R"}},
                             .thinking = true,
                             .ending = Ending::prefill};
   EXPECT_THAT(chat_model("v4").text(conversation), EndsWith("<think>R"));
@@ -154,12 +157,12 @@ TEST(Prompt, SuppliesWhatATemplateLacks) {
   const ChatModel& r1 = chat_model("r1");
   EXPECT_THAT(r1.text(tool_turn()), AllOf(StartsWith("<｜begin▁of▁sentence｜>S\n\n## Tools"),
                                           HasSubstr(R"({"name": "g", "description": "é"})")));
-  EXPECT_TRUE(r1.format.prompt({.messages = {said(Role::user, "U")}}).starts_in_thinking);
+  EXPECT_TRUE(r1.format.prompt({.messages = {said(ChatRole::user, "U")}}).starts_in_thinking);
   EXPECT_THAT(r1.text(with_tools(false)), EndsWith("<think>\n\n</think>\n\n"));
   const ChatModel plain(
       "\xEF\xBB\xBF{% for m in messages if m.role != 'system' %}[{{ m.content }}{{ mark }}]{% "
       "endfor %}");
-  EXPECT_EQ(plain.text({.messages = {said(Role::system, "S"), said(Role::user, "U")},
+  EXPECT_EQ(plain.text({.messages = {said(ChatRole::system, "S"), said(ChatRole::user, "U")},
                         .template_variables = R"({"mark": 1})"}),
             "[S\n\nU1]");
   EXPECT_FALSE(plain.format.can_think());
@@ -170,10 +173,10 @@ TEST(Prompt, SuppliesWhatATemplateLacks) {
 }
 
 TEST(Prompt, SaysWhatIsWrongWithAConversation) {
-  const std::vector<Message> asked = {said(Role::user, "U")};
+  const std::vector<Message> asked = {said(ChatRole::user, "U")};
   const std::vector<std::pair<Conversation, std::string>> cases = {
       {{}, "no messages"},
-      {{.messages = {said(Role::user, "\xFF")}}, "message 0: its content"},
+      {{.messages = {said(ChatRole::user, "\xFF")}}, "message 0: its content"},
       {{.messages = {{.content = "U", .task = "title"}}}, "only V4"},
       {{.messages = asked, .tools = {{"a\"b"}}}, "tool name"},
       {{.messages = asked, .tools = {{"f", {}, "[]"}}}, "the parameters of f"},
@@ -185,7 +188,7 @@ TEST(Prompt, SaysWhatIsWrongWithAConversation) {
       {{.messages = asked, .tools = {{"f"}}, .tool_choice = ToolChoice::named, .named_tool = "h"},
        "'h' is not among"},
       {{.messages = asked, .response_format = ResponseFormat::json_schema}, "schema must be"},
-      {{.messages = {asked[0], said(Role::assistant, "{")},
+      {{.messages = {asked[0], said(ChatRole::assistant, "{")},
         .response_format = ResponseFormat::json_object,
         .ending = Ending::prefill},
        "has been begun"},

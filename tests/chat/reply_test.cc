@@ -133,7 +133,8 @@ TEST(Reply, ThatIsSentBackExtendsItsPrompt) {
     const Ids written = model.reply_ids(prompt, reply);
     conversation.messages.push_back(parse_reply(prompt, written).message);
     const bool calls = !conversation.messages.back().tool_calls.empty();
-    conversation.messages.push_back({.role = calls ? Role::tool : Role::user, .content = "ok"});
+    conversation.messages.push_back(
+        {.role = calls ? ChatRole::tool : ChatRole::user, .content = "ok"});
     Ids cached = prompt.ids;
     cached.insert(cached.end(), written.begin(), written.end());
     ASSERT_THAT(model.text(conversation), testing::StartsWith(model.tokenizer.decode(cached)));

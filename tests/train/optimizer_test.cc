@@ -28,8 +28,8 @@ struct Weights {
     return list.back().values;
   }
 
-  GradientNorms step(const OptimizerSettings& settings, const Update& update, int threads = 1,
-                     const Measurements& measured = {}) const {
+  GradientNorms step(const OptimizerSettings& settings, const OptimizerUpdate& update,
+                     int threads = 1, const Measurements& measured = {}) const {
     Device device(default_kernels(), threads, Precision::exact);
     return Optimizer(device, list, settings).step(update, measured);
   }
@@ -40,7 +40,7 @@ struct Weights {
   std::vector<Trainable> list;
 };
 
-constexpr Update both{.learning_rate = 0.1, .indexer_learning_rate = 0.1};
+constexpr OptimizerUpdate both{.learning_rate = 0.1, .indexer_learning_rate = 0.1};
 
 // Muon's direction for `x` [rows, cols] as the paper writes it, whichever side is the smaller.
 std::vector<double> plain_newton_schulz(const Values& start, Size rows, Size cols) {

@@ -124,9 +124,9 @@ TEST_P(PyTorchReference, GradientsMatchAutograd) {
 
 TEST_P(PyTorchReference, TenStepsReplay) {
   const Json& settings = golden["optimizer"];
-  const Update update{.learning_rate = settings["learning_rate"],
-                      .bias_rate = settings["bias_step"],
-                      .moves_indexer = false};
+  const OptimizerUpdate update{.learning_rate = settings["learning_rate"],
+                               .bias_rate = settings["bias_step"],
+                               .moves_indexer = false};
   for (const Kernels* kernels : available_kernels()) {
     SCOPED_TRACE(kernels->name);
     Student student(folder, *kernels);

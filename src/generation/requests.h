@@ -12,14 +12,21 @@ namespace kogia {
 
 // All that a request's sender and the scheduler's thread share.
 struct Ticket::Mailbox {
-  void post(Update update, std::exception_ptr reason);
+  // Not the exception itself: ThreadSanitizer cannot see how the standard library counts its
+  // holders.
+  struct Failure {
+    enum class Kind : std::uint8_t { error, busy, no_memory } kind;
+    std::string message{};
+  };
+
+  void post(Update update, const std::exception_ptr& reason);
 
   std::atomic<bool> cancelled{false};
   std::mutex mutex;
   std::condition_variable arrived;
   bool has_news = false;
   Update news;
-  std::exception_ptr failure;
+  std::optional<Failure> failure;
 };
 
 // The requests of a scheduler, and what each of its steps does. For one thread.

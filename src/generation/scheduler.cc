@@ -7,14 +7,31 @@
 #include "generation/requests.h"
 
 namespace kogia {
+namespace {
 
-void Ticket::Mailbox::post(Update update, std::exception_ptr reason) {
+using Failure = Ticket::Mailbox::Failure;
+
+Failure failure_for(const std::exception_ptr& reason) {
+  try {
+    std::rethrow_exception(reason);
+  } catch (const std::bad_alloc&) {
+    return {Failure::Kind::no_memory};  // and none for a message
+  } catch (const Busy& busy) {
+    return {Failure::Kind::busy, busy.what()};
+  } catch (const std::exception& error) {
+    return {Failure::Kind::error, error.what()};
+  }
+}
+
+}  // namespace
+
+void Ticket::Mailbox::post(Update update, const std::exception_ptr& reason) {
   const auto append = [](std::vector<Token>& to, std::vector<Token>& more) {
     std::ranges::move(more, std::back_inserter(to));
   };
   const std::lock_guard lock(mutex);
   if (reason) {
-    failure = std::move(reason);
+    failure = failure_for(reason);
   } else {
     news.cached_tokens = update.cached_tokens;
     news.read_tokens = update.read_tokens;
@@ -38,11 +55,10 @@ Update Ticket::wait(std::chrono::milliseconds patience) {
   box.arrived.wait_for(lock, patience,
                        [&] { return box.has_news || box.failure || box.news.finish; });
   if (!std::exchange(box.has_news, false) && box.failure) {
-    try {
-      std::rethrow_exception(box.failure);
-    } catch (const std::bad_alloc&) {
-      throw Busy("there is not enough memory for this request now");
-    }
+    const auto& [kind, message] = *box.failure;
+    if (kind == Failure::Kind::error) throw Error(message);
+    if (kind == Failure::Kind::busy) throw Busy(message);
+    throw Busy("there is not enough memory for this request now");
   }
   return {box.news.cached_tokens, box.news.read_tokens, std::exchange(box.news.prompt_scores, {}),
           std::exchange(box.news.tokens, {}), box.news.finish};

@@ -231,7 +231,19 @@ TEST_F(Steps, ASchedulerRefusesWhatItCannotTakeAndFailsTheRestWhenStopped) {
                       scheduler.submit({2}, tokens_wanted(1'000'000))};
   EXPECT_THROW(scheduler.submit({3}, {}), Busy);
   scheduler.stop();
-  for (Ticket& ticket : tickets) EXPECT_THROW((ticket.wait(0ms), ticket.wait(0ms)), Busy);
+  // Each reads the reason on a thread of its own, which ThreadSanitizer watches.
+  std::string reasons[2];
+  const auto read_reason = [&](int i) {
+    Ticket ticket = std::move(tickets[i]);
+    try {
+      ticket.wait(0ms), ticket.wait(0ms);
+    } catch (const Busy& busy) {
+      reasons[i] = busy.what();
+    }
+  };
+  std::thread senders[] = {std::thread(read_reason, 0), std::thread(read_reason, 1)};
+  for (std::thread& sender : senders) sender.join();
+  EXPECT_THAT(reasons, testing::Each(testing::HasSubstr("shutting down")));
   EXPECT_THROW(scheduler.submit({3}, {}), Busy);
 }
 

@@ -4,7 +4,7 @@ project(kogia VERSION 0.1.0 LANGUAGES CXX
 
 option(KOGIA_TESTS "Build the tests" OFF)
 option(KOGIA_WERROR "Treat compiler warnings as errors" OFF)
-option(KOGIA_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+set(KOGIA_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize: address,undefined or thread")
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)

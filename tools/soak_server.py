@@ -135,6 +135,7 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=600)
     parser.add_argument("--clients", type=int, default=32)
     parser.add_argument("--flags", default="--no-cache --memory 0.05", help="for kogia serve")
+    parser.add_argument("--growth", type=float, default=10, help="of memory allowed, in percent")
     options = parser.parse_args()
     soak = Soak(options)
 
@@ -157,7 +158,7 @@ def main() -> None:
     faults = {
         "wrong answers": counts["wrong"] > 0 or counts["right"] == 0,
         "requests left behind": not is_idle,
-        "growing memory": growth > 1.1,
+        "growing memory": growth > 1 + options.growth / 100,
         f"exit status {server.process.returncode}": server.process.returncode != 0,
     }
     if any(faults.values()):

@@ -3,4 +3,6 @@ set_target_properties(kogia_kernels PROPERTIES UNITY_BUILD OFF)  # each set incl
 # Unrolled, the plain set or an instrumented one takes minutes to compile.
 set_source_files_properties(plain.cc PROPERTIES COMPILE_DEFINITIONS KOGIA_KEEP_LOOPS
                             COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
-target_compile_definitions(kogia_kernels PRIVATE $<$<BOOL:${KOGIA_SANITIZE}>:KOGIA_KEEP_LOOPS>)
+if(KOGIA_SANITIZE)
+  target_compile_definitions(kogia_kernels PRIVATE KOGIA_KEEP_LOOPS)
+endif()

@@ -1,2 +1,4 @@
 kogia_layer(tensor SOURCES arena.cc numbers.cc weight.cc USES base)
-target_compile_definitions(kogia_tensor PRIVATE $<$<BOOL:${KOGIA_SANITIZE}>:KOGIA_SANITIZE>)
+if(KOGIA_SANITIZE MATCHES address)
+  target_compile_definitions(kogia_tensor PRIVATE KOGIA_SANITIZE)
+endif()

@@ -1,18 +1,26 @@
 // Any file gives valid UTF-8 or an Error.
 
-#include <cstdint>
-
-#include "kogia/error.h"
+#include "fuzz/targets.h"
 #include "text/python_literals.h"
 #include "text/utf8.h"
 
-extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
+namespace kogia::test {
+namespace {
+
+void fuzz_python_literals(std::string_view input) {
   std::map<std::string, std::string> literals;
-  try {
-    literals = kogia::python_literals({reinterpret_cast<const char*>(data), size}, "input");
-  } catch (const kogia::Error&) {
-    return 0;
-  }
-  for (const auto& entry : literals) kogia::require_utf8(entry.second);
-  return 0;
+  accepts([&] { literals = python_literals(input, "input"); });
+  for (const auto& entry : literals) require_utf8(entry.second);
 }
+
+Seeds python_literals_seeds() {
+  return {"prompts: dict = " + data_files_named("prompt_strings.json").at(0),
+          R"(a = r'\n' u"\x41\101\u00e9\U0001F600"  # why)",
+          "a = \"\"\"x\r\n\\\ny\"\"\"\nb = (a +\n 'z')\ndef f():\n  c = f'{b}'\n"};
+}
+
+const FuzzTarget python_literals_target("python_literals", fuzz_python_literals,
+                                        python_literals_seeds);
+
+}  // namespace
+}  // namespace kogia::test

@@ -2,14 +2,13 @@
 // for a piece of markup. The reply is read in whole tokens and byte by byte, with the same result.
 
 #include <array>
-#include <cstdlib>
-#include <filesystem>
 
 #include "chat/json_text.h"
 #include "chat/reply_syntax.h"
+#include "fuzz/targets.h"
 #include "text/utf8.h"
 
-namespace kogia {
+namespace kogia::test {
 namespace {
 
 constexpr std::array<std::string_view, 24> reply_pieces = {"<think>",
@@ -47,8 +46,8 @@ std::string read_reply(const ChatPrompt& prompt, const std::vector<TokenId>& ids
     for (const auto& [kind, text] : events) {
       require_utf8(text);
       const bool in_call = last == Kind::call_start || last == Kind::call_arguments;
-      if (in_call != (kind == Kind::call_arguments || kind == Kind::call_end)) std::abort();
-      if (kind == Kind::reasoning && last != kind) std::abort();
+      demand(in_call == (kind == Kind::call_arguments || kind == Kind::call_end));
+      demand(kind != Kind::reasoning || last == kind);
       if (kind != last) log += {'\xFF', static_cast<char>(kind)};
       log += text;
       last = kind;
@@ -57,14 +56,15 @@ std::string read_reply(const ChatPrompt& prompt, const std::vector<TokenId>& ids
   for (const TokenId id : ids) add(parser.push(id));
   add(parser.finish(cut_short));
   for (const ToolCall& call : parser.message().tool_calls) {
-    if (call.name.empty() || !chat::spaced_object(call.arguments)) std::abort();
+    demand(!call.name.empty() && chat::spaced_object(call.arguments));
   }
   return log + parser.stopped_at().value_or("");
 }
 
-void fuzz_reply(std::span<const std::uint8_t> input) {
-  static const Tokenizer tokenizer(std::filesystem::path(KOGIA_SOURCE_DIR) /
-                                   "tests/data/tokenizers/tokenizer.json");
+void fuzz_reply(std::string_view text) {
+  if (text.size() < 2) return;
+  const std::span input(reinterpret_cast<const std::uint8_t*>(text.data()), text.size());
+  static const Tokenizer tokenizer(data_path("tokenizers/tokenizer.json"));
   static const std::array<TokenId, 256> byte_ids = [] {
     std::array<TokenId, 256> ids{};
     for (TokenId id = 0; id < tokenizer.size(); ++id) {
@@ -99,15 +99,42 @@ void fuzz_reply(std::span<const std::uint8_t> input) {
   }
   bytes.push_back(byte_ids['.']);  // so that no character is left unfinished
   const std::vector<TokenId> tokens = tokenizer.encode_plain(tokenizer.decode(bytes));
-  if (read_reply(prompt, bytes, bit(5)) != read_reply(prompt, tokens, bit(5))) std::abort();
+  demand(read_reply(prompt, bytes, bit(5)) == read_reply(prompt, tokens, bit(5)));
   bytes.pop_back();
   read_reply(prompt, bytes, bit(5));
 }
 
-}  // namespace
-}  // namespace kogia
-
-extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
-  if (size >= 2) kogia::fuzz_reply({data, size});
-  return 0;
+// A call in each style, in the order of `styles`.
+Seeds reply_seeds() {
+  const char* const dsml =
+      "<｜DSML｜tool_calls>\n<｜DSML｜invoke name=\"f\">\n<｜DSML｜parameter name=\"s\" "
+      "string=\"true\">a</｜DSML｜parameter>\n<｜DSML｜parameter name=\"n\" string=\"false\">[1]"
+      "</｜DSML｜parameter>\n</｜DSML｜invoke>\n</｜DSML｜tool_calls>";
+  const char* const v3 =
+      "<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>function<｜tool▁sep｜>f\n```json\n{\"s\": 1}\n```"
+      "<｜tool▁call▁end｜><｜tool▁calls▁end｜>";
+  const char* const v31 =
+      "<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>f<｜tool▁sep｜>{\"s\": 1}<｜tool▁call▁end｜>"
+      "<｜tool▁calls▁end｜>";
+  Seeds replies = {dsml,
+                   v3,
+                   v31,
+                   "<tool_call>\n{\"name\": \"f\", \"arguments\": {\"s\": 1}}\n</tool_call>",
+                   R"({"name": "f", "parameters": {"s": "\u00e9", "n": [true]}})",
+                   "An answer, then stop."};
+  for (char style = 0; std::string & reply : replies) {
+    reply.insert(0, std::string{style++, 1} + "Hm.</think>");
+    for (int byte = 255; const std::string_view piece : reply_pieces) {
+      for (std::size_t at = 0; (at = reply.find(piece)) != std::string::npos;) {
+        reply.replace(at, piece.size(), 1, static_cast<char>(byte));
+      }
+      --byte;
+    }
+  }
+  return replies;
 }
+
+const FuzzTarget reply_target("reply", fuzz_reply, reply_seeds);
+
+}  // namespace
+}  // namespace kogia::test

@@ -1,30 +1,45 @@
 // The input is a JSON Schema. It is refused with an Error, or its masks have no dead end and lead
 // only to valid JSON.
 
-#include <cstdlib>
 #include <nlohmann/json.hpp>
 
 #include "../grammar/replies.h"
-#include "kogia/error.h"
+#include "fuzz/targets.h"
 
-extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
-  using kogia::Strictness;
-  const auto schema = nlohmann::ordered_json::parse(data, data + size, nullptr, false);
-  if (schema.is_discarded()) return -1;
-  std::mt19937 random(size);
+namespace kogia::test {
+namespace {
+
+void fuzz_schema(std::string_view input) {
+  const auto schema = nlohmann::ordered_json::parse(input, nullptr, false);
+  if (schema.is_discarded()) return;
+  std::mt19937 random(input.size());
   for (const Strictness strictness : {Strictness::strict, Strictness::lenient}) {
-    try {
-      kogia::Grammar grammar(kogia::test::small_index());
-      const auto constraint = grammar.constraint(grammar.json(schema, strictness));
-      bool stuck = false;
-      const auto reply = kogia::test::random_reply(*constraint, random, 60, stuck);
-      if (stuck || (reply && !nlohmann::ordered_json::accept(*reply))) std::abort();
-      grammar.properties(schema, strictness);
-      break;
-    } catch (const kogia::Error& error) {
-      // Any refusal will do, but that of a token which the mask allowed.
-      if (std::string_view(error.what()).starts_with("token ")) std::abort();
+    Grammar grammar(small_index());
+    std::unique_ptr<Constraint> constraint;
+    if (!accepts([&] { constraint = grammar.constraint(grammar.json(schema, strictness)); })) {
+      continue;
     }
+    const std::string refusal = error_of([&] {
+      bool stuck = false;
+      const auto reply = random_reply(*constraint, random, 60, stuck);
+      demand(!stuck && (!reply || nlohmann::ordered_json::accept(*reply)));
+      grammar.properties(schema, strictness);
+    });
+    // Any refusal will do, but that of a token which the mask allowed.
+    demand(!refusal.starts_with("token "));
+    return;
   }
-  return 0;
 }
+
+Seeds schema_seeds() {
+  Seeds schemas;
+  for (const auto& one : nlohmann::ordered_json::parse(data_files_named("schemas.json").at(0))) {
+    schemas.push_back(one.at("schema").dump());
+  }
+  return schemas;
+}
+
+const FuzzTarget schema_target("schema", fuzz_schema, schema_seeds);
+
+}  // namespace
+}  // namespace kogia::test

@@ -1,26 +1,36 @@
-#include <cstdint>
-#include <cstdlib>
+// The input is a template. It may be refused, but must not crash, hang or leak.
+
 #include <nlohmann/json.hpp>
 
+#include "fuzz/targets.h"
 #include "jinja/template.h"
-#include "kogia/error.h"
 
-// The input is a template. It may be refused, but must not crash, hang or leak.
-extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
+namespace kogia::test {
+namespace {
+
+void fuzz_template(std::string_view source) {
   static const auto variables = nlohmann::ordered_json::parse(R"({
       "s": " Héllo, 世界 § ", "n": -9223372036854775808, "big": 18446744073709551615, "nil": null,
       "l": [3, 1, 2], "w": ["b", "A", ""], "d": {"§": 1, "a": [1.5, null, true]},
       "m": [{"role": "user", "content": "§", "k": {"z": 2}}, {"role": "assistant"}]})");
-  const std::string_view source(reinterpret_cast<const char*>(data), size);
   // Only the variables hold a §, unless the template spells one, so none may come out trusted.
   const bool spells_it = source.find_first_of("\\\xA7") != std::string_view::npos;
-  try {
-    const kogia::jinja::Template chat(source, "fuzz");
+  accepts([&] {
+    const jinja::Template chat(source, "fuzz");
     for (const auto& piece : chat.render({}, variables, {20'000, 2'000'000})) {
-      if (piece.trusted && !spells_it && piece.text.find("§") != std::string::npos) std::abort();
+      demand(!piece.trusted || spells_it || piece.text.find("§") == std::string::npos);
     }
-  } catch (const kogia::Error&) {
-    return 0;
-  }
-  return 0;
+  });
 }
+
+Seeds template_seeds() {
+  const auto recorded = nlohmann::ordered_json::parse(data_files_named("templates.json").at(0));
+  Seeds sources;
+  for (const auto& one : recorded.at("cases")) sources.push_back(one.at(0));
+  return sources;
+}
+
+const FuzzTarget template_target("template", fuzz_template, template_seeds);
+
+}  // namespace
+}  // namespace kogia::test

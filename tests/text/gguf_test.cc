@@ -4,8 +4,8 @@
 
 #include <sstream>
 
+#include "embed_tokenizer.h"
 #include "kogia/tokenizer.h"
-#include "support/gguf_draft.h"
 #include "text/gguf_splits.h"
 #include "text/tokenizer_json.h"
 
@@ -14,30 +14,6 @@ namespace {
 
 using testing::ElementsAre;
 using testing::HasSubstr;
-
-// What a converter writes for a tokenizer.json.
-GgufDraft embed_tokenizer(const std::filesystem::path& file, const char* pre) {
-  const TokenizerDefinition definition = read_tokenizer_json(file);
-  std::vector<std::string> tokens = definition.bpe.vocabulary.spellings();
-  std::vector<int> types(tokens.size(), 1);
-  for (const AddedToken& token : definition.added_tokens) {
-    tokens.resize(std::max<Size>(std::ssize(tokens), token.id + 1));
-    types.resize(tokens.size());
-    tokens[token.id] = token.content;
-    types[token.id] = token.special ? 3 : 4;
-  }
-  tokens.emplace_back("[PAD]");
-  types.push_back(5);
-  Json merges;
-  for (const auto& [left, right] : definition.bpe.merges)
-    merges.push_back(fmt::format("{} {}", left, right));
-  return {{{"tokenizer.ggml.model", "gpt2"},
-           {"tokenizer.ggml.pre", pre},
-           {"tokenizer.ggml.tokens", tokens},
-           {"tokenizer.ggml.token_type", types},
-           {"tokenizer.ggml.merges", merges}},
-          {}};
-}
 
 // The texts of llama.cpp's tokenizer tests.
 std::vector<std::string> vocabulary_test_texts() {

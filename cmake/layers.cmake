@@ -21,6 +21,11 @@ function(kogia_settings target)
   endif()
 endfunction()
 
+# For code that takes no time beside a model's, and long to optimise.
+function(kogia_cold target)
+  target_compile_options(${target} PRIVATE $<IF:$<CONFIG:Debug>,-O0,-O1>)
+endfunction()
+
 # kogia_layer(NAME SOURCES ... USES layers... LIBRARIES ...) makes `kogia_NAME` from src/NAME.
 # A layer's include path holds a link to its own folder alone, and it inherits those of the layers
 # that it uses, so an include that points up does not compile.

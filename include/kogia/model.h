@@ -17,7 +17,8 @@ struct ModelOptions {
   Precision precision = Precision::fast;
   std::int64_t chunk = 0;  // most tokens in one forward call; 0 suits it to the model
   std::string device = "cpu";
-  // Where prompts of 1,024 tokens or more are kept for later processes; empty for nowhere.
+  static constexpr std::int64_t shortest_stored = 1024;  // tokens
+  // Where prompts and replies are kept for later processes; empty for nowhere.
   std::filesystem::path cache_folder{};
   std::int64_t cache_limit = 0;  // bytes; 0 for a tenth of the disk, and 32 GB at most
   // A multiple of 128: the most tokens that an edit near the end makes a sequence read again.

@@ -3,3 +3,4 @@ kogia_layer(chat
           prompt_text.cc reply_events.cc reply_parser.cc reply_rules.cc template_input.cc
           template_renderer.cc tidy.cc
   USES text jinja grammar)
+kogia_cold(kogia_chat)

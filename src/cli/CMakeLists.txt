@@ -15,6 +15,7 @@ add_executable(kogia_cli arguments.cc bench.cc cache.cc compare.cc convert.cc em
                          serve.cc training_progress.cc chat.cc chat_model.cc chat_view.cc
                          conversation_file.cc line_editor.cc terminal_loan.cc)
 kogia_settings(kogia_cli)
+kogia_cold(kogia_cli)
 set_target_properties(kogia_cli PROPERTIES OUTPUT_NAME kogia
                       RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 target_compile_definitions(kogia_cli PRIVATE KOGIA_VERSION="${PROJECT_VERSION}")

@@ -132,7 +132,6 @@ Answer ChatModel::answer(const Transcript& transcript, Size attempt, const Show&
 }
 
 void ChatModel::store(const Transcript& transcript) {
-  constexpr Size shortest_stored = 1024;  // see ModelOptions::cache_folder
   if (arguments_.engine.cache_folder.empty()) return;
   // What two different next messages have in common, every next prompt starts with.
   Conversation conversation = conversation_of(transcript);
@@ -141,7 +140,8 @@ void ChatModel::store(const Transcript& transcript) {
   conversation.messages.back() = {Role::user, "B"};
   const std::vector<TokenId> other = format_.prompt(conversation).ids;
   ids.erase(std::ranges::mismatch(ids, other).in1, ids.end());
-  if (std::ssize(ids) < shortest_stored || std::ssize(ids) >= model_.context()) return;
+  if (std::ssize(ids) < ModelOptions::shortest_stored || std::ssize(ids) >= model_.context())
+    return;
 
   with_progress([&](const auto& progress) {
     return sequence_.append(std::span(ids).subspan(resume(ids, progress)), [&](Progress part) {

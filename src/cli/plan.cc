@@ -1,5 +1,6 @@
 #include "kogia/plan.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "base/fail.h"

@@ -27,11 +27,10 @@ Size History::reach(std::span<const TokenId> prompt) const {
 }
 
 Size History::resume(std::span<const TokenId> prompt, const ProgressCallback& progress) {
-  constexpr Size shortest_stored = 1024;
   engine_->check_ids(prompt, 0);
   rewind(reach(prompt));
   stored_.reset();
-  if (std::ssize(prompt) >= shortest_stored && engine_->disk() != nullptr) {
+  if (std::ssize(prompt) >= ModelOptions::shortest_stored && engine_->disk() != nullptr) {
     stored_.emplace(engine_->disk());
     try {
       stored_->restore(cache_, prompt, engine_->device().pool, progress);
@@ -70,6 +69,9 @@ void History::append(std::span<const TokenId> ids, const ProgressCallback& progr
 void History::accept(std::span<const TokenId> ids) {
   ids_.insert(ids_.end(), ids.begin(), ids.end());
   cache_.advance(std::ssize(ids));
+  if (!stored_ && length() >= ModelOptions::shortest_stored && engine_->disk() != nullptr) {
+    stored_.emplace(engine_->disk());
+  }
   if (stored_) stored_->save(cache_, ids_);
 }
 

@@ -38,22 +38,28 @@ SchedulerStatistics Requests::statistics() const {
   return now;
 }
 
-// Whether a running request is about to read much of this one's prompt.
-bool Requests::must_follow(const Request& request) {
-  if (request.options.score_prompt) return false;
-  const auto shareable = std::span(request.prompt).first(request.prompt.size() - 1);
-  for (Request& leader : running_) {
-    if (leader.continuation->unread() == 0) continue;
+// Whether a running request is about to read much of this one's prompt. Prompts are long, so they
+// are compared only when it has no leader.
+bool Requests::must_follow(Request& request) {
+  const auto awaits = [&](Request& leader, Size length) {
     const Size read = leader.history->length();
-    const Size common = common_length(leader.continuation->prompt(), shareable);
-    if (common > read && common == leader.branch) return true;
-    if (common - read < shortest_branch) continue;
-    const History* const kept = kept_.best_for(request.prompt);
-    if (kept != nullptr && common - kept->reach(request.prompt) < shortest_branch) continue;
-    leader.branch = leader.branch > read ? std::min(leader.branch, common) : common;
+    if (length <= read) return false;
+    leader.branch = leader.branch > read ? std::min(leader.branch, length) : length;
+    request.leader = leader.mailbox;
+    request.awaited = length;
     return true;
-  }
-  return false;
+  };
+  const auto known = std::ranges::find(running_, request.leader, &Request::mailbox);
+  if (known != running_.end() && awaits(*known, request.awaited)) return true;
+  if (request.options.score_prompt) return false;
+  const History* const kept = kept_.best_for(request.prompt);
+  const Size reach = kept != nullptr ? kept->reach(request.prompt) : 0;
+  const auto shareable = std::span(request.prompt).first(request.prompt.size() - 1);
+  return std::ranges::any_of(running_, [&](Request& leader) {
+    const Size common = common_length(leader.continuation->prompt(), shareable);
+    return common - std::max(reach, leader.history->length()) >= shortest_branch &&
+           awaits(leader, common);
+  });
 }
 
 void Requests::start(Request& request, const std::atomic<bool>& stopping) {
@@ -79,9 +85,11 @@ void Requests::admit(const std::atomic<bool>& stopping) {
   waiting_.remove_if([](const Request& request) { return request.mailbox->cancelled.load(); });
   for (auto next = waiting_.begin(); next != waiting_.end() && std::ssize(running_) < streams_;) {
     const auto request = next++;
-    request->bytes = expected_cache_bytes(
-        engine_->model().inventory().streams,
-        std::ssize(request->prompt) + std::min(request->options.max_tokens, expected_reply));
+    if (request->bytes == 0) {
+      request->bytes = expected_cache_bytes(
+          engine_->model().inventory().streams,
+          std::ssize(request->prompt) + std::min(request->options.max_tokens, expected_reply));
+    }
     Size bytes = request->bytes;
     for (const Request& other : running_) bytes += other.bytes;
     if (!running_.empty() && bytes > memory_) return;
@@ -157,6 +165,7 @@ void Requests::run(std::span<Request* const> batch, const std::atomic<bool>& sto
     // The next turn may drop the reply's thinking, and so part from this one at the prompt's end.
     if (unread[i] > 0 && !continuation.finished() &&
         (continuation.unread() == 0 || request.history->length() == request.branch)) {
+      request.history->mark_end();
       kept_.keep(*request.history);
     }
     request.mailbox->post(std::move(news), continuation.failure());

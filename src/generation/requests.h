@@ -30,6 +30,10 @@ class Requests {
     std::vector<TokenId> prompt;
     GenerateOptions options;
 
+    // While it waits for another to read that many tokens of its prompt.
+    std::shared_ptr<Ticket::Mailbox> leader{};
+    Size awaited = 0;
+
     // Once it runs.
     std::optional<History> history{};
     std::unique_ptr<Continuation> continuation{};
@@ -50,7 +54,7 @@ class Requests {
   void drop_all(const std::exception_ptr& reason);
 
  private:
-  [[nodiscard]] bool must_follow(const Request& request);
+  [[nodiscard]] bool must_follow(Request& request);
   void admit(const std::atomic<bool>& stopping);
   void start(Request& request, const std::atomic<bool>& stopping);
   std::vector<Request*> plan();

@@ -3,3 +3,4 @@ kogia_layer(hub
           remote.cc settings.cc snapshot.cc store.cc
   USES io
   LIBRARIES CURL::libcurl)
+kogia_cold(kogia_hub)

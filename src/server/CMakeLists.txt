@@ -11,3 +11,4 @@ target_link_libraries(kogia_server INTERFACE $<LINK_ONLY:kogia_chat> $<LINK_ONLY
 target_compile_options(kogia_server PRIVATE $<IF:$<CONFIG:Debug>,-O0,-O1>)
 set_source_files_properties(request_parser.cc PROPERTIES COMPILE_OPTIONS -O0
                             SKIP_UNITY_BUILD_INCLUSION ON)
+kogia_cold(kogia_server)

@@ -2,8 +2,10 @@
 
 #include <thread>
 
+#include "base/files.h"
 #include "engine/sequence_fixture.h"
 #include "generation/requests.h"
+#include "io/safetensors.h"
 
 namespace kogia {
 namespace {
@@ -40,8 +42,11 @@ class Steps : public test::LongModel {
 
   void load(const std::string& name, const SchedulerOptions& options = {}) {
     copy_model(name);
-    requests.emplace(std::make_shared<Engine>(path, ModelOptions{.threads = 1, .chunk = 200},
-                                              default_kernels(), ignore_progress),
+    restart(options);
+  }
+  void restart(const SchedulerOptions& options = {}) {
+    const ModelOptions model{.threads = 1, .chunk = 200, .cache_folder = cache_folder};
+    requests.emplace(std::make_shared<Engine>(path, model, default_kernels(), ignore_progress),
                      nullptr, options);
   }
   Box send(const Tokens& prompt, const GenerateOptions& options) {
@@ -67,6 +72,7 @@ class Steps : public test::LongModel {
     return start;
   }
 
+  std::filesystem::path cache_folder;
   std::optional<Requests> requests;
   std::atomic<bool> stopping{false};
 };
@@ -130,6 +136,63 @@ TEST_F(Steps, ANextTurnThatDropsALongReplyReadsOnlyTheTailAgain) {
   const Box next = send(joined(prompt, 20), tokens_wanted(1));
   finish();
   EXPECT_EQ(next->news.cached_tokens, 512);
+}
+
+TEST_F(Steps, ATurnThatIsKeptDoesNotWaitForAnotherToReadItsStart) {
+  load("v4");
+  const Tokens system = draw(900);
+  const Tokens history = joined(system, 400);
+  send(history, tokens_wanted(1));
+  finish();
+  const Box other = send(joined(system, 400), tokens_wanted(1));
+  const Box next = send(joined(history, 5), tokens_wanted(1));
+  step();
+  EXPECT_EQ(other->news.cached_tokens, 0);
+  EXPECT_TRUE(next->news.finish);
+}
+
+TEST_F(Steps, AFollowerAndAShortPromptsLongReplyAreOnDiskAfterARestart) {
+  cache_folder = folder.path() / "cache";
+  load("v4");
+  const Tokens system = draw(1200);
+  const Tokens follower = joined(system, 20);
+  Tokens talk = draw(900);
+  send(joined(system, 400), tokens_wanted(1));
+  send(follower, tokens_wanted(1));
+  const Box reply = send(talk, tokens_wanted(150));
+  finish();
+  for (const Token& token : reply->news.tokens) talk.push_back(token.id);
+  restart();
+  const Box again[] = {send(follower, tokens_wanted(1)), send(talk, tokens_wanted(1))};
+  finish();
+  EXPECT_EQ(again[0]->news.cached_tokens, 1152);
+  EXPECT_EQ(again[1]->news.cached_tokens, 1024);
+  expect_as_alone(again[1], talk, tokens_wanted(1));
+}
+
+TEST_F(Steps, APassThatThrowsEndsOnlyTheRequestAtFault) {
+  constexpr TokenId poisoned = 60;  // its embedding is NaN, at which the indexer throws
+  copy_model("v32");
+  std::string file = read_file(path / "model.safetensors", 1 << 24);
+  const auto bytes = std::as_bytes(std::span(file));
+  const auto tensors = parse_safetensors(bytes, "model");
+  const StoredTensor& table =
+      *std::ranges::find(tensors, "model.embed_tokens.weight", &StoredTensor::name);
+  const Size row = std::ssize(table.bytes) / table.shape[0];
+  std::fill_n(file.begin() + (table.bytes.data() - bytes.data()) + poisoned * row, row, '\xFF');
+  folder.write("model/model.safetensors", file);
+  restart();
+  const Tokens prompt = draw(40);
+  Tokens faulty = draw(100);
+  faulty[90] = poisoned;
+  const Box before = send(prompt, tokens_wanted(1));
+  const Box failed = send(faulty, tokens_wanted(1));
+  const Box after = send(prompt, tokens_wanted(1));
+  finish();
+  EXPECT_THAT(test::error_of([&] { Ticket(failed).wait(0ms), Ticket(failed).wait(0ms); }),
+              testing::HasSubstr("indexer's scores"));
+  expect_as_alone(before, prompt, tokens_wanted(1));
+  expect_as_alone(after, prompt, tokens_wanted(1));
 }
 
 TEST_F(Steps, ACancelledPromptStopsAndItsRetryResumes) {

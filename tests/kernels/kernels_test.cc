@@ -380,6 +380,7 @@ TEST_P(Kernel, ScoresKeysInBlocksExactlyOnceTheQueriesAreRounded) {
     const Weight keys{format, count, width, bytes.data()};
     Floats values(count * width);
     GetParam()->decode_rows(keys, 0, view(values, width), arena);
+    if (format == Format::mxfp4) bytes[bytes.size() - bytes_of(format, width)] = std::byte{0xFF};
     Floats queries(tokens * heads * width);
     for (Size i = 0; i < std::ssize(queries); ++i) {
       const auto code = i % width == 40 ? 127 : static_cast<int>(draws() % 255) - 127;
@@ -390,6 +391,10 @@ TEST_P(Kernel, ScoresKeysInBlocksExactlyOnceTheQueriesAreRounded) {
     const Packed packed = GetParam()->pack_queries(format, view(queries, width), arena);
     GetParam()->score_keys({&keys, &packed, view(weights, heads), view(scores, 128)}, arena);
     for (Size i = 0; i < tokens * count; ++i) {
+      if (format == Format::mxfp4 && i % count == count - 1) {  // its scale is NaN
+        ASSERT_TRUE(std::isnan(scores[i / count * 128 + i % count]));
+        continue;
+      }
       double expected = 0;
       double size = 0;
       for (Size row = i / count * heads; row < (i / count + 1) * heads; ++row) {

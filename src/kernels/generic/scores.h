@@ -121,7 +121,7 @@ void unpack_keys(const Weight& keys, Size first, std::byte* interleaved, std::sp
         return cast<UnsignedBytes>(codes << doublings);
       };
       const UnsignedBytes offsets =
-          std::uint8_t{wide_offset} - doubled(Ints{} + Mxfp4<false>::offset * each_byte);
+          std::uint8_t{wide_offset} - doubled(Ints{} + Mxfp4<true>::offset * each_byte);
       KOGIA_UNROLL
       for (int j = 0; j < 8; ++j) {
         blocks[b].codes[j][v] = Type::wide || stays_narrow<Type>
@@ -215,14 +215,14 @@ inline Packed pack_queries(Format keys, Tensor queries, Arena& arena) {
   }
   Packed packed{nullptr, true, queries.rows, queries.cols, queries.cols / 32};
   packed.data = arena.bytes(packed.rows * (packed.spans * Size{sizeof(QueryBlock)} + 4));
-  (keys == Format::mxfp4 ? pack_block_queries<Mxfp4<false>> : pack_block_queries<Q8_0>)(queries,
-                                                                                        packed);
+  (keys == Format::mxfp4 ? pack_block_queries<Mxfp4<true>> : pack_block_queries<Q8_0>)(queries,
+                                                                                       packed);
   return packed;
 }
 
 inline void score_keys(const KeyScores& job, Arena& scratch) {
   const Arena::Scope scope(scratch);
-  if (job.keys->format == Format::mxfp4) return score_block_keys<Mxfp4<false>>(job, scratch);
+  if (job.keys->format == Format::mxfp4) return score_block_keys<Mxfp4<true>>(job, scratch);
   if (job.keys->format == Format::q8_0) return score_block_keys<Q8_0>(job, scratch);
   score_float_keys(job, scratch);
 }

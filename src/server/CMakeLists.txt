@@ -7,8 +7,6 @@ kogia_layer(server
   USES base
   LIBRARIES Boost::headers)
 target_link_libraries(kogia_server INTERFACE $<LINK_ONLY:kogia_chat> $<LINK_ONLY:kogia_generation>)
-# JSON and Beast are slow to optimise, and take little of a request's time.
-target_compile_options(kogia_server PRIVATE $<IF:$<CONFIG:Debug>,-O0,-O1>)
 set_source_files_properties(request_parser.cc PROPERTIES COMPILE_OPTIONS -O0
                             SKIP_UNITY_BUILD_INCLUSION ON)
 kogia_cold(kogia_server)

@@ -5,4 +5,6 @@ set_source_files_properties(plain.cc PROPERTIES COMPILE_DEFINITIONS KOGIA_KEEP_L
                             COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
 if(KOGIA_SANITIZE)
   target_compile_definitions(kogia_kernels PRIVATE KOGIA_KEEP_LOOPS)
+else()
+  target_compile_options(kogia_kernels PRIVATE -O3)  # whatever the rest is built with
 endif()

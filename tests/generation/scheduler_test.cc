@@ -172,7 +172,7 @@ TEST_F(Steps, AFollowerAndAShortPromptsLongReplyAreOnDiskAfterARestart) {
 
 TEST_F(Steps, APassThatThrowsEndsOnlyTheRequestAtFault) {
   constexpr TokenId poisoned = 60;  // its embedding is NaN, at which the indexer throws
-  copy_model("v32");
+  copy_model("v4");
   std::string file = read_file(path / "model.safetensors", 1 << 24);
   const auto bytes = std::as_bytes(std::span(file));
   const auto tensors = parse_safetensors(bytes, "model");

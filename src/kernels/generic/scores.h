@@ -182,9 +182,11 @@ void score_block_keys(const KeyScores& job, Arena& scratch) {
   const std::span<KeyBlock> blocks = scratch.array<KeyBlock>(packed.spans);
   std::byte* const interleaved = scratch.bytes(tile_keys * keys.row_bytes());
   const Size heads = job.weights.cols;
-  const Size bytes = job.then != nullptr ? keys.rows * keys.row_bytes() : 0;
-  Ahead ahead{job.then, job.then + bytes,
-              divide_up(tile_keys * keys.row_bytes() * tile_heads, heads)};
+  Ahead ahead{job.then, job.then, 0};
+  if (job.then != nullptr) {
+    ahead.end += keys.rows * keys.row_bytes();
+    ahead.each = divide_up(tile_keys * keys.row_bytes() * tile_heads, heads);
+  }
   for (Size first = 0; first < keys.rows; first += tile_keys) {
     Floats scales[key_vectors];
     unpack_keys<Type>(keys, first, interleaved, blocks, scales);

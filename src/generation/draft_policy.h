@@ -39,10 +39,10 @@ class DraftPolicy {
   // Tokens in the time of a plain step.
   [[nodiscard]] double module_speed() const;
 
-  std::array<Estimate, 4> right_{{{0.5}, {0.25}, {0.45}, {0.7}}};  // by kind
+  std::array<Estimate, 4> right_{{{0.75, 3}, {0.25}, {0.45}, {0.7}}};  // by kind
   // In plain steps.
-  Estimate draft_cost_{0.3};
-  Estimate module_cost_{0.1, 1};
+  Estimate draft_cost_{0.3, 1};
+  Estimate module_cost_{0.1, 0};
   double plain_seconds_ = 0;
   Size until_plain_ = 0;
   Size until_probe_ = 0;

@@ -21,6 +21,9 @@ struct Tool {
   std::optional<std::string> description{};
   std::string parameters{};  // a JSON schema; empty for none
   bool strict = false;       // holds the arguments to the schema while sampling
+  // It can be called, but a message holds its definition and the list of tools does not, so adding
+  // it keeps earlier turns cached. If all tools are deferred, they are listed.
+  bool deferred = false;
 };
 
 struct ToolCall {
@@ -74,16 +77,15 @@ struct Conversation {
   std::optional<bool> thinking{};
   std::optional<ReasoningEffort> effort{};
   Ending ending = Ending::reply;
-  std::string template_variables{};  // a JSON object, or empty
+  std::string template_variables{};  // a JSON object, or empty; it can override those two
 };
 
 struct ReplySyntax;
 
 struct ChatPrompt {
   std::vector<std::int32_t> ids;
-  std::vector<std::int32_t> end_ids;       // to add to GenerateOptions::eos_ids
-  std::shared_ptr<Constraint> constraint;  // often null; serves one reply
-  bool starts_in_thinking = false;
+  std::vector<std::int32_t> end_ids;          // to add to GenerateOptions::eos_ids
+  std::shared_ptr<Constraint> constraint;     // may be null; serves one reply
   std::shared_ptr<const ReplySyntax> syntax;  // for ReplyParser
 };
 

@@ -3,6 +3,7 @@
 
 #include "base/fail.h"
 #include "chat/json_text.h"
+#include "chat/opener_ban.h"
 #include "chat/reply_rules.h"
 #include "chat/tidy.h"
 #include "kogia/chat.h"
@@ -97,6 +98,9 @@ struct ChatFormat::Parts {
         end_ids(renderer->end_ids) {
     const std::optional<TokenId> end = tokenizer.end_of_text();
     if (end && end_ids != std::vector{*end}) end_ids.push_back(*end);
+    if (renderer->calls != nullptr) {
+      opener_ban = std::make_shared<const chat::OpenerBan>(tokenizer, renderer->calls->opener);
+    }
   }
 
   // Made for the first constraint, since many users never need one.
@@ -113,6 +117,7 @@ struct ChatFormat::Parts {
   Tokenizer tokenizer;
   std::unique_ptr<chat::Renderer> renderer;
   std::vector<TokenId> end_ids;
+  std::shared_ptr<const chat::OpenerBan> opener_ban;
 
  private:
   mutable std::mutex mutex_;
@@ -140,10 +145,12 @@ ChatPrompt ChatFormat::prompt(const Conversation& conversation) const {
                      .pads_thinking = renderer.pads_thinking};
   if (renderer.calls != nullptr) chat::allow_calls(tidy, *renderer.calls, syntax);
   std::shared_ptr<Constraint> constraint;
-  if (chat::needs_constraint(tidy))
+  if (chat::needs_constraint(tidy)) {
     constraint = chat::reply_constraint(tidy, syntax, renderer.calls, parts_->index());
+  } else if (syntax.calls != nullptr && syntax.most_calls == 0) {
+    constraint = chat::OpenerBan::constraint(parts_->opener_ban);
+  }
   return {rendering.text.ids(parts_->tokenizer), parts_->end_ids, std::move(constraint),
-          rendering.opening == chat::Opening::thinking,
           std::make_shared<const ReplySyntax>(std::move(syntax))};
 }
 

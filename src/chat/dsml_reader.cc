@@ -22,7 +22,7 @@ class DsmlReader : public CallReader {
   }
 
   void marker(std::string_view marker) override {
-    if (marker == dsml_token) return;  // outside a tag it means nothing
+    if (marker == dsml_token) return text(marker);  // with no bracket, it opens no tag
     if (tag_) end_tag();
     events_.markup();
     tag_.emplace(marker == dsml_close ? 1 : 0, '/');

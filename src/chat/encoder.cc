@@ -13,6 +13,7 @@ constexpr std::string_view begin_marker = "<｜begin▁of▁sentence｜>";
 constexpr std::string_view end_marker = "<｜end▁of▁sentence｜>";
 constexpr std::string_view user_marker = "<｜User｜>";
 constexpr std::string_view assistant_marker = "<｜Assistant｜>";
+constexpr std::string_view results_end = "\n</function_results>\n\n";
 constexpr std::array quick_tasks = {"action", "query", "authority", "domain", "title", "read_url"};
 
 // Python's str.format, with the markers that the encoders pass and one text named `field`.
@@ -102,16 +103,24 @@ class EncoderWriter {
   }
 
   void write_tools(const std::vector<Tool>& tools) {
-    if (tools.empty()) return;
     std::string lines;
-    for (const Tool& tool : tools) lines += function_object(tool) + '\n';
+    for (const Tool& tool : tools) {
+      if (!tool.deferred) lines += function_object(tool) + '\n';
+    }
+    if (lines.empty()) return;
     lines.pop_back();
     out_.markup("\n\n").append(filled(texts_.tools, "tool_schemas", lines));
   }
 
-  static bool is_users(const Message* message) {
-    return message != nullptr &&
-           (message->role == ChatRole::user || message->role == ChatRole::tool);
+  // What the system says after results.
+  [[nodiscard]] bool is_note(const Message* message) const {
+    return message != nullptr && message->role == ChatRole::system &&
+           message != conversation_.messages.data();
+  }
+
+  [[nodiscard]] bool is_users(const Message* message) const {
+    return is_note(message) || (message != nullptr && (message->role == ChatRole::user ||
+                                                       message->role == ChatRole::tool));
   }
 
   void write_v4(const Message& message, const Message* before) {
@@ -136,6 +145,8 @@ class EncoderWriter {
       if (before == nullptr || before->role != ChatRole::tool)
         out_.markup("\n\n<function_results>");
       out_.markup("\n<result>").text(message.content).markup("</result>");
+    } else if (is_note(&message)) {
+      out_.markup(results_end).text(message.content);
     } else if (message.role == ChatRole::user) {
       if (is_users(before)) open_turn(before, false);
       out_.markup(user_marker).text(message.content);
@@ -160,7 +171,7 @@ class EncoderWriter {
       return;
     }
     const bool after_results = !v4_ && before != nullptr && before->role == ChatRole::tool;
-    out_.markup(after_results ? "\n</function_results>\n\n" : assistant_marker);
+    out_.markup(after_results ? results_end : !v4_ && is_note(before) ? "\n\n" : assistant_marker);
     out_.markup(thinks ? think_open : think_close);
   }
 

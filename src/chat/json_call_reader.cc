@@ -50,6 +50,11 @@ class JsonCallReader : public CallReader {
     const bool in_object = state_ == State::wrapper || state_ == State::arguments;
     if (is(CallStyle::Kind::tagged) && in_object && object_.quoted) return text(marker);
     if (marker == call_separator && state_ == State::head) return text("\n");
+    if (state_ == State::head && is(CallStyle::Kind::marked) && start_marked()) {
+      events_.arguments("{}");
+      events_.end_call();
+      state_ = State::outside;
+    }
     finish(false);
     events_.markup();
     const bool opens = is(CallStyle::Kind::tagged) ? marker != call_end_tag : marker == call_begin;
@@ -67,10 +72,8 @@ class JsonCallReader : public CallReader {
 
   void finish(bool cut_short) override {
     if (!cut_short && state_ == State::head && is(CallStyle::Kind::marked)) {
-      start_marked();
-      events_.arguments("{}");
-      events_.end_call();
-    } else if (!cut_short && state_ == State::wrapper) {
+      if (start_marked()) events_.arguments("{");
+    } else if (state_ == State::wrapper && (!cut_short || may_be_answer())) {
       end_wrapper();
     }
     events_.abandon_call();
@@ -100,6 +103,9 @@ class JsonCallReader : public CallReader {
       if (object_.depth < arguments_depth_) end_arguments();
     } else if (object_.depth == 0) {
       end_wrapper();
+    } else if (may_be_answer() && c == '"' && !object_.quoted && ++strings_ == 2) {
+      const std::string start = spaced_object(object_.text + '}').value_or("");
+      if (!called_tool(start)) end_wrapper();
     } else if (before == 1 && object_.depth == 2 && !std::exchange(nested_, true)) {
       // The usual order lets the arguments stream. Any other is read when the wrapper ends.
       const std::string start = spaced_object(object_.text + "}}").value_or("");
@@ -120,32 +126,47 @@ class JsonCallReader : public CallReader {
     nested_ = false;
     state_ = c == '{' ? State::wrapper : State::outside;
     if (is(CallStyle::Kind::marked)) {
-      start_marked();
-      start_arguments(0, 1);
+      if (start_marked()) start_arguments(0, 1);
     }
     return false;
   }
 
-  // The separator has become a line break. V3 has the word "function" before it.
-  void start_marked() {
+  // The separator has become a line break. V3 has the word "function" before it. Only a code fence
+  // may follow the name: anything else is arguments that are no object, and the result is false.
+  bool start_marked() {
     std::string_view name = trimmed_start(head_, white_space);
     if (syntax_.calls == &v3_calls && name.starts_with("function\n")) {
       name = trimmed_start(name.substr(name.find('\n')), white_space);
     }
-    events_.start_call(name.substr(0, name.find_first_of(white_space)));
+    const std::size_t end = std::min(name.find_first_of(white_space), name.size());
+    events_.start_call(name.substr(0, end));
+    std::string_view rest = trimmed_start(name.substr(end), " \t\r\n`");
+    if (rest.starts_with("json")) rest.remove_prefix(4);
+    if (trimmed_start(rest, " \t\r\n`").empty()) return true;
+    events_.arguments("{");  // so that no client takes it for a call without arguments
+    events_.abandon_call();
+    state_ = State::tail;
+    return false;
   }
 
   static bool is_arguments(std::string_view key) {
     return key == "arguments" || key == "parameters";
   }
 
-  bool start_wrapped(std::string_view wrapper) {
+  // Without tags, only the name, which is the second string, tells a call from an answer in JSON.
+  [[nodiscard]] bool may_be_answer() const { return is(CallStyle::Kind::bare) && strings_ < 2; }
+
+  [[nodiscard]] std::optional<std::string> called_tool(std::string_view wrapper) const {
     const std::string_view name = member_named(wrapper, "name");
-    if (!name.starts_with('"')) return false;
-    // Without tags, only the name tells a call from an answer in JSON.
-    if (is(CallStyle::Kind::bare) && !syntax_.tools.contains(unquoted(name))) return false;
-    events_.start_call(unquoted(name));
-    return true;
+    if (!name.starts_with('"')) return std::nullopt;
+    if (is(CallStyle::Kind::bare) && !syntax_.tools.contains(unquoted(name))) return std::nullopt;
+    return unquoted(name);
+  }
+
+  bool start_wrapped(std::string_view wrapper) {
+    const std::optional<std::string> name = called_tool(wrapper);
+    if (name) events_.start_call(*name);
+    return name.has_value();
   }
 
   void start_arguments(std::size_t start, Size depth) {
@@ -168,13 +189,16 @@ class JsonCallReader : public CallReader {
   void end_wrapper() {
     state_ = State::outside;
     const std::string wrapper = spaced_object(object_.text).value_or("");
-    if (!start_wrapped(wrapper)) return events_.content(object_.text);
-    std::string arguments = "{}";
-    for (const auto& [key, value] : members_of(wrapper)) {
+    const std::vector<JsonMember> members = members_of(wrapper);
+    // With other members, its arguments are somewhere else, and a call would lack them.
+    std::optional<std::string> arguments;
+    if (members.size() == 1) arguments = "{}";
+    for (const auto& [key, value] : members) {
       if (is_arguments(key))
         arguments = value.starts_with('"') ? unquoted(value) : std::string(value);
     }
-    events_.arguments(arguments);
+    if (!arguments || !start_wrapped(wrapper)) return events_.content(object_.text);
+    events_.arguments(*arguments);
     events_.end_call();
   }
 
@@ -185,6 +209,7 @@ class JsonCallReader : public CallReader {
   std::string head_;
   ObjectScanner object_;
   bool nested_ = false;     // the wrapper has had an object in it
+  int strings_ = 0;         // that have ended in a bare wrapper, up to its name
   std::size_t passed_ = 0;  // of the object's text
   Size arguments_depth_ = 0;
 };

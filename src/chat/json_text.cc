@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/json.h"
+#include "base/ordered_json.h"
 
 namespace kogia::chat {
 namespace {
@@ -83,21 +84,9 @@ std::string unquoted(std::string_view spaced_string) {
   return Json::parse(spaced_string).get<std::string>();
 }
 
-// The library's own parser looks through all of an ordered object's keys for each new one.
 nlohmann::ordered_json ordered_value(std::string_view spaced) {
-  using Ordered = nlohmann::ordered_json;
-  if (depth_step(spaced[0]) != 1) return Json::parse(spaced);
-  const std::vector<JsonMember> members = members_of(spaced);
-  if (spaced[0] == '[') {
-    Ordered list = Ordered::array();
-    for (const JsonMember& item : members) list.push_back(ordered_value(item.value));
-    return list;
-  }
-  Ordered::object_t object;
-  object.reserve(members.size());
-  for (const JsonMember& member : members)
-    object.emplace_back(member.key, ordered_value(member.value));
-  return Ordered(std::move(object));
+  // A template's variables wrap a schema or arguments in two more objects.
+  return parse_ordered_json(spaced, "a schema, call or variable", deepest_json + 2);
 }
 
 }  // namespace kogia::chat

@@ -37,8 +37,9 @@ class ReplyParser::Reader {
     if (phase_ == Phase::finished) return;
     if (!cut_short) cut(stream_.finish());
     // "<" and "</" begin ordinary text too. More of a marker than that is the marker, unfinished.
-    const bool is_markup = cut_short ? held_.size() > 3 || answer_->in_call()
-                                     : held_.size() > 3 && held_.find("｜") != std::string::npos;
+    const bool is_tag = held_.size() > 3 && held_.starts_with('<');
+    const bool is_markup =
+        cut_short ? is_tag || answer_->in_call() : is_tag && held_.find("｜") != std::string::npos;
     if (!is_markup && !held_.empty()) read({std::move(held_), false});
     settle_draft(!cut_short);
     answer_->finish(cut_short);

@@ -33,7 +33,9 @@ PromptText system_additions(const Conversation& conversation, const TemplateHabi
   PromptText out;
   if (!habits.lists_tools && !conversation.tools.empty()) {
     out.markup("## Tools\n\nYou can call these tools:\n\n");
-    for (const Tool& tool : conversation.tools) out.text(function_object(tool)).markup("\n");
+    for (const Tool& tool : conversation.tools) {
+      if (!tool.deferred) out.text(function_object(tool)).markup("\n");
+    }
     const std::array example = {ToolCall{"", "TOOL_NAME", R"({"PARAMETER": VALUE})"}};
     out.markup("\nTo call them, end your reply in exactly this form, with one or more calls:\n\n");
     out.append(calls_text(*habits.calls_as_content, example));
@@ -64,6 +66,7 @@ TemplateInput::TemplateInput(const Conversation& conversation, const TemplateHab
   variables["messages"] = message_values(conversation);
   variables["tools"] = nullptr;
   for (const Tool& tool : conversation.tools) {
+    if (tool.deferred) continue;
     variables["tools"].push_back(
         ordered_value(R"({"type": "function", "function": )" + function_object(tool) + '}'));
   }
@@ -129,7 +132,12 @@ Ordered TemplateInput::message_values(const Conversation& conversation) {
       values[0]["content"] = stand_in(std::move(first));
     }
   }
-  for (const Message& message : rest) values.push_back(message_value(message));
+  for (const Message& message : rest) {
+    values.push_back(message_value(message));
+    if (message.role == ChatRole::system && values.size() > 1 && !habits_.keeps_system_in_place) {
+      values.back()["role"] = role_value(ChatRole::user);
+    }
+  }
   return values;
 }
 

@@ -13,6 +13,7 @@ namespace kogia::chat {
 // What a template can be given.
 struct TemplateHabits {
   bool shows_system = true;
+  bool keeps_system_in_place = true;  // a later message of the system's
   bool lists_tools = true;
   bool wants_objects = true;  // a call's arguments as an object, not as its text
   // DeepSeek's templates up to V3.1 leave a lone call open, drop calls that have content, or open

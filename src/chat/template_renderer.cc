@@ -51,6 +51,11 @@ class TemplateRenderer : public Renderer {
     habits_.shows_system = holds(
         tried({.messages = {{.role = ChatRole::system, .content = std::string(probe_word)}, user}}),
         probe_word);
+    const std::string later = tried({.messages = {user,
+                                                  {ChatRole::assistant, "kogia_answer"},
+                                                  {ChatRole::system, std::string(probe_word)}}});
+    habits_.keeps_system_in_place =
+        later.find(probe_word, later.find("kogia_answer")) != std::string::npos;
     const bool lists_tools =
         holds(tried({.messages = {user}, .tools = {probe_tool()}}), probe_word);
     if (holds(source, calls_begin)) {

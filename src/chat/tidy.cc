@@ -95,14 +95,16 @@ void order_results(std::vector<Message>& messages) {
 
 // Templates move a later system message to the front, or drop it, and a new user's turn would drop
 // the reasoning before it. Either would lose the cache, so it joins the message before it.
-std::vector<Message> with_one_system(std::vector<Message> messages) {
+// After results it stays the system's, since a model must not take it for a tool's words.
+std::vector<Message> with_systems_placed(std::vector<Message> messages) {
   std::vector<Message> kept;
   bool waits_for_user = false;
   for (Message& message : messages) {
     const bool system = message.role == ChatRole::system;
     const bool after_assistant = !kept.empty() && kept.back().role == ChatRole::assistant;
+    const bool after_result = !kept.empty() && kept.back().role == ChatRole::tool;
     const bool joins =
-        system ? !kept.empty() && !after_assistant
+        system ? !kept.empty() && !after_assistant && (!after_result || message.content.empty())
                : waits_for_user && message.role == ChatRole::user && message.task.empty();
     if (joins) {
       std::string& content = kept.back().content;
@@ -110,7 +112,9 @@ std::vector<Message> with_one_system(std::vector<Message> messages) {
       content += message.content;
     } else {
       if (system && after_assistant) message.role = ChatRole::user;
-      kept.push_back(std::move(message));
+      const bool parts_results =
+          message.role == ChatRole::tool && kept.size() > 1 && kept.back().role == ChatRole::system;
+      kept.insert(kept.end() - (parts_results ? 1 : 0), std::move(message));
     }
     waits_for_user = system && (after_assistant || waits_for_user);
   }
@@ -137,16 +141,18 @@ void check_tool_use(const Conversation& conversation, const Renderer& format) {
   }
 }
 
-// Clients of other servers switch thinking in this way, whatever the format.
+// Clients of other servers switch thinking in this way, whatever the format. It has the last word.
 void read_variables(Conversation& conversation) {
   std::string& variables = conversation.template_variables;
   if (variables.empty()) variables = "{}";
   respace_object(variables, "the template variables");
   for (const auto& [key, value] : members_of(variables)) {
-    if ((key == "thinking" || key == "enable_thinking") && !conversation.thinking) {
+    if ((key == "thinking" || key == "enable_thinking") && value != "null") {
+      if (value != "true" && value != "false")
+        fail("the template variable {} must be true or false", key);
       conversation.thinking = value == "true";
     }
-    if (key != "reasoning_effort" || conversation.effort) continue;
+    if (key != "reasoning_effort") continue;
     for (std::size_t i = 0; i < effort_names.size(); ++i) {
       if (value == json_string(effort_names[i]))
         conversation.effort = static_cast<ReasoningEffort>(i);
@@ -167,11 +173,14 @@ Conversation tidied(Conversation conversation, const Renderer& format) {
       fail("message {}: {}", i, error.what());
     }
   }
+  messages = with_systems_placed(std::move(messages));
   order_results(messages);
-  messages = with_one_system(std::move(messages));
   if (messages.back().role != ChatRole::assistant) conversation.ending = Ending::reply;
 
   for (Tool& tool : conversation.tools) tidy_tool(tool);
+  if (std::ranges::all_of(conversation.tools, &Tool::deferred)) {
+    for (Tool& tool : conversation.tools) tool.deferred = false;  // the list tells how to call
+  }
   check_tool_use(conversation, format);
   if (conversation.response_format == ResponseFormat::json_schema) {
     respace_object(conversation.response_schema, "the response's schema");

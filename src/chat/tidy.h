@@ -6,7 +6,7 @@
 namespace kogia::chat {
 
 // Checks a conversation, and reduces what clients send to what renderers expect:
-// - only the first message can be the system's, and `developer` is left only with its own tools;
+// - the system speaks only first or after results, and `developer` only with its own tools;
 // - results are in the order of their calls, and reasoning is apart from content;
 // - schemas and template variables are spaced JSON, and a JSON reply has a schema;
 // - the ending is `reply` unless the last message is the assistant's.

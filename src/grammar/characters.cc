@@ -124,32 +124,6 @@ Rule CharacterRules::text(Spelling spelling, int least, int most) {
   return rules_.repeat(one_of(complement({}), spelling), least, most, true);
 }
 
-// One rule for each number of characters of `end` that the text so far ends with.
-Rule CharacterRules::text_until(std::string_view end) {
-  const std::u32string codes = code_points(end);
-  std::vector<Rule> rests(codes.size() + 1, RuleSet::empty);
-  for (std::size_t at = 0; at < codes.size(); ++at) rests[at] = rules_.declare();
-  std::vector<std::map<char32_t, std::size_t>> moves(codes.size());
-  std::size_t fallback = 0;  // as in Knuth, Morris and Pratt's search
-  for (std::size_t at = 0; at < codes.size(); ++at) {
-    if (at > 0) {
-      moves[at] = moves[fallback];
-      const auto move = moves[at].find(codes[at]);
-      fallback = move == moves[at].end() ? 0 : move->second;
-    }
-    moves[at][codes[at]] = at + 1;
-    CharacterSet listed;
-    std::vector<Rule> alternatives;
-    for (const auto& [code, next] : moves[at]) {
-      listed.emplace_back(code, code);
-      alternatives.push_back(rules_.sequence({one_of({{code, code}}, Spelling::raw), rests[next]}));
-    }
-    alternatives.push_back(rules_.sequence({one_of(complement(listed), Spelling::raw), rests[0]}));
-    rules_.define(rests[at], alternatives);
-  }
-  return rests[0];
-}
-
 Rule CharacterRules::json_text_other_than(const std::vector<std::string_view>& names) {
   struct Prefix {
     std::map<char32_t, std::size_t> longer;

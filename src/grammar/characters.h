@@ -26,7 +26,6 @@ class CharacterRules {
   // In JSON, only the set of all characters admits escapes that are not needed.
   Rule one_of(const CharacterSet& set, Spelling spelling);
   Rule text(Spelling spelling, int least = 0, int most = unbounded);
-  Rule text_until(std::string_view end);
   Rule json_text_other_than(const std::vector<std::string_view>& names);
 
  private:

@@ -43,7 +43,6 @@ Rule Grammar::repeat(Rule rule, int least, int most) {
 }
 
 Rule Grammar::text() { return parts_->characters.text(grammar::Spelling::raw); }
-Rule Grammar::text_until(std::string_view end) { return parts_->characters.text_until(end); }
 Rule Grammar::json_value() { return parts_->json.any_value(); }
 Rule Grammar::json_object() { return parts_->json.any_object(); }
 

@@ -57,8 +57,6 @@ class Grammar {
   // Any UTF-8 in ordinary tokens, or nothing. So sequence({text(), literal("</"), token(id)}) ends
   // at that token, even if "</" is the tail of a longer one.
   Rule text();
-  // Text through the first `end`, which is included.
-  Rule text_until(std::string_view end);
 
   // JSON has no white space before or after it.
   Rule json_value();

@@ -32,6 +32,7 @@ struct Order {
   GenerateOptions options{};
   std::optional<ReplyParser> parser{};  // none for plain text
   bool repeats_prompt = false;          // of the order before it
+  std::vector<TokenId> turn_ends{};     // the chat format's
 };
 
 struct Work {

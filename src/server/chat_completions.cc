@@ -50,8 +50,6 @@ Conversation read_chat(const Request& request) {
   read_tool_choice(
       request, choice.is_text() ? choice : choice["allowed_tools"],
       [](const Field& tool) { return tool[tool["type"].text()]["name"].text(); }, conversation);
-  read_format(body["response_format"], body["response_format"]["json_schema"], conversation);
-  read_effort(body["reasoning_effort"], conversation);
   return conversation;
 }
 

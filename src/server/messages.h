@@ -4,6 +4,6 @@
 
 namespace kogia::server {
 
-std::unique_ptr<Writer> message_writer(const Request& request, bool starts_in_thinking);
+std::unique_ptr<Writer> message_writer(const Request& request);
 
 }  // namespace kogia::server

@@ -1,6 +1,8 @@
 // Requests to Anthropic's /v1/messages.
 
+#include <algorithm>
 #include <array>
+#include <map>
 #include <nlohmann/json.hpp>
 
 #include "server/messages.h"
@@ -42,31 +44,55 @@ Message read_assistant_turn(const Request& request, const Field& content) {
   return turn;
 }
 
+// The deferred tools whose definitions have not been written yet, by name.
+using Unloaded = std::map<std::string, Tool>;
+
+// Only the first reference to a tool brings its definition.
+std::string read_block(const Field& block, Unloaded& unloaded) {
+  if (block.is_text() || block["type"].text() != "tool_reference") return read_content_part(block);
+  const std::string name = block["tool_name"].text();
+  auto tool = unloaded.extract(name);
+  return tool ? definition_of(tool.mapped()) : name;
+}
+
+std::string read_result(const Field& content, Unloaded& unloaded) {
+  if (content.is_text()) return content.text();
+  std::string text;
+  for (const Field& block : content.items()) append_text(text, read_block(block, unloaded));
+  return text;
+}
+
 // Its tool results are messages of their own, and come first.
-void read_user_turn(const Field& content, std::vector<Message>& messages) {
+void read_user_turn(const Field& content, Unloaded& unloaded, std::vector<Message>& messages) {
   if (content.is_text()) return messages.push_back({ChatRole::user, content.text()});
   const std::size_t before = messages.size();
   std::string text;
   for (const Field& block : content.items()) {
     if (block["type"].text() != "tool_result") {
-      append_text(text, read_content_part(block));
+      append_text(text, read_block(block, unloaded));
       continue;
     }
     const char* const warning = block["is_error"].flag_or(false) ? "[error] " : "";
     messages.push_back({.role = ChatRole::tool,
-                        .content = warning + read_content(block["content"]),
+                        .content = warning + read_result(block["content"], unloaded),
                         .tool_call_id = block["tool_use_id"].text()});
   }
   if (!text.empty() || messages.size() == before) messages.push_back({ChatRole::user, text});
 }
 
 void read_message_tools(const Request& request, Conversation& conversation) {
+  bool has_hosted_search = false;
   for (const Field& tool : request.body["tools"].items()) {
     if (const std::string type = tool["type"].text_or("custom"); type == "custom") {
       conversation.tools.push_back(read_tool(tool, "input_schema"));
+      conversation.tools.back().deferred = tool["defer_loading"].flag_or(false);
     } else {
       request.journal.note_left_out("tool type", type);
+      has_hosted_search = has_hosted_search || type.starts_with("tool_search");
     }
+  }
+  if (has_hosted_search || std::ranges::all_of(conversation.tools, &Tool::deferred)) {
+    for (Tool& tool : conversation.tools) tool.deferred = false;  // nothing could load it
   }
   const Field choice = request.body["tool_choice"];
   if (!choice) return;
@@ -84,23 +110,35 @@ ChatPrompt read_message_prompt(const Request& request) {
   if (std::string system = read_system(body["system"]); !system.empty()) {
     messages.push_back({ChatRole::system, std::move(system)});
   }
+  read_message_tools(request, conversation);
+  Unloaded unloaded;
+  for (const Tool& tool : conversation.tools) {
+    if (tool.deferred) unloaded.emplace(tool.name, tool);
+  }
   const std::vector<Field> turns = body["messages"].required().items();
   if (turns.empty()) body["messages"].refuse("is empty");
   for (const Field& turn : turns) {
     const Field content = turn["content"].required();
     const std::size_t role = turn["role"].one_of({"user", "assistant", "system"});
-    if (role == 0) read_user_turn(content, messages);
+    if (role == 0) read_user_turn(content, unloaded, messages);
     if (role == 1) messages.push_back(read_assistant_turn(request, content));
     if (role == 2) messages.push_back({ChatRole::system, read_system(content)});
   }
   if (messages.back().role == ChatRole::assistant) conversation.ending = Ending::prefill;
+  for (Tool& tool : conversation.tools) {
+    if (!unloaded.contains(tool.name)) continue;
+    tool.deferred = tool.name != conversation.named_tool;
+    if (tool.deferred) {
+      request.journal.note_once(
+          "the model sees a tool with defer_loading only after a tool_reference");
+    }
+  }
 
-  read_message_tools(request, conversation);
   for (const Field& format : {body["output_format"], body["output_config"]["format"]}) {
     read_format(format, format, conversation);
   }
   read_effort(body["output_config"]["effort"], conversation);
-  conversation.thinking = false;  // here only the field `thinking` switches it on
+  conversation.thinking = false;  // here that effort does not switch it on
   return render(request, conversation);
 }
 
@@ -112,7 +150,7 @@ Work read_message(const Request& request) {
     if (scores) scores.refuse("has no place in this API's replies: use /v1/chat/completions");
   }
   const ChatPrompt prompt = read_message_prompt(request);
-  return chat_work(prompt, std::move(options), message_writer(request, prompt.starts_in_thinking));
+  return chat_work(prompt, std::move(options), message_writer(request));
 }
 
 Document count_message_tokens(const Request& request) {

@@ -21,7 +21,7 @@ Document message_block(const Part& part) {
   return {{"type", "tool_use"},
           {"id", "toolu_" + part.id},
           {"name", part.name},
-          {"input", part.is_open || part.is_cut ? Document::object() : parse_body(part.text)}};
+          {"input", part.is_open ? Document::object() : parse_body(part.text)}};
 }
 
 Document message_usage(const Usage& usage) {
@@ -36,8 +36,8 @@ Document message_stop(const Reply& reply) {
   const auto stop = [](const char* reason, const Document& sequence) -> Document {
     return {{"stop_reason", reason}, {"stop_sequence", sequence}};
   };
-  if (reply.finish == Finish::length) return stop("max_tokens", nullptr);
   if (reply.finish == Finish::context_full) return stop("model_context_window_exceeded", nullptr);
+  if (reply.is_cut()) return stop("max_tokens", nullptr);
   if (reply.calls() > 0) return stop("tool_use", nullptr);
   if (reply.finish == Finish::stop_string) return stop("stop_sequence", reply.stop_string);
   return stop("end_turn", nullptr);
@@ -45,10 +45,9 @@ Document message_stop(const Reply& reply) {
 
 class MessageWriter final : public Writer {
  public:
-  MessageWriter(const Request& request, bool starts_in_thinking)
+  explicit MessageWriter(const Request& request)
       : Writer(request.connection, request.body["stream"].flag_or(false)),
-        model_(read_model_name(request)),
-        starts_in_thinking_(starts_in_thinking) {}
+        model_(read_model_name(request)) {}
 
  private:
   void on_begin(const Reply& reply) override {
@@ -82,16 +81,13 @@ class MessageWriter final : public Writer {
     send({{"type", "message_stop"}});
   }
 
-  // The SDKs swallow pings, so a watchdog above them needs an empty delta as well.
+  // The SDKs swallow pings, so an open block gets an empty delta as well. None is opened for it,
+  // since it would stay in the reply.
   void on_silence() override {
     send({{"type", "ping"}});
     if (replies().empty()) return;
     const std::vector<Part>& parts = replies().back().parts;
-    if (parts.empty()) {
-      add({starts_in_thinking_ ? ReplyEvent::Kind::reasoning : ReplyEvent::Kind::content});
-    } else if (parts.back().is_open) {
-      on_text(parts.back(), "", {});
-    }
+    if (!parts.empty() && parts.back().is_open) on_text(parts.back(), "", {});
   }
 
   void on_refusal(const Refusal& refusal) override { send(anthropic_error(refusal)); }
@@ -123,7 +119,6 @@ class MessageWriter final : public Writer {
 
   std::string id_ = "msg_" + random_id();
   std::string model_;
-  bool starts_in_thinking_;
 };
 
 const char* anthropic_error_type(int status) {
@@ -147,8 +142,8 @@ const char* anthropic_error_type(int status) {
 
 }  // namespace
 
-std::unique_ptr<Writer> message_writer(const Request& request, bool starts_in_thinking) {
-  return std::make_unique<MessageWriter>(request, starts_in_thinking);
+std::unique_ptr<Writer> message_writer(const Request& request) {
+  return std::make_unique<MessageWriter>(request);
 }
 
 Document anthropic_error(const Refusal& refusal) {

@@ -44,7 +44,7 @@ void read_tool_choice(const Request& request, const Field& allowed,
                       Conversation& conversation) {
   conversation.parallel_calls = request.body["parallel_tool_calls"].flag_or(true);
   const Field choice = request.body["tool_choice"];
-  if (!choice) return;
+  if (!choice || has_only_hosted_tools(request, conversation)) return;
   const auto mode = [](const Field& word) {
     using enum ToolChoice;
     return std::array{automatic, none, required}[word.one_of({"auto", "none", "required"})];

@@ -59,10 +59,14 @@ class Relay {
 
  private:
   void parse(ReplyParser& parser, const Token& token) {
+    const bool ends_text = std::ranges::count(order_.options.eos_ids, token.id) > 0;
+    if (ends_text && !order_.options.ignore_eos) {
+      is_interrupted_ = std::ranges::count(order_.turn_ends, token.id) == 0;
+      return;
+    }
     const std::vector<ReplyEvent> events = parser.push(token.id);
     const bool is_reasoning = parser.reasoning_tokens() > reply_->usage.reasoning_tokens;
     reply_->usage.reasoning_tokens = parser.reasoning_tokens();
-    const bool ends_text = std::ranges::count(order_.options.eos_ids, token.id) > 0;
     if (order_.options.logprobs && !is_reasoning && !ends_text) unspoken_.push_back(token);
     pass_on(events);
   }
@@ -79,7 +83,7 @@ class Relay {
   bool end(Finish finish) {
     reply_->finish = finish;
     if (order_.parser) {
-      pass_on(order_.parser->finish(reply_->is_cut()));
+      pass_on(order_.parser->finish(reply_->is_cut() || is_interrupted_));
       if (const std::optional<std::string>& stop = order_.parser->stopped_at()) {
         reply_->finish = Finish::stop_string;
         reply_->stop_string = *stop;
@@ -93,6 +97,7 @@ class Relay {
   Writer& writer_;
   Reply* reply_ = nullptr;
   std::vector<Token> unspoken_;
+  bool is_interrupted_ = false;  // by a stop token that does not end a turn
 };
 
 }  // namespace

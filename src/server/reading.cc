@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <array>
 #include <nlohmann/json.hpp>
 
@@ -28,6 +29,33 @@ std::string read_document(const Field& part) {
   return text;
 }
 
+// Each server has its own names for this, and clients mix them.
+void read_thinking(const Request& request, Conversation& conversation) {
+  const Field& body = request.body;
+  read_effort(body["reasoning_effort"], conversation);
+  read_effort(body["reasoning"]["effort"], conversation);
+  for (const Field& flag : {body["reasoning"]["enabled"], body["enable_thinking"]}) {
+    if (flag) conversation.thinking = flag.flag_or(false);
+  }
+  if (const Field thinking = body["thinking"]) {
+    conversation.thinking = thinking["type"].text() != "disabled";
+    if (thinking["budget_tokens"]) request.journal.note_left_out("field", "thinking.budget_tokens");
+  }
+}
+
+// The client takes the reply for what its tools found, so the model must not invent that.
+void tell_of_missing_tools(Conversation& conversation) {
+  std::vector<Message>& messages = conversation.messages;
+  const auto first_turn = std::ranges::find_if(messages, [](const Message& message) {
+    return message.role != ChatRole::system && message.role != ChatRole::developer;
+  });
+  messages.insert(first_turn,
+                  {ChatRole::system,
+                   "No tool is available here, not even web search. If you are asked to use "
+                   "one, say that it is unavailable, and do not make up its results."});
+  conversation.tool_choice = ToolChoice::automatic;
+}
+
 }  // namespace
 
 std::string read_model_name(const Request& request) {
@@ -41,7 +69,6 @@ std::string read_content_part(const Field& part) {
   if (is_text_part(type)) return part["text"].text();
   if (type == "refusal") return part["refusal"].text();
   if (type == "document") return read_document(part);
-  if (type == "tool_reference") return part["tool_name"].text();
   if (type == "search_result") {
     return fmt::format("{} ({})\n\n{}", part["title"].text_or(""), part["source"].text_or(""),
                        read_content(part["content"]));
@@ -73,6 +100,17 @@ Tool read_tool(const Field& tool, std::string_view schema_key) {
   return read;
 }
 
+std::string definition_of(const Tool& tool) {
+  Document definition{{"name", tool.name}};
+  if (tool.description) definition["description"] = *tool.description;
+  if (!tool.parameters.empty()) definition["parameters"] = parse_body(tool.parameters);
+  return "This tool can now be called: " + to_text(definition);
+}
+
+bool has_only_hosted_tools(const Request& request, const Conversation& conversation) {
+  return conversation.tools.empty() && !request.body["tools"].items().empty();
+}
+
 void read_effort(const Field& effort, Conversation& conversation) {
   if (!effort) return;
   using enum ReasoningEffort;
@@ -102,16 +140,10 @@ ChatPrompt render(const Request& request, Conversation& conversation) {
   for (const Field& choices : {body["n"], body["best_of"]}) {
     if (choices && choices.value() != 1) choices.refuse("must be 1: send a request for each reply");
   }
-  // Anthropic's field, which DeepSeek's own API has in its chat completions too.
-  if (const Field thinking = body["thinking"]) {
-    conversation.thinking = thinking["type"].text() != "disabled";
-    if (thinking["budget_tokens"]) request.journal.note_left_out("field", "thinking.budget_tokens");
-  }
-  const Field variables = body["chat_template_kwargs"];
-  conversation.template_variables = variables.object_text();
-  for (const Field& thinking : {variables["thinking"], variables["enable_thinking"]}) {
-    if (thinking) conversation.thinking = thinking.flag_or(false);
-  }
+  read_format(body["response_format"], body["response_format"]["json_schema"], conversation);
+  read_thinking(request, conversation);
+  conversation.template_variables = body["chat_template_kwargs"].object_text();
+  if (has_only_hosted_tools(request, conversation)) tell_of_missing_tools(conversation);
   return offer.chat->prompt(conversation);
 }
 
@@ -120,7 +152,7 @@ Work chat_work(const ChatPrompt& prompt, GenerateOptions options, std::unique_pt
   options.constraint = prompt.constraint;
   ReplyParser parser(prompt, std::exchange(options.stop_strings, {}));
   Work work{.writer = std::move(writer)};
-  work.orders.push_back({prompt.ids, std::move(options), std::move(parser)});
+  work.orders.push_back({prompt.ids, std::move(options), std::move(parser), false, prompt.end_ids});
   return work;
 }
 

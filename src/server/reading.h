@@ -24,6 +24,10 @@ std::string read_content_part(const Field& part);
 void append_text(std::string& joined, std::string_view text, std::string_view separator = "\n\n");
 
 Tool read_tool(const Field& tool, std::string_view schema_key);
+// What a message says of a deferred tool.
+std::string definition_of(const Tool& tool);
+// Whether the request had tools, and all of them have been left out.
+bool has_only_hosted_tools(const Request& request, const Conversation& conversation);
 // An effort switches thinking on, or with "none" off.
 void read_effort(const Field& effort, Conversation& conversation);
 // `format` has the type, and `holder` the schema.

@@ -56,7 +56,6 @@ class InputReader {
     }
     read_tool_choice(request, body["tool_choice"], flat_name_of, conversation);
     read_format(body["text"]["format"], body["text"]["format"], conversation);
-    read_effort(body["reasoning"]["effort"], conversation);
   }
 
   Conversation conversation;
@@ -73,6 +72,7 @@ class InputReader {
   Message& turn() {
     std::vector<Message>& messages = conversation.messages;
     if (messages.empty() || messages.back().role != ChatRole::assistant) add({ChatRole::assistant});
+    has_answer_ = true;
     return messages.back();
   }
 
@@ -89,6 +89,17 @@ class InputReader {
       } else {
         request_.journal.note_left_out("tool type", type);
       }
+    }
+  }
+
+  // After an answer they are written where they stand, so that the turns before stay cached.
+  void add_tools(const Field& list) {
+    const std::size_t before = conversation.tools.size();
+    read_tools(list, "");
+    if (!has_answer_) return;
+    for (Tool& tool : std::span(conversation.tools).subspan(before)) {
+      tool.deferred = true;
+      add({ChatRole::system, definition_of(tool)});
     }
   }
 
@@ -118,7 +129,7 @@ class InputReader {
            .content = read_content(item["output"]),
            .tool_call_id = item["call_id"].text_or("")});
     } else if (type == "additional_tools") {
-      read_tools(item["tools"], "");
+      add_tools(item["tools"]);
     } else if (type == "item_reference") {
       item.refuse(fmt::format("is an item_reference, which {}", nothing_is_stored));
     } else {
@@ -127,6 +138,7 @@ class InputReader {
   }
 
   const Request& request_;
+  bool has_answer_ = false;
 };
 
 }  // namespace
@@ -139,7 +151,10 @@ bool is_included(const Request& request, std::string_view name) {
 Work read_response(const Request& request) {
   GenerateOptions options = read_options(request);
   const Size rivals = request.body["top_logprobs"].integer_or(0, 0, most_top_logprobs);
-  if (rivals > 0 || is_included(request, "message.output_text.logprobs")) options.logprobs = rivals;
+  if (request.body["logprobs"].flag_or(false) || rivals > 0 ||
+      is_included(request, "message.output_text.logprobs")) {
+    options.logprobs = rivals;
+  }
   InputReader input(request);
   auto writer = response_writer(request, options, std::move(input.tools));
   return chat_work(render(request, input.conversation), std::move(options), std::move(writer));

@@ -11,7 +11,7 @@ namespace {
 
 // What the model wrote for a custom tool, also if it chose another name for the argument.
 std::string custom_input(const Part& part) {
-  if (part.is_open || part.is_cut) return "";
+  if (part.is_open) return "";
   const Document arguments = parse_body(part.text);
   if (arguments.empty()) return "";
   const auto named = arguments.find(custom_argument);

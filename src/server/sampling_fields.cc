@@ -14,15 +14,23 @@ constexpr std::size_t longest_stop_string = 1024;
 // Fields of OpenAI's and of other servers that would change the reply, each with the value at which
 // it does nothing. An empty list, object or text does nothing for any of them.
 constexpr std::string_view unsupported_fields = R"({
-  "allowed_token_ids": null, "audio": null, "bad_words": null, "dry_multiplier": 0,
-  "dynatemp_range": 0, "epsilon_cutoff": 0, "eta_cutoff": 0, "function_call": null,
-  "functions": null, "grammar": null, "guided_choice": null, "guided_grammar": null,
-  "guided_json": null, "guided_regex": null, "include_stop_str_in_output": false,
-  "json_schema": null, "length_penalty": 1, "logits_processors": null, "min_tokens": 0,
-  "mirostat": 0, "modalities": ["text"], "n_predict": -1, "n_probs": 0, "no_repeat_ngram_size": 0,
-  "num_beams": 1, "prompt_logprobs": null, "regex": null, "repeat_last_n": -1, "samplers": null,
-  "structured_outputs": null, "suffix": null, "tfs_z": 1, "top_a": 0, "top_n_sigma": -1,
-  "truncate_prompt_tokens": null, "typical_p": 1, "use_beam_search": false, "xtc_probability": 0
+  "allowed_token_ids": null, "audio": null, "bad_words": null, "bad_words_ids": null,
+  "ban_eos_token": false, "banned_strings": null, "banned_tokens": null, "custom_token_bans": null,
+  "dry_multiplier": 0, "dynamic_temperature": false, "dynatemp_range": 0, "ebnf": null,
+  "encoder_repetition_penalty": 1, "epsilon_cutoff": 0, "eta_cutoff": 0, "function_call": null,
+  "functions": null, "grammar": null, "grammar_string": null, "guidance_scale": 1,
+  "guided_choice": null, "guided_grammar": null, "guided_json": null, "guided_regex": null,
+  "include_stop_str_in_output": false, "json_schema": null, "length_penalty": 1,
+  "logits_processors": null, "max_length": null, "min_length": 0, "min_new_tokens": 0,
+  "min_tokens": 0, "mirostat": 0, "mirostat_mode": 0, "modalities": ["text"], "n_predict": -1,
+  "n_probs": 0, "no_repeat_ngram_size": 0, "nsigma": 0, "num_beams": 1, "num_predict": -1,
+  "num_return_sequences": 1, "penalty_alpha": 0, "prompt_logprobs": null, "regex": null,
+  "rep_pen": 1, "rep_pen_range": 0, "repeat_last_n": -1, "repetition_penalty_range": 0,
+  "sampler_order": null, "sampler_priority": null, "samplers": null, "sequence_bias": null,
+  "smoothing_factor": 0, "stop_sequence": null, "stopping_strings": null,
+  "structured_outputs": null, "suffix": null, "suppress_tokens": null, "tfs": 1, "tfs_z": 1,
+  "top_a": 0, "top_n_sigma": -1, "truncate_prompt_tokens": null, "typical": 1, "typical_p": 1,
+  "use_beam_search": false, "xtc_probability": 0
 })";
 
 void refuse_unsupported_fields(const Field& body) {
@@ -52,7 +60,10 @@ std::map<TokenId, double> read_logit_bias(const Field& field, Size vocabulary) {
 }
 
 void read_sampling(const Field& body, Size vocabulary, SamplingOptions& sampling) {
+  const Field samples = body["do_sample"];
+  if (samples && sampling.temperature == 0) sampling.temperature = 1;
   sampling.temperature = body["temperature"].number_or(sampling.temperature, 0, 100);
+  if (!samples.flag_or(true)) sampling.temperature = 0;
   sampling.top_p = body["top_p"].number_or(sampling.top_p, 0, 1);
   sampling.min_p = body["min_p"].number_or(sampling.min_p, 0, 1);
   sampling.top_k = std::max<Size>(0, body["top_k"].integer_or(sampling.top_k, -1, 1'000'000'000));
@@ -64,7 +75,9 @@ void read_sampling(const Field& body, Size vocabulary, SamplingOptions& sampling
   sampling.logit_bias = read_logit_bias(body["logit_bias"], vocabulary);
   if (const Field seed = body["seed"]) {
     if (!seed.value().is_number_integer()) seed.refuse("must be a whole number");
-    sampling.seed = seed.value().get<std::uint64_t>();
+    // Other servers take -1 for a random one.
+    const bool is_random = !seed.value().is_number_unsigned() && seed.value() == -1;
+    sampling.seed = is_random ? std::nullopt : std::optional(seed.value().get<std::uint64_t>());
   }
 }
 
@@ -95,7 +108,8 @@ GenerateOptions read_options(const Request& request) {
   // The scheduler ends a reply where the context does.
   options.max_length = GenerateOptions::unlimited;
   options.max_tokens = GenerateOptions::unlimited;
-  for (const char* name : {"max_tokens", "max_completion_tokens", "max_output_tokens"}) {
+  for (const char* name :
+       {"max_tokens", "max_new_tokens", "max_completion_tokens", "max_output_tokens"}) {
     options.max_tokens = body[name].integer_or(options.max_tokens, 0, Size{1} << 53);
   }
   if (auto stops = read_stop_strings(body); !stops.empty()) options.stop_strings = std::move(stops);

@@ -43,6 +43,10 @@ bool Writer::is_in_call() const {
 void Writer::close_part(bool is_cut) {
   std::vector<Part>& parts = replies_.back().parts;
   if (parts.empty() || !parts.back().is_open) return;
+  if (is_cut && is_in_call()) {
+    replies_.back().lost_call = true;
+    return parts.pop_back();
+  }
   parts.back().is_open = false;
   parts.back().is_cut = is_cut;
   if (streams_) on_close(parts.back());

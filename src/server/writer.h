@@ -24,7 +24,7 @@ struct Part {
   std::string text{};  // or the arguments
   std::vector<Token> tokens{};
   bool is_open = true;
-  bool is_cut = false;  // it ended early, so arguments are not whole JSON
+  bool is_cut = false;  // it ended early; never so for a call
 };
 
 struct Usage {
@@ -42,9 +42,12 @@ struct Reply {
   std::vector<Part> parts{};
   Finish finish = Finish::length;
   std::string stop_string{};
+  // Its last call was cut short or was not JSON. That is not among the parts, and is never closed
+  // in a stream, since clients run whatever has been closed.
+  bool lost_call = false;
 
   [[nodiscard]] bool is_cut() const {
-    return finish == Finish::length || finish == Finish::context_full;
+    return finish == Finish::length || finish == Finish::context_full || lost_call;
   }
   [[nodiscard]] Size calls() const;
 };

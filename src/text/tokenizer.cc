@@ -72,7 +72,8 @@ struct Tokenizer::Parts {
   }
 
   [[nodiscard]] std::vector<TokenId> encode(std::string_view text, const Finders& added) const;
-  // Appends ids, none of which is a control token's.
+  // Appends ids, none of which is a control token's. A character that has no tokens becomes U+FFFD:
+  // it may be in a tool's result, which would come back with every turn.
   void encode_words(std::string_view text, std::vector<TokenId>& ids) const;
 
   Finders all_added;
@@ -119,6 +120,15 @@ std::vector<TokenId> Tokenizer::Parts::encode(std::string_view text, const Finde
 }
 
 void Tokenizer::Parts::encode_words(std::string_view text, std::vector<TokenId>& ids) const {
+  std::string mended;
+  if (bpe.missing_byte(text)) {
+    for (std::string_view rest = text; !rest.empty();) {
+      const std::string_view character = rest.substr(0, first_character(rest).bytes);
+      mended += bpe.missing_byte(character) ? "\uFFFD" : character;
+      rest.remove_prefix(character.size());
+    }
+    text = mended;
+  }
   Bpe::Workspace workspace;
   for (const TokenId id : encode(text, word_added)) {
     if (!token(id).control) {

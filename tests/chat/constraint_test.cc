@@ -86,6 +86,31 @@ TEST(ChatConstraint, MakesARandomModelKeepToTheRequest) {
   }
 }
 
+TEST(ChatConstraint, OpensNoCallWithoutTools) {
+  const Conversation plain{.messages = {{.content = "Hi"}}};
+  for (const bool spelled : {false, true}) {
+    EXPECT_FALSE(admits(chat_model("v4"), plain, "a <<｜DSML｜tool_calls>", spelled));
+    EXPECT_FALSE(admits(chat_model("v31"), plain, "a<｜tool▁calls▁begin｜>", spelled));
+    EXPECT_TRUE(admits(chat_model("v4"), plain, "a <b> <｜DS ｜DSML｜", spelled));
+  }
+  EXPECT_EQ(chat_model("v4").format.prompt(plain).constraint->allowed(), nullptr);
+}
+
+TEST(ChatConstraint, HoldsADeferredToolToItsSchema) {
+  std::mt19937 random(1);
+  for (const std::string& format : chat_formats) {
+    Conversation conversation = with_tools();
+    const Ids before = chat_model(format).format.prompt(conversation).ids;
+    conversation.tools.push_back({.name = "h", .parameters = strict_schema, .deferred = true});
+    EXPECT_EQ(chat_model(format).format.prompt(conversation).ids, before) << format;
+    conversation.tools.back().strict = true;
+    conversation.tool_choice = ToolChoice::named;
+    conversation.named_tool = "h";
+    expect_strict_object(
+        random_reply(chat_model(format), conversation, random).tool_calls.at(0).arguments);
+  }
+}
+
 TEST(ChatConstraint, AdmitsWhatTheRequestLeavesOpen) {
   const std::string one =
       dsml("hm <</think>so{B}{I:f}{P:n:false}1{/P}{P:s:true}a </b>{/P}{/I}{/B}");

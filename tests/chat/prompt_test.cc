@@ -1,3 +1,6 @@
+#include <nlohmann/json.hpp>
+
+#include "base/json.h"
 #include "formats.h"
 
 namespace kogia::test {
@@ -125,6 +128,38 @@ TEST(Prompt, KeepsEarlierTurnsWhenTheSystemSpeaksLater) {
   }
 }
 
+TEST(Prompt, PutsTheSystemsWordsAfterResultsAndKeepsTheTurnsBefore) {
+  const ChatModel gathering(
+      "{# <｜tool▁calls▁begin｜> #}{% for m in messages if m.role == 'system' %}{{ m.content }}"
+      "{% endfor %}{% for m in messages if m.role != 'system' %}[{{ m.role }} {{ m.content }}]{% "
+      "endfor %}");
+  const std::vector<std::pair<const ChatModel*, std::string>> cases = {
+      {&chat_model("v4"), "</tool_result>\n\nT\n\nD<｜Assistant｜><think>"},
+      {&chat_model("v32"), "</result>\n</function_results>\n\nT\n\nD\n\n<think>"},
+      {&chat_model("qwen"),
+       "<|im_end|>\n<|im_start|>system\nT\n\nD<|im_end|>\n<|im_start|>assistant\n"},
+      {&gathering, "][user T\n\nD]"}};
+  for (const auto& [model, ending] : cases) {
+    Conversation conversation = tool_turn();
+    const std::string before = model->text(conversation);
+    conversation.messages.insert(conversation.messages.end() - 1, said(ChatRole::system, "T"));
+    conversation.messages.push_back(said(ChatRole::developer, "D"));
+    EXPECT_EQ(model->text(conversation), before.substr(0, before.rfind("two") + 3) + ending);
+  }
+}
+
+TEST(Prompt, ReplacesACharacterThatHasNoToken) {
+  ChatModel model("qwen");
+  Json settings = read_json(model.folder.path() / "tokenizer.json");
+  Json& vocabulary = settings["model"]["vocab"];
+  vocabulary["unused"] = vocabulary.at("Ą");  // the byte 4
+  vocabulary.erase("Ą");
+  const Tokenizer lacking(model.folder.write("tokenizer.json", settings.dump()));
+  const ChatFormat format(model.folder.path(), lacking);
+  EXPECT_THAT(lacking.decode(format.prompt({.messages = {said(ChatRole::user, "é\x04z")}}).ids),
+              HasSubstr("é\uFFFDz"));
+}
+
 TEST(Prompt, FindsReasoningInsideAnAnswer) {
   Conversation apart = with_tools(true);
   apart.messages.insert(apart.messages.end(),
@@ -142,7 +177,9 @@ TEST(Prompt, ContinuesALastAnswer) {
                             .thinking = true,
                             .ending = Ending::prefill};
   EXPECT_THAT(chat_model("v4").text(conversation), EndsWith("<think>R"));
-  EXPECT_TRUE(chat_model("v4").format.prompt(conversation).starts_in_thinking);
+  EXPECT_EQ(parse_reply(chat_model("v4").format.prompt(conversation), chat_model("v4").spelled("S"))
+                .events,
+            "R:S");
   conversation.messages[1].content = "A";
   EXPECT_THAT(chat_model("v4").text(conversation), EndsWith("<think>R</think>A"));
   const ChatModel& r1 = chat_model("r1");
@@ -157,7 +194,10 @@ TEST(Prompt, SuppliesWhatATemplateLacks) {
   const ChatModel& r1 = chat_model("r1");
   EXPECT_THAT(r1.text(tool_turn()), AllOf(StartsWith("<｜begin▁of▁sentence｜>S\n\n## Tools"),
                                           HasSubstr(R"({"name": "g", "description": "é"})")));
-  EXPECT_TRUE(r1.format.prompt({.messages = {said(ChatRole::user, "U")}}).starts_in_thinking);
+  EXPECT_EQ(
+      parse_reply(r1.format.prompt({.messages = {said(ChatRole::user, "U")}}), r1.spelled("R"))
+          .events,
+      "R:R");
   EXPECT_THAT(r1.text(with_tools(false)), EndsWith("<think>\n\n</think>\n\n"));
   const ChatModel plain(
       "\xEF\xBB\xBF{% for m in messages if m.role != 'system' %}[{{ m.content }}{{ mark }}]{% "
@@ -193,6 +233,7 @@ TEST(Prompt, SaysWhatIsWrongWithAConversation) {
         .ending = Ending::prefill},
        "has been begun"},
       {{.messages = asked, .template_variables = R"({"messages": []})"}, "format's own"},
+      {{.messages = asked, .template_variables = R"({"thinking": 1})"}, "true or false"},
   };
   for (const auto& entry : cases) {
     EXPECT_THAT(error_of([&] { return chat_model("qwen").text(entry.first); }),

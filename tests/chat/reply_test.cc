@@ -71,7 +71,16 @@ const std::vector<ReplyCase> other_replies = {
     // Tags are missing, or stray.
     {"v4", false, dsml("{B}{I:f}{P:s:true}a\n{P:n:false}1\n{/I}{/B}"), R"(f({"s": "a", "n": 1}))"},
     {"v4", false, dsml("{I:f}{P:s:true}a{/P}{I:g}{P:x:true}b"), R"(f({"s": "a"})|g({"x": "b"}))"},
-    {"v4", false, dsml("a｜DSML｜b{/P}{P:s:true}c{/P}<｜DSML"), "C:ab"},
+    {"v4", false, dsml("a｜DSML｜b{/P}{P:s:true}c{/P}<｜DSML"), "C:a｜DSML｜b"},
+    {"v4", false, dsml("{B}{I:f}{P:s:true}a ｜DSML｜ b{/P}{/I}{/B}"),
+     R"(f({"s": "a ｜DSML｜ b"}))"},
+    // Arguments that are no object never become an empty one.
+    {"v31", false, marked_calls(v31_call("f", "[1]") + v31_call("g", "{}")), "f({"},
+    {"v31", false, "<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>f", "f({"},
+    {"r1", false, marked_calls(r1_call("f", R"("s": {"n": 1})")), "f({"},
+    {"r1", false, marked_calls(r1_call("g", "")), "g({})"},
+    {"qwen", false, R"(<tool_call>{"name": "f", "n": 1}</tool_call>)",
+     R"(C:{"name": "f", "n": 1})"},
     {"v4", false, dsml("{B}{I:g}{/I}{/B}\n</think>\nDone"), "g({})|C:Done"},
     {"v31", false, marked_calls(v31_call("f", "{\"s\": \"a\nb\"}") + v31_call("g", "")),
      R"(f({"s": "a\nb"})|g({}))"},
@@ -123,6 +132,18 @@ TEST(Reply, LeaksNoMarkupWhereverItIsCutShort) {
   }
   const ChatModel& v4 = chat_model("v4");
   EXPECT_EQ(parse_reply(v4.format.prompt(with_tools()), v4.spelled("a <"), true).events, "C:a <");
+}
+
+TEST(Reply, ThatOnlyLooksLikeACallIsNeitherHeldBackNorLost) {
+  const ChatModel& llama = chat_model("llama");
+  const ChatPrompt prompt = llama.format.prompt(with_tools());
+  const std::string answer = R"({"name": "Alice", "friend": {"name": "Bo"}, "age)";
+  for (std::string part = answer; !part.empty(); part.pop_back()) {
+    EXPECT_EQ(parse_reply(prompt, llama.spelled(part), true).events, "C:" + part);
+  }
+  ReplyParser parser(prompt);
+  for (const TokenId id : llama.spelled(answer)) parser.push(id);
+  EXPECT_EQ(parser.message().content, answer);
 }
 
 TEST(Reply, ThatIsSentBackExtendsItsPrompt) {

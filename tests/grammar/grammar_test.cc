@@ -38,20 +38,6 @@ TEST(Grammar, EndsFreeTextAtControlTokensAndNotAtTheirSpelling) {
   EXPECT_THAT(error_of([&] { g.token('a'); }), HasSubstr("not a control token"));
 }
 
-TEST(Grammar, TextUntilEndsAtTheFirstMatch) {
-  for (const std::string end : {"a", "aab", "abab", "abaa"}) {
-    Grammar g(small_index());
-    const Rule rule = g.text_until(end);
-    for (unsigned bits = 1; bits < 128; ++bits) {
-      std::string text;
-      for (unsigned rest = bits; rest > 1; rest /= 2) text += "ab"[rest % 2];
-      EXPECT_EQ(admits(g, rule, text),
-                text.ends_with(end) && text.find(end) + end.size() == text.size())
-          << end << " in " << text;
-    }
-  }
-}
-
 TEST(Grammar, AllowsOnlyTheEndAfterAWholeReply) {
   Grammar g(small_index());
   const auto constraint = g.constraint(g.json_object());

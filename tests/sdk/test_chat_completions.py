@@ -93,6 +93,31 @@ def test_stops_and_prefix(chat):
     assert "one, two," + rest.choices[0].message.content == COUNT
 
 
+@pytest.mark.parametrize(
+    ("fields", "thinks"),
+    [
+        ({"reasoning": {"effort": "low"}}, True),
+        ({"enable_thinking": True}, True),
+        ({"reasoning_effort": "low", "enable_thinking": False}, False),
+        ({"reasoning_effort": "low", "chat_template_kwargs": {"thinking": False}}, False),
+    ],
+)
+def test_other_switches_of_thinking(chat, fields, thinks):
+    usage = chat(user("Say hello."), extra_body=fields).usage
+    assert (usage.completion_tokens_details.reasoning_tokens > 0) == thinks
+
+
+@pytest.mark.filterwarnings("ignore:deprecated")
+def test_a_stop_token_gives_no_text(server, chat):
+    prompt = "<｜User｜>Count to six.<｜Assistant｜></think>"
+    start = server.completions.create(model="x", prompt=prompt, max_tokens=3).choices[0]
+    stop = {"stop_token_ids": start.token_ids[-1:]}
+    plain = server.completions.create(model="x", prompt=prompt, extra_body=stop).choices[0]
+    stopped = chat(user("Count to six."), extra_body=stop).choices[0]
+    assert (stopped.message.content, stopped.finish_reason) == (plain.text, "stop")
+    assert len(plain.text) < len(start.text)
+
+
 def test_logprobs_are_those_of_the_answer(chat):
     reply = chat(user("Say hello."), reasoning_effort="low", logprobs=True, top_logprobs=2)
     tokens = reply.choices[0].logprobs.content

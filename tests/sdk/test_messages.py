@@ -75,12 +75,37 @@ def test_tool_round_trip_as_claude_code_sends_it(server, ask, system):
     assert third.usage.cache_read_input_tokens >= prompt_tokens(second)
 
 
+def test_loading_a_deferred_tool_keeps_the_cache(server, ask, system):
+    search = {"name": "find_tool", "input_schema": {"type": "object"}}
+    deferred = WEATHER | {"defer_loading": True, "description": "The forecast. " * 20}
+    history = [user("Say hello.")]
+    first = ask(*history, system=system, tools=[search])
+
+    def count(*tools):
+        fields = dict(model="x", messages=history, system=system, tools=tools)
+        return server.anthropic.messages.count_tokens(**fields).input_tokens
+
+    assert count(search, deferred) == count(search)
+    hosted = {"type": "tool_search_tool_bm25_20251119", "name": "tool_search_tool_bm25"}
+    assert count(search, hosted, deferred) > count(search) + 50  # nothing could load it
+
+    call = {"type": "tool_use", "id": "1", "name": "find_tool", "input": {}}
+    found = [{"type": "tool_reference", "tool_name": "get_weather"}]
+    history.append({"role": "assistant", "content": [call]})
+    history.append(user([{"type": "tool_result", "tool_use_id": "1", "content": found}]))
+    assert count(search, deferred) > count(search) + 50
+    history += [{"role": "assistant", "content": "Done."}, user(ASK_WEATHER)]
+    second = ask(*history, system=system, tools=[search, deferred])
+    assert second.usage.cache_read_input_tokens >= prompt_tokens(first)
+    assert second.content[-1].input == PARIS
+
+
 def test_stops_and_prefill(ask):
     stopped = ask(user("Count to six."), stop_sequences=["six", "three"])
     assert (stopped.stop_reason, stopped.stop_sequence) == ("stop_sequence", "three")
     assert stopped.content[0].text.rstrip() == "one, two,"
     cut = ask(user(ASK_WEATHER), tools=[WEATHER], max_tokens=25)
-    assert (cut.stop_reason, cut.content[-1].type) == ("max_tokens", "tool_use")
+    assert cut.stop_reason == "max_tokens"
     rest = ask(user("Count to six."), {"role": "assistant", "content": "one, two,"})
     assert "one, two," + rest.content[0].text == COUNT
 
@@ -91,6 +116,9 @@ def test_choice_and_format_are_enforced(ask):
     assert (forced.stop_reason, list(forced.content[-1].input)) == ("tool_use", ["fine"])
     shape = {"type": "json_schema", "schema": VERDICT_SCHEMA}
     reply = ask(user("Say hello."), output_config={"format": shape})
+    assert list(json.loads(reply.content[0].text)) == ["fine"]
+    shape = {"type": "json_schema", "json_schema": {"schema": VERDICT_SCHEMA}}
+    reply = ask(user("Say hello."), extra_body={"response_format": shape})
     assert list(json.loads(reply.content[0].text)) == ["fine"]
 
 

@@ -103,6 +103,23 @@ def test_format_and_length(respond):
     assert cut.output[0].status == "incomplete"
 
 
+def test_fields_of_chat_completions(respond):
+    shape = {"type": "json_schema", "json_schema": {"schema": VERDICT_SCHEMA}}
+    reply = respond("Say hello.", extra_body={"response_format": shape, "logprobs": True})
+    assert list(json.loads(reply.output_text)) == ["fine"]
+    assert reply.output[0].content[0].logprobs
+
+
+def test_tools_added_later_keep_the_cache(respond, system):
+    fields = dict(instructions=system, tools=CODEX_TOOLS[:2])
+    first = respond("Say hello.", **fields)
+    added = {"type": "additional_tools", "role": "developer", "tools": [WEATHER]}
+    items = [user("Say hello."), first.output[0].to_dict(), added, user(ASK_WEATHER)]
+    second = respond(items, **fields)
+    assert second.usage.input_tokens_details.cached_tokens >= first.usage.total_tokens - 1
+    assert json.loads(second.output[-1].arguments) == PARIS
+
+
 def test_errors(server):
     with pytest.raises(openai.BadRequestError) as error:
         server.openai.responses.create(model="x", input="Hi", previous_response_id="resp_1")

@@ -54,8 +54,12 @@ TEST_F(LongRequest, KeepAlivesAreRealEvents) {
   Json body = long_message(600, true);
   const HttpAnswer message = post("/v1/messages", body);
   EXPECT_GT(count(message, "/type", "ping"), 1);
-  EXPECT_GT(count(message, "/delta/text", ""), 0);
   EXPECT_EQ(count(message, "/type", "content_block_start"), 1);
+  const HttpAnswer call = post("/v1/messages", Json::parse(R"({"stream": true, "temperature": 0,
+    "tools": [{"name": "get_weather"}], "tool_choice": {"type": "any"}, "max_tokens": 200,
+    "messages": [{"role": "user", "content": "What is the weather in Paris?"}]})"));
+  EXPECT_EQ(count(call, "/content_block/type", "tool_use"), 1);
+  EXPECT_EQ(count(call, "/content_block/type", "text"), 0);
 
   EXPECT_GT(count(post("/v1/chat/completions", body), "/choices/0/delta", Json::object()), 1);
   body["input"] = "Say hello.";

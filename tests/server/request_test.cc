@@ -110,6 +110,10 @@ TEST_F(Requests, WhatIsNotHonouredIsRefusedByName) {
     ["/v1/chat/completions", "logit_bias", {"99999": 1}], ["/v1/chat/completions", "seed", 0.5],
     ["/v1/chat/completions", "functions", [{}]], ["/v1/chat/completions", "reasoning_effort", "x"],
     ["/v1/responses", "previous_response_id", "resp_1"], ["/v1/responses", "background", true],
+    ["/v1/completions", "mirostat_mode", 2], ["/v1/completions", "typical", 0.5],
+    ["/v1/completions", "tfs", 0.5], ["/v1/completions", "smoothing_factor", 0.2],
+    ["/v1/completions", "penalty_alpha", 0.5], ["/v1/completions", "min_new_tokens", 1],
+    ["/v1/completions", "response_format", {"type": "json_object"}],
     ["/v1/messages", "mirostat", 2], ["/v1/messages", "logprobs", true]])");
   for (const Json& row : cases) {
     Json body = Json::parse(R"({"input": "Hi", "typical_p": 1, "max_tokens": 1,
@@ -122,6 +126,66 @@ TEST_F(Requests, WhatIsNotHonouredIsRefusedByName) {
     const HttpAnswer answer = post(path, body);
     EXPECT_EQ(answer.status, 400) << row;
     EXPECT_THAT(answer.json()["error"]["message"].get<std::string>(), testing::StartsWith(name));
+  }
+}
+
+TEST_F(Requests, OtherServersSamplingFieldsAreHonoured) {
+  start("models/v4");
+  const auto ids = [&](Json body) {
+    body.update({{"prompt", {5, 17}}, {"max_new_tokens", 30}, {"ignore_eos", true}});
+    return post("/v1/completions", body).json()["choices"][0]["token_ids"];
+  };
+  const Json greedy = ids({{"temperature", 0}});
+  EXPECT_EQ(greedy.size(), 30U);
+  EXPECT_EQ(ids({{"temperature", 50}, {"do_sample", false}}), greedy);
+  const Json random{{"temperature", 50}, {"seed", -1}};
+  EXPECT_NE(ids(random), ids(random));
+}
+
+TEST_F(Requests, TheModelIsToldWhenAllToolsWereHosted) {
+  start();
+  const Json cases = Json::parse(R"({"/v1/chat/completions": "required",
+    "/v1/responses": {"type": "web_search"}, "/v1/messages": {"type": "tool", "name": "web_search"}})");
+  for (const auto& entry : cases.items()) {
+    Json body = Json::parse(
+        R"({"input": "Hi", "max_tokens": 1, "messages": [{"role": "user", "content": "Hi"}]})");
+    const auto tokens = [&] {
+      const Size before = metric("prompt_tokens_total") + metric("cached_tokens_total");
+      EXPECT_EQ(post(entry.key(), body).status, 200) << body;
+      return metric("prompt_tokens_total") + metric("cached_tokens_total") - before;
+    };
+    const Size plain = tokens();
+    body["tools"] = Json::parse(R"([{"type": "web_search", "name": "web_search"}])");
+    body["tool_choice"] = entry.value();
+    EXPECT_GT(tokens(), plain + 30) << entry.key();
+  }
+}
+
+// The token limit cuts a call, or a stop token ends the reply in the middle of one.
+TEST_F(Requests, ACallThatIsNotWholeIsNeverClosed) {
+  start();
+  const Json cases = Json::parse(R"([
+    ["/v1/chat/completions", "/choices/0/finish_reason", "length", "\"tool_calls\"}"],
+    ["/v1/responses", "/status", "incomplete", ".done"],
+    ["/v1/messages", "/stop_reason", "max_tokens", "content_block_stop"]])");
+  const Json paris = Tokenizer(data_path("chat")).encode("Paris");
+  for (const Json& row : cases) {
+    for (const Json& limit : {Json{{"max_tokens", 25}}, Json{{"stop_token_ids", paris}}}) {
+      Json body = Json::parse(R"({"input": "What is the weather in Paris?", "temperature": 0,
+        "messages": [{"role": "user", "content": "What is the weather in Paris?"}],
+        "tools": [{"name": "get_weather", "function": {"name": "get_weather"}}]})");
+      const std::string path = row[0];
+      if (path == "/v1/responses") body["tools"][0]["type"] = "function";
+      body.update(limit);
+      const Json whole = post(path, body).json();
+      EXPECT_EQ(whole[Json::json_pointer(row[1].get<std::string>())], row[2]) << whole;
+      EXPECT_THAT(whole.dump(), testing::Not(testing::ContainsRegex("call_[0-9a-f]{24}|toolu_")));
+      body["stream"] = true;
+      EXPECT_THAT(post(path, body).body,
+                  testing::AllOf(testing::ContainsRegex("call_[0-9a-f]{24}|toolu_"),
+                                 testing::Not(testing::HasSubstr(row[3].get<std::string>()))))
+          << limit;
+    }
   }
 }
 

@@ -78,6 +78,7 @@ void ChatModel::write_answer(const ChatPrompt& prompt, ReplyParser& parser, cons
   options.stop_strings.clear();  // the parser has them
   options.eos_ids.insert(options.eos_ids.end(), prompt.end_ids.begin(), prompt.end_ids.end());
   options.sampling.seed = answer.seed;
+  options.constraint = prompt.constraint;
 
   std::chrono::steady_clock::time_point first;
   const auto stream = [&](TokenId id, std::string_view /*text*/) {

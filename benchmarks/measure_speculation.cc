@@ -45,7 +45,8 @@ void measure_steps(Engine& engine, double temperature, Size steps) {
   const auto step = [&](const std::vector<TokenId>& ids) {
     const Segment segment{&cache, std::ssize(ids), std::ssize(ids) - 1};
     Pass pass(engine.device(), {&segment, 1}, ids);
-    const Tensor states = engine.forward(pass, 2 * std::ssize(model.config().layers), [](double) {});
+    const Tensor states =
+        engine.forward(pass, 2 * std::ssize(model.config().layers), [](double) {});
     const Tensor logits = model.logits(pass, states);
     if (segment.drafts > 0) return;
     drafter.observe(states, cache.length(), drafter.reach());
@@ -66,8 +67,9 @@ void measure_steps(Engine& engine, double temperature, Size steps) {
     right += draft == tokens.back() ? 1 : 0;
   }
   const double ratio = middle(ratios);
-  fmt::print("a draft-and-check step takes {:.2f} plain ones, so it pays above {:.0f}% acceptance\n",
-             ratio, 100 * (ratio - 1));
+  fmt::print(
+      "a draft-and-check step takes {:.2f} plain ones, so it pays above {:.0f}% acceptance\n",
+      ratio, 100 * (ratio - 1));
   fmt::print("its bytes predict {:.2f}; it takes {:.2f} times that\n", ratio_of_bytes(model),
              ratio / ratio_of_bytes(model));
   fmt::print("{:.0f}% of {} drafts were right\n", 100 * right / static_cast<double>(steps), steps);

@@ -51,8 +51,9 @@ TEST(Speculation, ChangesNoTokenWhetherGreedyOrSampled) {
   const Model plain(stories, {.threads = 1, .draft = 0});
   const Model drafting(stories, {.threads = 1});
   const std::string sentence = "Tom and his dog went to the park to play with a big red ball. ";
+  const std::string repeated = sentence + sentence + sentence + "Tom and his";
   Size accepted = 0;
-  for (const std::string& text : {sentence, sentence + sentence + sentence + "Tom and his"}) {
+  for (const std::string& text : {sentence, repeated}) {
     for (const double temperature : {0.0, 0.7}) {
       GenerateOptions options;
       options.max_tokens = 40;

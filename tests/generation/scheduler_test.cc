@@ -50,7 +50,7 @@ class Steps : public test::LongModel {
                      nullptr, options);
   }
   Box send(const Tokens& prompt, const GenerateOptions& options) {
-    const auto box = std::make_shared<Ticket::Mailbox>();
+    auto box = std::make_shared<Ticket::Mailbox>();
     std::list<Requests::Request> one;
     one.push_back({box, prompt, options});
     requests->add(one);

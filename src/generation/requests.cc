@@ -22,9 +22,10 @@ struct Unwanted {};
 }  // namespace
 
 Requests::Requests(std::shared_ptr<Engine> engine, const Tokenizer* tokenizer,
-                   const SchedulerOptions& options)
+                   const SchedulerOptions& options, std::function<void()> counted)
     : engine_(std::move(engine)),
       tokenizer_(tokenizer),
+      counted_(std::move(counted)),
       streams_(options.streams),
       memory_(options.memory > 0 ? options.memory : engine_->pages().budget()) {}
 
@@ -78,7 +79,6 @@ void Requests::start(Request& request, const std::atomic<bool>& stopping) {
                                      });
   if (common - history.length() >= shortest_branch) request.branch = common;
   totals_.cached_tokens += history.length();
-  request.mailbox->post(request.continuation->news(), nullptr);
 }
 
 void Requests::admit(const std::atomic<bool>& stopping) {
@@ -96,13 +96,16 @@ void Requests::admit(const std::atomic<bool>& stopping) {
     if (must_follow(*request)) continue;
     try {
       start(*request, stopping);
-      running_.splice(running_.end(), waiting_, request);
     } catch (const Unwanted&) {
       return;
     } catch (const std::exception&) {
       request->mailbox->post({}, std::current_exception());
       waiting_.erase(request);
+      continue;
     }
+    running_.splice(running_.end(), waiting_, request);
+    counted_();
+    request->mailbox->post(request->continuation->news(), nullptr);
   }
 }
 
@@ -153,11 +156,12 @@ void Requests::run(std::span<Request* const> batch, const std::atomic<bool>& sto
   const double seconds = seconds_of([&] { run_step(*engine_, continuations, std::cref(pulse)); });
   owed_seconds_ = reads_long_prompt ? seconds / 2 : owed_seconds_ - seconds;
 
+  std::vector<Update> updates;
   for (Size i = 0; i < std::ssize(batch); ++i) {
     Request& request = *batch[i];
     Continuation& continuation = *request.continuation;
     request.suspect = false;
-    Update news = continuation.news();
+    const Update& news = updates.emplace_back(continuation.news());
     totals_.prompt_tokens += unread[i] - continuation.unread();
     totals_.generated_tokens += std::ssize(news.tokens);
     totals_.drafted_tokens += continuation.reading().drafts;
@@ -168,7 +172,10 @@ void Requests::run(std::span<Request* const> batch, const std::atomic<bool>& sto
       request.history->mark_end();
       kept_.keep(*request.history);
     }
-    request.mailbox->post(std::move(news), continuation.failure());
+  }
+  counted_();
+  for (Size i = 0; i < std::ssize(batch); ++i) {
+    batch[i]->mailbox->post(std::move(updates[i]), continuations[i]->failure());
   }
 }
 

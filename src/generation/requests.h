@@ -49,8 +49,9 @@ class Requests {
     bool suspect = false;  // it was in a step that failed, and now gets one alone
   };
 
+  // `counted` is called when statistics() has changed, before any sender hears of the same.
   Requests(std::shared_ptr<Engine> engine, const Tokenizer* tokenizer,
-           const SchedulerOptions& options);
+           const SchedulerOptions& options, std::function<void()> counted);
 
   [[nodiscard]] bool empty() const { return waiting_.empty() && running_.empty(); }
   [[nodiscard]] SchedulerStatistics statistics() const;
@@ -70,6 +71,7 @@ class Requests {
 
   std::shared_ptr<Engine> engine_;
   const Tokenizer* tokenizer_;
+  std::function<void()> counted_;
   Size streams_;
   Size memory_;
   std::list<Request> waiting_;

@@ -71,7 +71,7 @@ class Scheduler::Loop {
       : engine_(std::move(engine)),
         tokenizer_(std::move(tokenizer)),
         capacity_(options.streams + options.queue),
-        requests_(engine_, tokenizer_ ? &*tokenizer_ : nullptr, options),
+        requests_(engine_, tokenizer_ ? &*tokenizer_ : nullptr, options, [this] { publish(); }),
         thread_([this] { run(); }) {}
 
   Ticket submit(std::vector<TokenId> prompt, GenerateOptions options) {
@@ -109,11 +109,16 @@ class Scheduler::Loop {
  private:
   static constexpr const char* stopped = "kogia is shutting down";
 
+  void publish() {
+    const std::lock_guard lock(mutex_);
+    statistics_ = requests_.statistics();
+    statistics_.waiting += std::ssize(arrivals_);
+  }
+
   // False once it is to stop.
   bool wait_for_work() {
+    publish();
     std::unique_lock lock(mutex_);
-    requests_.add(arrivals_);
-    statistics_ = requests_.statistics();
     wake_.wait(lock, [&] { return stopping_ || !arrivals_.empty() || !requests_.empty(); });
     requests_.add(arrivals_);
     return !stopping_;

@@ -47,7 +47,7 @@ class Steps : public test::LongModel {
   void restart(const SchedulerOptions& options = {}) {
     const ModelOptions model{.threads = 1, .chunk = 200, .cache_folder = cache_folder};
     requests.emplace(std::make_shared<Engine>(path, model, default_kernels(), ignore_progress),
-                     nullptr, options);
+                     nullptr, options, [this] { counted(); });
   }
   Box send(const Tokens& prompt, const GenerateOptions& options) {
     auto box = std::make_shared<Ticket::Mailbox>();
@@ -73,6 +73,7 @@ class Steps : public test::LongModel {
   }
 
   std::filesystem::path cache_folder;
+  std::function<void()> counted = [] {};
   std::optional<Requests> requests;
   std::atomic<bool> stopping{false};
 };
@@ -209,6 +210,17 @@ TEST_F(Steps, ACancelledPromptStopsAndItsRetryResumes) {
   EXPECT_EQ(retry->news.cached_tokens, 400);
   EXPECT_EQ(requests->statistics().prompt_tokens, 900);
   expect_as_alone(retry, prompt, tokens_wanted(3));
+}
+
+TEST_F(Steps, TokensAreCountedBeforeTheirSenderHasThem) {
+  load("gqa");
+  const Box box = send(draw(30), tokens_wanted(1));
+  Size counted_early = 0;
+  counted = [&] {
+    if (!box->news.finish) counted_early = requests->statistics().prompt_tokens;
+  };
+  finish();
+  EXPECT_EQ(counted_early, 30);
 }
 
 TEST_F(Steps, WithoutMemoryRequestsTakeTurnsAndLittleIsKept) {

@@ -12,11 +12,6 @@
 namespace kogia {
 namespace {
 
-double middle(std::vector<double> values) {
-  std::ranges::sort(values);
-  return values[values.size() / 2];
-}
-
 // Of a draft-and-check step over a plain one, if two tokens choose their experts independently.
 double ratio_of_bytes(const Transformer& model) {
   const RouterConfig& router = model.config().router;
@@ -66,7 +61,7 @@ void measure_steps(Engine& engine, double temperature, Size steps) {
     ratios.push_back(drafting / seconds_of([&] { step({tokens.back()}); }));
     right += draft == tokens.back() ? 1 : 0;
   }
-  const double ratio = middle(ratios);
+  const double ratio = median(ratios);
   fmt::print(
       "a draft-and-check step takes {:.2f} plain ones, so it pays above {:.0f}% acceptance\n",
       ratio, 100 * (ratio - 1));

@@ -11,12 +11,6 @@
 namespace kogia {
 namespace {
 
-double median(std::vector<double> values) {
-  if (values.empty()) return 0;
-  std::ranges::sort(values);
-  return (values[values.size() / 2] + values[(values.size() - 1) / 2]) / 2;
-}
-
 void check(const BenchmarkOptions& options, Size context) {
   if (std::min({options.depth, options.prefill, options.decode, options.batch}) < 0 ||
       options.repeats < 1) {

@@ -52,4 +52,10 @@ double measure_arithmetic(Device& device, bool int8) {
   return static_cast<double>(pieces * piece) / seconds;
 }
 
+double median(std::vector<double> values) {
+  if (values.empty()) return 0;
+  std::ranges::sort(values);
+  return (values[values.size() / 2] + values[(values.size() - 1) / 2]) / 2;
+}
+
 }  // namespace kogia

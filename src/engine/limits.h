@@ -24,6 +24,9 @@ class BandwidthProbe {
 // Multiplications and additions, in float32 or in int8 dot products.
 double measure_arithmetic(Device& device, bool int8);
 
+// 0 of no values.
+double median(std::vector<double> values);
+
 template <class Work>
 double seconds_of(const Work& work) {
   const auto start = std::chrono::steady_clock::now();

@@ -65,10 +65,13 @@ bool Requests::must_follow(Request& request) {
 
 void Requests::start(Request& request, const std::atomic<bool>& stopping) {
   const History* source = kept_.best_for(request.prompt);
+  Size best_reach = source != nullptr ? source->reach(request.prompt) : 0;
   Size common = kept_.longest_common(request.prompt);
   for (const Request& other : running_) {
-    const Size reach = other.history->reach(request.prompt);
-    if (reach > (source != nullptr ? source->reach(request.prompt) : 0)) source = &*other.history;
+    if (const Size reach = other.history->reach(request.prompt); reach > best_reach) {
+      source = &*other.history;
+      best_reach = reach;
+    }
     common = std::max(common, common_length(other.history->ids(), request.prompt));
   }
   History& history = request.history.emplace(source != nullptr ? *source : History(engine_));

@@ -16,6 +16,14 @@
 
 namespace kogia {
 
+// A set of texts, as OpenAI's custom tools give one.
+struct TextGrammar {
+  enum class Syntax : std::uint8_t { regex, lark };
+
+  Syntax syntax = Syntax::regex;
+  std::string definition{};
+};
+
 struct Tool {
   std::string name{};
   std::optional<std::string> description{};
@@ -24,6 +32,8 @@ struct Tool {
   // It can be called, but a message holds its definition and the list of tools does not, so adding
   // it keeps earlier turns cached. If all tools are deferred, they are listed.
   bool deferred = false;
+  // For a tool whose only parameter is the string `input`: holds that to a grammar while sampling.
+  std::optional<TextGrammar> input_grammar{};
 };
 
 struct ToolCall {
@@ -52,6 +62,7 @@ struct Message {
   // such as "title".
   std::vector<Tool> tools{};
   std::string task{};
+  std::string name{};  // tells speakers of one role apart
 };
 
 enum class ToolChoice : std::uint8_t { automatic, none, required, named };
@@ -69,6 +80,7 @@ struct Conversation {
   std::vector<Tool> tools{};
   ToolChoice tool_choice = ToolChoice::automatic;
   std::string named_tool{};
+  std::vector<std::string> allowed_tools{};  // unless empty, no others can be called
   bool parallel_calls = true;
   ResponseFormat response_format = ResponseFormat::text;
   std::string response_schema{};
@@ -76,8 +88,9 @@ struct Conversation {
   // Unset, the format's own default holds. A model that cannot think ignores both.
   std::optional<bool> thinking{};
   std::optional<ReasoningEffort> effort{};
+  std::optional<std::int64_t> thinking_budget{};  // tokens, after which the thought is closed
   Ending ending = Ending::reply;
-  std::string template_variables{};  // a JSON object, or empty; it can override those two
+  std::string template_variables{};  // a JSON object, or empty; it can override thinking and effort
 };
 
 struct ReplySyntax;

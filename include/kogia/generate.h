@@ -20,8 +20,9 @@ namespace kogia {
 
 class Tokenizer;
 
-// The steps mean what they mean in transformers or, for the last three, in OpenAI's API. Biases and
-// penalties come first, and then the rest in this order. The defaults are greedy.
+// The steps mean what they mean in transformers or, from logit_bias on, in OpenAI's API and
+// llama.cpp. Biases and penalties come first, and then the rest in this order. The defaults are
+// greedy.
 struct SamplingOptions {
   double repetition_penalty = 1;  // above 1, lowers the tokens that the prompt or the reply holds
   double temperature = 0;         // 0 takes the likeliest token
@@ -32,6 +33,8 @@ struct SamplingOptions {
   std::map<std::int32_t, double> logit_bias{};
   double presence_penalty = 0;   // off the logit of each token that the reply holds
   double frequency_penalty = 0;  // the same, for each time that it does
+  // The repetition penalty sees only this many of the latest tokens; unset for all.
+  std::optional<std::int64_t> repetition_window{};
 };
 
 struct GenerateOptions {

@@ -67,6 +67,9 @@ void check_sampling(const SamplingOptions& options) {
   if (!std::isfinite(options.repetition_penalty) || options.repetition_penalty <= 0) {
     fail("repetition_penalty must be above 0, not {}", options.repetition_penalty);
   }
+  if (const Size window = options.repetition_window.value_or(0); window < 0) {
+    fail("repetition_window must be 0 or more, not {}", window);
+  }
   if (!std::isfinite(options.temperature) || options.temperature < 0) {
     fail("temperature must be 0 or more, not {}", options.temperature);
   }
@@ -97,7 +100,7 @@ Sampler::Sampler(const SamplingOptions& options, Size vocabulary)
     : options_(options),
       seed_(options.seed ? *options.seed : random_seed()),
       random_(seed_),
-      is_seen_(vocabulary),
+      last_seen_(vocabulary),
       times_drawn_(vocabulary),
       ids_(vocabulary),
       weights_(vocabulary) {
@@ -109,9 +112,8 @@ Sampler::Sampler(const SamplingOptions& options, Size vocabulary)
 }
 
 void Sampler::remember(TokenId id) {
-  if (is_seen_.at(id)) return;
-  is_seen_[id] = true;
-  seen_.push_back(id);
+  if (last_seen_.at(id) == 0) seen_.push_back(id);
+  last_seen_[id] = ++length_;
 }
 
 Sampler::Distribution Sampler::distribution(std::span<const float> logits,
@@ -153,8 +155,10 @@ std::span<const float> Sampler::penalize(std::span<const float> logits,
     return logits;
   }
   penalized_.assign(logits.begin(), logits.end());
+  const Size window = options_.repetition_window.value_or(length_);
   for (const TokenId id : seen_) {
-    double logit = logits[id] < 0 ? logits[id] * penalty : logits[id] / penalty;
+    double logit = logits[id];
+    if (length_ - last_seen_[id] < window) logit = logit < 0 ? logit * penalty : logit / penalty;
     if (times_drawn_[id] > 0) {
       logit -= options_.presence_penalty + times_drawn_[id] * options_.frequency_penalty;
     }

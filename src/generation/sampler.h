@@ -52,7 +52,8 @@ class Sampler {
   std::uint64_t seed_;
   std::mt19937_64 random_;
 
-  std::vector<bool> is_seen_;
+  Size length_ = 0;              // of the prompt and the reply so far
+  std::vector<Size> last_seen_;  // for each id, that length when it last came; 0 for never
   std::vector<TokenId> seen_;
   std::vector<std::int32_t> times_drawn_;
   std::vector<float> penalized_;

@@ -141,6 +141,17 @@ TEST(Sampler, TheRepetitionPenaltyMovesAGreedyChoice) {
   EXPECT_EQ(probabilities(sampling(0, 0, 1, 0, 1.2), ten_logits, {2})[6], 1);
 }
 
+TEST(Sampler, TheRepetitionPenaltySeesOnlyItsWindow) {
+  const auto lowers_token_2 = [](Size window, const std::vector<TokenId>& seen) {
+    return probabilities({.repetition_penalty = 1.2, .repetition_window = window}, ten_logits,
+                         seen)[2] == 0;
+  };
+  EXPECT_TRUE(lowers_token_2(3, {2, 1, 1}));
+  EXPECT_FALSE(lowers_token_2(2, {2, 1, 1}));
+  EXPECT_TRUE(lowers_token_2(2, {2, 1, 2, 1}));
+  EXPECT_FALSE(lowers_token_2(0, {2}));
+}
+
 TEST(Sampler, ExtremesLeaveTheLikeliestToken) {
   for (const SamplingOptions& options :
        {sampling(1e-300), sampling(1, 0, 0), sampling(1, 0, 1, 1), sampling(1e300, 1)}) {

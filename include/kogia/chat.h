@@ -84,7 +84,6 @@ struct Conversation {
   bool parallel_calls = true;
   ResponseFormat response_format = ResponseFormat::text;
   std::string response_schema{};
-  bool strict_response = false;  // a keyword of the schema that cannot be enforced is an Error
   // Unset, the format's own default holds. A model that cannot think ignores both.
   std::optional<bool> thinking{};
   std::optional<ReasoningEffort> effort{};

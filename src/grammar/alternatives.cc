@@ -191,7 +191,7 @@ void check_one_of(SchemaDocument& document, const std::vector<Reading>& readings
 
 std::vector<Schemas> alternatives_of(SchemaDocument& document, const Schemas& schemas) {
   const std::vector<Reading> readings = UnionExpander(document).expand(schemas);
-  if (document.strict()) check_one_of(document, readings);
+  if (document.refuses()) check_one_of(document, readings);
   std::vector<Schemas> alternatives;
   alternatives.reserve(readings.size());
   for (const Reading& reading : readings) alternatives.push_back(reading.shaping());

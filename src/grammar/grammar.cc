@@ -43,16 +43,22 @@ Rule Grammar::repeat(Rule rule, int least, int most) {
 }
 
 Rule Grammar::text() { return parts_->characters.text(grammar::Spelling::raw); }
+
+Rule Grammar::character_except(std::string_view excluded) {
+  grammar::CharacterSet set;
+  for (const char32_t code : grammar::code_points(excluded)) set.emplace_back(code, code);
+  return parts_->characters.one_of(grammar::complement(set), grammar::Spelling::raw);
+}
+
 Rule Grammar::json_value() { return parts_->json.any_value(); }
 Rule Grammar::json_object() { return parts_->json.any_object(); }
 
-Rule Grammar::json(const nlohmann::ordered_json& schema, Strictness strictness) {
-  return grammar::SchemaRules(*parts_, schema, strictness).value();
+Rule Grammar::json(const nlohmann::ordered_json& schema) {
+  return grammar::SchemaRules(*parts_, schema).value();
 }
 
-std::vector<std::vector<PropertyRules>> Grammar::properties(const nlohmann::ordered_json& schema,
-                                                            Strictness strictness) {
-  return grammar::SchemaRules(*parts_, schema, strictness).properties();
+std::vector<std::vector<PropertyRules>> Grammar::properties(const nlohmann::ordered_json& schema) {
+  return grammar::SchemaRules(*parts_, schema).properties();
 }
 
 std::unique_ptr<Constraint> Grammar::constraint(Rule whole) const {

@@ -25,8 +25,19 @@ std::shared_ptr<const TokenIndex> index_tokens(const Tokenizer& tokenizer,
 // A set of texts, in the Grammar that made it. It may be used any number of times.
 enum class Rule : std::int32_t {};
 
-// What becomes of a schema's keyword that cannot be enforced: an Error that names it, or nothing.
-enum class Strictness : std::uint8_t { strict, lenient };
+struct JsonTypes {
+  bool string = false;
+  bool null = false;
+  bool boolean = false;
+  bool number = false;
+  bool array = false;
+  bool object = false;
+};
+
+// The types that a property, listed or not, may have in an object that fits `schema`; none if it is
+// forbidden. It never throws: what cannot be enforced rules nothing out. It takes time in
+// proportion to the schema, so ask when a call names the property.
+JsonTypes property_types(const nlohmann::ordered_json& schema, std::string_view name);
 
 // For formats that write each argument on its own, and strings without quotes.
 struct PropertyRules {
@@ -57,15 +68,17 @@ class Grammar {
   // Any UTF-8 in ordinary tokens, or nothing. So sequence({text(), literal("</"), token(id)}) ends
   // at that token, even if "</" is the tail of a longer one.
   Rule text();
+  // Any one character but those of `excluded`.
+  Rule character_except(std::string_view excluded);
 
   // JSON has no white space before or after it.
   Rule json_value();
   Rule json_object();
-  Rule json(const nlohmann::ordered_json& schema, Strictness strictness);
+  // A keyword that cannot be enforced is an Error, which names it and its place.
+  Rule json(const nlohmann::ordered_json& schema);
   // The properties of an object's schema, in its order. There is one list for each alternative of
   // the schema: usually one, and none if it admits no object.
-  std::vector<std::vector<PropertyRules>> properties(const nlohmann::ordered_json& schema,
-                                                     Strictness strictness);
+  std::vector<std::vector<PropertyRules>> properties(const nlohmann::ordered_json& schema);
 
   // The reply is `whole` and then an end-of-text id. An Error if no reply can be so. The result
   // does not need this Grammar; its functions throw an Error if one token takes too much work.

@@ -43,8 +43,8 @@ std::string unescape_step(std::string_view step) {
 
 }  // namespace
 
-SchemaDocument::SchemaDocument(const Schema& root, Strictness strictness, Size& work)
-    : root_(root), strict_(strictness == Strictness::strict), work_(work) {
+SchemaDocument::SchemaDocument(const Schema& root, Faults faults, Size& work)
+    : root_(root), refuses_(faults == Faults::refused), work_(work) {
   measure(root, 1);
 }
 
@@ -66,11 +66,11 @@ void SchemaDocument::spend(Size steps) {
 
 void SchemaDocument::cannot_enforce(const Schema& owner, std::string_view keyword,
                                     std::string_view reason) const {
-  if (!strict_) return;
+  if (!refuses_) return;
   std::string path;
   find_path(root_, owner, path);
-  fail("the schema's `{}` at #{} cannot be enforced: {}; change it, or turn strict off", keyword,
-       path, reason);
+  fail("the schema's `{}` at #{} cannot be enforced: {}; change or remove it", keyword, path,
+       reason);
 }
 
 const Schema* SchemaDocument::resolve(const Schema& reference) {

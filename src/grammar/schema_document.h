@@ -13,15 +13,18 @@ using Schema = nlohmann::ordered_json;
 // A value must fit them all, so an empty list admits any value.
 using Schemas = std::vector<const Schema*>;
 
+// What becomes of a keyword that cannot be enforced. Only a reader of types passes over it.
+enum class Faults : std::uint8_t { refused, passed_over };
+
 // A client's schema: its references, its limits, and what to do about its faults.
 class SchemaDocument {
  public:
   // `work` is the count for all schemas of one grammar.
-  SchemaDocument(const Schema& root, Strictness strictness, Size& work);
+  SchemaDocument(const Schema& root, Faults faults, Size& work);
 
-  [[nodiscard]] bool strict() const { return strict_; }
+  [[nodiscard]] bool refuses() const { return refuses_; }
   void spend(Size steps);
-  // An Error in strict mode. Otherwise the caller goes on as if the keyword were absent.
+  // An Error if faults are refused. Otherwise the caller goes on as if the keyword were absent.
   void cannot_enforce(const Schema& owner, std::string_view keyword, std::string_view reason) const;
   // Null unless `reference` is "#" and a JSON pointer to something.
   const Schema* resolve(const Schema& reference);
@@ -31,7 +34,7 @@ class SchemaDocument {
   const Schema* child(const Schema& parent, const std::string& name);
 
   const Schema& root_;
-  bool strict_;
+  bool refuses_;
   Size& work_;
   std::map<const Schema*, std::map<std::string_view, const Schema*>> children_;
 };

@@ -7,8 +7,8 @@
 
 namespace kogia::grammar {
 
-SchemaRules::SchemaRules(SharedRules& shared, const Schema& root, Strictness strictness)
-    : shared_(shared), root_(root), document_(root, strictness, shared.schema_work) {}
+SchemaRules::SchemaRules(SharedRules& shared, const Schema& root)
+    : shared_(shared), root_(root), document_(root, Faults::refused, shared.schema_work) {}
 
 Rule SchemaRules::value() {
   const Rule rule = rule_for({&root_});

@@ -25,7 +25,7 @@ struct SharedRules {
 // Turns one schema into rules.
 class SchemaRules {
  public:
-  SchemaRules(SharedRules& shared, const Schema& root, Strictness strictness);
+  SchemaRules(SharedRules& shared, const Schema& root);
 
   Rule value();
   std::vector<std::vector<PropertyRules>> properties();

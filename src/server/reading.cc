@@ -82,7 +82,6 @@ void read_format(const Field& format, const Field& holder, Conversation& convers
                  json_schema}[format["type"].one_of({"text", "json_object", "json_schema"})];
   if (conversation.response_format == json_schema) {
     conversation.response_schema = holder["schema"].required().object_text();
-    conversation.strict_response = holder["strict"].flag_or(false);
   }
 }
 

@@ -13,22 +13,18 @@ void fuzz_schema(std::string_view input) {
   const auto schema = nlohmann::ordered_json::parse(input, nullptr, false);
   if (schema.is_discarded()) return;
   std::mt19937 random(input.size());
-  for (const Strictness strictness : {Strictness::strict, Strictness::lenient}) {
-    Grammar grammar(small_index());
-    std::unique_ptr<Constraint> constraint;
-    if (!accepts([&] { constraint = grammar.constraint(grammar.json(schema, strictness)); })) {
-      continue;
-    }
-    const std::string refusal = error_of([&] {
-      bool stuck = false;
-      const auto reply = random_reply(*constraint, random, 60, stuck);
-      demand(!stuck && (!reply || nlohmann::ordered_json::accept(*reply)));
-      grammar.properties(schema, strictness);
-    });
-    // Any refusal will do, but that of a token which the mask allowed.
-    demand(!refusal.starts_with("token "));
-    return;
-  }
+  property_types(schema, "a");
+  Grammar grammar(small_index());
+  std::unique_ptr<Constraint> constraint;
+  if (!accepts([&] { constraint = grammar.constraint(grammar.json(schema)); })) return;
+  const std::string refusal = error_of([&] {
+    bool stuck = false;
+    const auto reply = random_reply(*constraint, random, 60, stuck);
+    demand(!stuck && (!reply || nlohmann::ordered_json::accept(*reply)));
+    grammar.properties(schema);
+  });
+  // Any refusal will do, but that of a token which the mask allowed.
+  demand(!refusal.starts_with("token "));
 }
 
 Seeds schema_seeds() {

@@ -69,7 +69,7 @@ TEST(Grammar, RangesOfCharactersEndWhereTheyShould) {
       append_character(pattern, first);
       append_character(pattern += '-', last);
       Grammar g(small_index());
-      const Rule rule = g.json({{"pattern", pattern + "]$"}}, Strictness::strict);
+      const Rule rule = g.json({{"pattern", pattern + "]$"}});
       for (const char32_t code :
            {first - 1U, first + 0U, (first + last) / 2U, last + 0U, last + 1U}) {
         if (code >= 0xD800 && code <= 0xDFFF) continue;
@@ -86,8 +86,7 @@ TEST(Grammar, ListsPropertiesWithRawStrings) {
   const auto lists = g.properties(nlohmann::ordered_json::parse(R"({
     "$ref": "#/$defs/call", "$defs": {"mode": {"enum": ["a\"b", 1]}, "call": {"properties": {
       "path": {"type": "string", "nullable": true}, "mode": {"$ref": "#/$defs/mode"},
-      "list": {"type": "array"}}, "required": ["mode"]}}})"),
-                                  Strictness::strict);
+      "list": {"type": "array"}}, "required": ["mode"]}}})"));
   ASSERT_EQ(lists.size(), 1);
   const std::vector<PropertyRules>& list = lists[0];
   ASSERT_EQ(list.size(), 3);

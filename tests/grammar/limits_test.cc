@@ -17,7 +17,7 @@ using testing::HasSubstr;
 std::string refusal(const Schema& schema, std::string_view text = "") {
   return error_of([&] {
     Grammar g(small_index());
-    admits(g, g.json(schema, Strictness::strict), text);
+    admits(g, g.json(schema), text);
   });
 }
 
@@ -52,8 +52,7 @@ TEST(GrammarLimits, RefuseTooManyReadingsOfOneToken) {
 TEST(GrammarLimits, ShareTheReadingsOfRecursiveUnions) {
   Grammar g(small_index());
   const Rule rule = g.json(Schema::parse(R"({"type": "array", "anyOf": [
-    {"prefixItems": [{"$ref": "#"}, {"const": 1}]}, {"prefixItems": [{"$ref": "#"}, {"const": 2}]}]})"),
-                           Strictness::strict);
+    {"prefixItems": [{"$ref": "#"}, {"const": 1}]}, {"prefixItems": [{"$ref": "#"}, {"const": 2}]}]})"));
   std::string text = std::string(101, '[') + "]";
   for (int level = 0; level < 100; ++level) text += level % 3 == 0 ? ",1]" : ",2]";
   EXPECT_TRUE(admits(g, rule, text));
@@ -61,7 +60,7 @@ TEST(GrammarLimits, ShareTheReadingsOfRecursiveUnions) {
 
 TEST(GrammarLimits, KeepCountWhenStatesAreForgotten) {
   Grammar g(small_index());
-  const Rule rule = g.json({{"items", {{"maxLength", 1500}}}}, Strictness::strict);
+  const Rule rule = g.json({{"items", {{"maxLength", 1500}}}});
   EXPECT_TRUE(admits(g, rule, "[\"" + std::string(1500, 'x') + "\"]"));
   EXPECT_FALSE(admits(g, rule, "[\"" + std::string(1501, 'x') + "\"]"));
 }
@@ -75,8 +74,7 @@ TEST(GrammarLimits, HoldAThousandTools) {
   Grammar g(small_index());
   std::vector<Rule> calls(1000);
   for (std::size_t at = 0; at < calls.size(); ++at) {
-    calls[at] =
-        g.sequence({g.literal(fmt::format("tool_{}", at)), g.json(tool, Strictness::strict)});
+    calls[at] = g.sequence({g.literal(fmt::format("tool_{}", at)), g.json(tool)});
   }
   EXPECT_TRUE(admits(g, g.choice(calls), R"(tool_999{"mode_4": "descending"})"));
 }

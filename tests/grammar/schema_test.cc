@@ -106,7 +106,7 @@ TEST(Schema, AdmitsValidDocumentsInAnyTokensAndNoOthers) {
   for (const Schema& one : schema_cases()) {
     SCOPED_TRACE(one["schema"].dump());
     Grammar g(small_index());
-    const Rule rule = g.json(one["schema"], Strictness::strict);
+    const Rule rule = g.json(one["schema"]);
     for (const bool valid : {true, false}) {
       for (const Schema& value : one[valid ? "valid" : "invalid"]) {
         if (!one["schema"].contains("format")) {
@@ -126,7 +126,7 @@ TEST(Schema, EveryRandomReplyFits) {
     const Schema& schema = one["schema"];
     SCOPED_TRACE(schema.dump());
     Grammar g(small_index());
-    const Rule rule = g.json(schema, Strictness::strict);
+    const Rule rule = g.json(schema);
     int finished = 0;
     bool stuck = false;
     for (int walk = 0; walk < 20; ++walk) {
@@ -146,9 +146,9 @@ TEST(Schema, MasksEqualTryingEveryToken) {
   std::mt19937 random(2);
   for (const Schema& one : schema_cases()) {
     Grammar g(small_index());
-    const auto constraint = g.constraint(g.json(one["schema"], Strictness::strict));
+    const auto constraint = g.constraint(g.json(one["schema"]));
     grammar::SharedRules shared(index.single_bytes);
-    const Rule rule = grammar::SchemaRules(shared, one["schema"], Strictness::strict).value();
+    const Rule rule = grammar::SchemaRules(shared, one["schema"]).value();
     grammar::Recognizer recognizer(shared.rules.finish(), rule);
     const auto after = [&](TokenId id) {
       grammar::Recognizer::State state = 0;
@@ -181,7 +181,7 @@ TEST(Schema, BoundsAdmitExactlyTheirNumbers) {
                            {round % 3 == 0 ? "exclusiveMinimum" : "minimum", low},
                            {round % 5 < 2 ? "exclusiveMaximum" : "maximum", high}};
     Grammar g(small_index());
-    const Rule rule = g.json(schema, Strictness::strict);
+    const Rule rule = g.json(schema);
     for (const double near : {low, high, 0.0, any_number()}) {
       for (const double step : {-1.0, -0.001, 0.0, 0.001, 1.0}) {
         const std::string text = fmt::format("{:.{}f}", near + step, round % 2 == 0 ? 3 : 0);
@@ -201,41 +201,64 @@ TEST(Schema, ReadsOlderDialects) {
            {R"({"$ref": "#/definitions/a/0", "definitions": {"a": [{"const": 1}]}})", "1", "2"},
        }) {
     Grammar g(small_index());
-    const Rule rule = g.json(Schema::parse(schema), Strictness::strict);
+    const Rule rule = g.json(Schema::parse(schema));
     EXPECT_TRUE(admits(g, rule, valid) && !admits(g, rule, invalid)) << schema;
   }
 }
 
-TEST(Schema, NamesWhatItCannotEnforceOrPassesOverIt) {
-  for (const auto& [text, message, lenient] : std::vector<std::array<const char*, 3>>{
-           {R"({"items": {"not": {"const": 1}}})", "`not` at #/items ", "[1]"},
-           {R"({"multipleOf": 2})", "`multipleOf`", "1"},
-           {R"({"uniqueItems": true})", "`uniqueItems`", "[1,1]"},
-           {R"({"if": true, "then": false})", "`if`", "1"},
+TEST(Schema, NamesWhatItCannotEnforce) {
+  for (const auto& [text, message] : std::vector<std::array<const char*, 2>>{
+           {R"({"items": {"not": {"const": 1}}})", "`not` at #/items "},
+           {R"({"multipleOf": 2})", "`multipleOf`"},
+           {R"({"uniqueItems": true})", "`uniqueItems`"},
+           {R"({"if": true, "then": false})", "`if`"},
            {R"({"patternProperties": {"a": {}}, "additionalProperties": false})",
-            "`patternProperties`", R"({"a":1})"},
-           {R"({"pattern": "^(?!a).$"})", "`pattern`", R"("a")"},
-           {R"({"pattern": "^(a"})", "`pattern`", R"("b")"},
-           {R"({"pattern": "((a{999}){999}){999}"})", "`pattern`", R"("b")"},
-           {R"({"pattern": "^a+$", "maxLength": 9999999})", "`pattern`", R"("a")"},
-           {R"({"pattern": "a", "enum": ["b"]})", "`pattern`", R"("b")"},
-           {R"({"format": "colour"})", "`format`", R"("b")"},
-           {R"({"oneOf": [{"type": "number"}, {"type": "integer"}]})", "`oneOf`", "1"},
-           {R"({"oneOf": [{"const": 1}, {"const": 1.0}]})", "`oneOf`", "1"},
-           {R"({"type": "object", "oneOf": [{"required": ["a"]}, {"required": ["b"]}]})", "`oneOf`",
-            R"({"a":1})"},
-           {R"({"$ref": "other.json"})", "`$ref`", "1"},
-           {R"({"$ref": "#"})", "leads to itself", "1"},
-           {R"({"anyOf": [{"$ref": "#"}, {"$ref": "#"}]})", "leads to itself", "1"},
-           {R"({"type": "text"})", "`type`", "1"},
-           {R"({"required": true})", "`required`", "{}"},
-           {R"({"minItems": 1e9})", "over a million", "[]"},
-           {R"({"items": 3})", "must be an object", "[1]"},
+            "`patternProperties`"},
+           {R"({"pattern": "^(?!a).$"})", "`pattern`"},
+           {R"({"pattern": "^(a"})", "`pattern`"},
+           {R"({"pattern": "((a{999}){999}){999}"})", "`pattern`"},
+           {R"({"pattern": "^a+$", "maxLength": 9999999})", "`pattern`"},
+           {R"({"pattern": "a", "enum": ["b"]})", "`pattern`"},
+           {R"({"format": "colour"})", "`format`"},
+           {R"({"oneOf": [{"type": "number"}, {"type": "integer"}]})", "`oneOf`"},
+           {R"({"oneOf": [{"const": 1}, {"const": 1.0}]})", "`oneOf`"},
+           {R"({"type": "object", "oneOf": [{"required": ["a"]}, {"required": ["b"]}]})",
+            "`oneOf`"},
+           {R"({"$ref": "other.json"})", "`$ref`"},
+           {R"({"$ref": "#"})", "leads to itself"},
+           {R"({"anyOf": [{"$ref": "#"}, {"$ref": "#"}]})", "leads to itself"},
+           {R"({"type": "text"})", "`type`"},
+           {R"({"required": true})", "`required`"},
+           {R"({"minItems": 1e9})", "over a million"},
+           {R"({"items": 3})", "must be an object"},
        }) {
     const Schema schema = Schema::parse(text);
     Grammar g(small_index());
-    EXPECT_THAT(error_of([&] { g.json(schema, Strictness::strict); }), HasSubstr(message)) << text;
-    EXPECT_TRUE(admits(g, g.json(schema, Strictness::lenient), lenient)) << text;
+    EXPECT_THAT(error_of([&] { g.json(schema); }), HasSubstr(message)) << text;
+  }
+}
+
+TEST(Schema, GivesTheTypesOfAProperty) {
+  const Schema schema = Schema::parse(R"({"$ref": "#/$defs/all", "$defs": {"n": {"type": "integer"},
+    "all": {"additionalProperties": {"type": "array", "contains": {}}, "properties": {
+      "list": {"type": ["string", "null"]}, "enum": {"enum": [1, true]}, "no": false,
+      "nullable": {"type": "object", "nullable": true}, "any": {"not": {"const": 1}},
+      "union": {"oneOf": [{"$ref": "#/$defs/n"}, {"type": "number"}, {"const": "a"}]},
+      "both": {"allOf": [{"type": ["string", "number"]}, {"$ref": "#/$defs/n"}]}}}}})");
+  for (const auto& [name, expected] :
+       std::vector<std::array<const char*, 2>>{{"list", "110000"},
+                                               {"enum", "001100"},
+                                               {"no", "000000"},
+                                               {"nullable", "010001"},
+                                               {"any", "111111"},
+                                               {"union", "100100"},
+                                               {"both", "000100"},
+                                               {"unlisted", "000010"}}) {
+    const JsonTypes t = property_types(schema, name);
+    EXPECT_EQ(fmt::format("{:d}{:d}{:d}{:d}{:d}{:d}", t.string, t.null, t.boolean, t.number,
+                          t.array, t.object),
+              expected)
+        << name;
   }
 }
 

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <set>
+#include <string>
+#include <vector>
+
+#include "chat/call_style.h"
+#include "chat/markup_rules.h"
+
+namespace kogia::chat {
+
+// Whether a tool's arguments are held to its schema or grammar even in a call that is not forced.
+inline bool is_always_held(const Tool& tool) { return tool.strict || tool.input_grammar; }
+
+// Rules for what a style writes between `after_name` and `after_arguments`.
+class ArgumentRules {
+ public:
+  ArgumentRules(Grammar& grammar, MarkupRules& text, const CallStyle& style);
+
+  // Any arguments that are well formed.
+  [[nodiscard]] Rule any() const { return any_; }
+  // Those that fit a tidy tool, if it is always held or its call is `forced`, and otherwise any. An
+  // Error, which names the tool, if that cannot be enforced.
+  Rule of(const Tool& tool, bool forced);
+
+ private:
+  Rule fitting(const Tool& tool);
+  Rule parameter(Rule name, Rule string, Rule other);
+  Rule any_parameters();
+  Rule parameters(const std::vector<PropertyRules>& properties, const std::set<std::string>& free);
+
+  Grammar& grammar_;
+  MarkupRules& text_;
+  bool dsml_;
+  Rule any_string_;
+  Rule any_;
+};
+
+}  // namespace kogia::chat

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "grammar/grammar.h"
+
+namespace kogia::chat {
+
+// Rules for a format's markup, and for text that must not be taken for it.
+class MarkupRules {
+ public:
+  using Markers = std::vector<std::string_view>;
+
+  MarkupRules(Grammar& grammar, const Tokenizer& tokenizer)
+      : grammar_(grammar), tokenizer_(tokenizer) {}
+
+  // With its control tokens, where the tokenizer has them.
+  Rule markup(std::string_view text);
+  // One item, and then up to `most` more.
+  Rule joined(Rule item, std::string_view between, int most);
+  // A run of characters, none of them `excluded`, that starts with none of `starts`.
+  Rule run_not_starting(const Markers& starts, const std::string& excluded);
+  // The parser also knows a marker that is spelled in ordinary tokens, so banning its control token
+  // is not enough. Each marker has one '<', at its start.
+  Rule text_without(Markers markers);
+
+ private:
+  Grammar& grammar_;
+  const Tokenizer& tokenizer_;
+};
+
+}  // namespace kogia::chat

@@ -1,0 +1,47 @@
+#include <algorithm>
+
+#include "grammar/alternatives.h"
+#include "grammar/shape.h"
+#include "kogia/error.h"
+
+namespace kogia {
+namespace grammar {
+namespace {
+
+int types_of_property(const Schema& schema, std::string_view name) {
+  Size work = 0;
+  SchemaDocument document(schema, Faults::passed_over, work);
+  int types = 0;
+  for (const Schemas& alternative : alternatives_of(document, {&schema})) {
+    const Shape shape = read_shape(document, alternative);
+    if ((shape.types & Shape::object) == 0) continue;
+    const auto listed = std::ranges::find(shape.properties, name, &Shape::Property::name);
+    const Schemas& own =
+        listed == shape.properties.end() ? shape.other_properties : listed->schemas;
+    for (const Schemas& value : alternatives_of(document, own))
+      types |= read_shape(document, value).types;
+  }
+  return types;
+}
+
+}  // namespace
+}  // namespace grammar
+
+JsonTypes property_types(const nlohmann::ordered_json& schema, std::string_view name) {
+  using grammar::Shape;
+  int types = 0;
+  try {
+    types = grammar::types_of_property(schema, name);
+  } catch (const Error&) {  // the schema is past a limit
+    types = Shape::any;
+  }
+  const auto has = [&](int type) { return (types & type) != 0; };
+  return {.string = has(Shape::string),
+          .null = has(Shape::null),
+          .boolean = has(Shape::boolean),
+          .number = has(Shape::integer | Shape::fraction),
+          .array = has(Shape::array),
+          .object = has(Shape::object)};
+}
+
+}  // namespace kogia

@@ -1,7 +1,7 @@
 // A model on the GPU, beside the card's own limits: measure_gpu CONFIG.json PREFILL DECODE DEPTH...
 // The last line is for tools/compare_gpu.py.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <string>
 

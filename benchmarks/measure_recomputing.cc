@@ -1,6 +1,6 @@
 // Times the next token with the cache, and by reading the whole context again, in turns.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <chrono>

@@ -1,7 +1,7 @@
 // Times a step that drafts with the MTP module and checks the draft, beside a plain one and beside
 // what the bytes that each reads predict. Then times whole replies with speculation and without.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 

@@ -1,7 +1,7 @@
 // Writes a checkpoint with random weights in the formats that a config names, to measure a model
 // that is opened from disk as a real one is.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/fail.h"
 #include "io/config_file.h"

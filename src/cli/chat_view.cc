@@ -1,6 +1,6 @@
 #include "cli/chat_view.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "cli/job.h"
 #include "cli/json_text.h"

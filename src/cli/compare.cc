@@ -1,6 +1,6 @@
 #include "kogia/compare.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "cli/commands.h"
 #include "cli/table.h"

@@ -1,6 +1,6 @@
 #include "kogia/generate.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

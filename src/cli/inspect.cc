@@ -1,6 +1,6 @@
 #include "kogia/inspect.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

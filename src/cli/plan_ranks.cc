@@ -1,6 +1,6 @@
 #include "cli/plan_ranks.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/files.h"
 #include "cli/table.h"

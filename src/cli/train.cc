@@ -1,6 +1,6 @@
 #include "kogia/train.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "cli/arguments.h"
 #include "cli/commands.h"

@@ -1,6 +1,6 @@
 #include "cli/training_progress.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "cli/terminal.h"
 

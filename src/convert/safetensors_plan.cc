@@ -1,6 +1,6 @@
 #include "convert/safetensors_plan.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <nlohmann/json.hpp>

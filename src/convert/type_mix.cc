@@ -1,6 +1,6 @@
 #include "convert/type_mix.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>

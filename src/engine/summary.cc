@@ -1,6 +1,6 @@
 #include "kogia/summary.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <map>
 

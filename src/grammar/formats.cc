@@ -1,6 +1,6 @@
 #include "grammar/formats.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <map>
 

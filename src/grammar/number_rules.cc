@@ -1,6 +1,6 @@
 #include "grammar/number_rules.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <array>
 #include <charconv>

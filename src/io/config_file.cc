@@ -1,6 +1,6 @@
 #include "io/config_file.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

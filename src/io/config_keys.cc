@@ -1,6 +1,6 @@
 #include "io/config_keys.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

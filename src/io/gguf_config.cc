@@ -1,6 +1,6 @@
 #include "io/gguf_config.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

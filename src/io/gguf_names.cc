@@ -1,6 +1,6 @@
 #include "io/gguf_names.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstdint>
 #include <string_view>

@@ -1,6 +1,6 @@
 #include "io/gguf_types.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <string_view>
 #include <utility>

@@ -1,6 +1,6 @@
 #include "io/own_config.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

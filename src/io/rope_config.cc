@@ -1,6 +1,6 @@
 #include "io/rope_config.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>

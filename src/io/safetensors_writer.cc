@@ -1,6 +1,6 @@
 #include "io/safetensors_writer.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <cerrno>
 #include <nlohmann/json.hpp>

@@ -1,6 +1,6 @@
 #include "io/tensor_names.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <span>
 #include <string_view>

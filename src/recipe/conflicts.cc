@@ -1,6 +1,6 @@
 #include "recipe/conflicts.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "io/config_limits.h"
 

@@ -1,6 +1,6 @@
 #include "recipe/recipe.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

@@ -1,6 +1,6 @@
 // Finds a recipe, and applies its bases, its own keys and the overrides, in that order.
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <toml++/toml.h>
 
 #include <algorithm>

@@ -1,6 +1,6 @@
 // A comparison's results as a table, in words and as JSON.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

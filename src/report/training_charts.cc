@@ -1,6 +1,6 @@
 #include "report/training_charts.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <functional>
 

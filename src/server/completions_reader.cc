@@ -1,6 +1,6 @@
 // Requests to OpenAI's /v1/completions.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <nlohmann/json.hpp>
 

@@ -1,6 +1,6 @@
 #include "server/connection.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "server/refusal.h"
 

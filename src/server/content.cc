@@ -1,6 +1,6 @@
 #include "server/content.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace kogia::server {
 namespace {

@@ -1,6 +1,6 @@
 #include "server/journal.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/ascii.h"
 

@@ -1,6 +1,6 @@
 #include "server/orders.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -2,7 +2,7 @@
 
 #include "server/request_parser.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <boost/beast/http/parser.hpp>
 #include <boost/beast/http/string_body.hpp>

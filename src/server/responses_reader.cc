@@ -1,6 +1,6 @@
 // Requests to OpenAI's /v1/responses, each of which holds its whole conversation.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <nlohmann/json.hpp>
 

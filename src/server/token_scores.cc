@@ -1,6 +1,6 @@
 #include "server/token_scores.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <nlohmann/json.hpp>
 

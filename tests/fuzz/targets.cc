@@ -1,6 +1,6 @@
 #include "fuzz/targets.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstdint>
 #include <fstream>

@@ -1,6 +1,6 @@
 #define PCRE2_CODE_UNIT_WIDTH 8
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <pcre2.h>
 
 #include <cmath>

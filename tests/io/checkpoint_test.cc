@@ -1,6 +1,6 @@
 #include "io/checkpoint.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <chrono>
 #include <cstring>

@@ -1,6 +1,6 @@
 // What the goldens' log-probabilities do not show of a GGUF model's metadata.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 

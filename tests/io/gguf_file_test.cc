@@ -2,7 +2,7 @@
 
 #include "io/gguf_file.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "io/gguf_parts.h"
 #include "io/gguf_paths.h"

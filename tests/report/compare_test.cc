@@ -1,6 +1,6 @@
 #include "kogia/compare.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/files.h"
 #include "kogia/report.h"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "support/gguf_draft.h"
 #include "text/tokenizer_json.h"

@@ -1,6 +1,6 @@
 // The tokenizer and the chat template that a GGUF file holds.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <sstream>
 

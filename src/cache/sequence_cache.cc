@@ -63,7 +63,7 @@ std::byte* SequenceCache::find_page(const Stream& stream, Size page) const {
 
 std::byte* SequenceCache::own_page(const Stream& stream, Size page) {
   Pages& pages = pages_[stream.id];
-  pages.held.resize(std::max(std::ssize(pages.held), page - pages.first + 1));
+  pages.held.resize(std::max<Size>(std::ssize(pages.held), page - pages.first + 1));
   SharedPage& held = pages.held[page - pages.first];
   if (held.use_count() != 1) {
     SharedPage own = pool_->take(stream);
@@ -104,7 +104,7 @@ void SequenceCache::forget() {
   for (const Stream& stream : streams_) {
     Pages& pages = pages_[stream.id];
     const Size first = stream.live_pages(length_).begin;
-    const Size dropped = std::min(first - pages.first, std::ssize(pages.held));
+    const Size dropped = std::min<Size>(first - pages.first, std::ssize(pages.held));
     pages.held.erase(pages.held.begin(), pages.held.begin() + dropped);
     pages.first = first;
   }

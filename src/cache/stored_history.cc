@@ -207,7 +207,7 @@ void StoredHistory::mark_end() {
 }
 
 void StoredHistory::rewind(Size length) {
-  keys_.resize(std::min(std::ssize(keys_), length / tokens_per_block));
+  keys_.resize(std::min<Size>(std::ssize(keys_), length / tokens_per_block));
   saved_ = std::min(saved_, std::ssize(keys_) * tokens_per_block);
   inherited_ = std::min(inherited_, length);
   if (provisional_ > saved_) provisional_ = 0;

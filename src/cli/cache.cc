@@ -2,6 +2,8 @@
 
 #include <fmt/chrono.h>
 
+#include <ctime>
+
 #include "base/files.h"
 #include "cli/commands.h"
 #include "cli/json_text.h"
@@ -23,9 +25,11 @@ void run_cache(const CacheArguments& arguments) {
   std::vector<JsonObject> models;
   Size bytes = 0;
   for (const CachedPrompts& prompts : list_cache(arguments.folder)) {
+    const std::time_t last_used = prompts.last_used;
+    std::tm local{};
+    localtime_r(&last_used, &local);
     rows.push_back({printable(prompts.model), grouped(prompts.tokens),
-                    readable_bytes(prompts.bytes),
-                    fmt::format("{:%Y-%m-%d %H:%M}", fmt::localtime(prompts.last_used))});
+                    readable_bytes(prompts.bytes), fmt::format("{:%Y-%m-%d %H:%M}", local)});
     models.emplace_back()
         .add("model", prompts.model)
         .add("tokens", prompts.tokens)

@@ -3,6 +3,7 @@
 #include <cstdlib>
 
 #include "base/fail.h"
+#include "base/parse_double.h"
 #include "comm/cores.h"
 
 namespace kogia {
@@ -22,9 +23,7 @@ Size launched_ranks() {
 double patience() {
   const char* const text = std::getenv("KOGIA_RANK_TIMEOUT");
   if (text == nullptr) return 30;
-  char* end = nullptr;
-  const double seconds = std::strtod(text, &end);
-  if (*end == 0 && seconds >= 1) return seconds;
+  if (const double seconds = parse_double(text).value_or(0); seconds >= 1) return seconds;
   fail("KOGIA_RANK_TIMEOUT is '{}', but must be a number of seconds from 1", text);
 }
 

@@ -5,13 +5,14 @@
 #include <nlohmann/json.hpp>
 
 #include "base/fail.h"
+#include "base/parse_double.h"
 #include "convert/rope_settings.h"
 
 namespace kogia {
 namespace {
 
 // 1e-06, and not the 9.999999974752427e-07 that a float is as a double.
-double short_number(float value) { return std::stod(fmt::format("{}", value)); }
+double short_number(float value) { return parse_double(fmt::to_string(value)).value(); }
 
 Size count_layers(const ModelConfig& model, FeedForwardKind kind) {
   return std::count_if(model.layers.begin(), model.layers.end(),

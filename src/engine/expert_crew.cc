@@ -62,7 +62,7 @@ class ExpertCrew final : public Crew {
   [[nodiscard]] Share own_share(const TokenBatch& batch) const {
     const Size tokens = std::ssize(batch.ids);
     const Size readers = std::min<Size>(
-        ranks().count(), std::max(std::ssize(batch.segments), tokens / fewest_shared_tokens));
+        ranks().count(), std::max<Size>(std::ssize(batch.segments), tokens / fewest_shared_tokens));
     const auto start_of = [&](Size rank) { return std::min(tokens * rank / readers, tokens); };
     const Interval own{start_of(ranks().rank()), start_of(ranks().rank() + 1)};
     Share share{static_cast<int>(readers), batch.ids.first(own.end).subspan(own.begin)};

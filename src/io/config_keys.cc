@@ -17,8 +17,9 @@ class ConfigKeys::Place : public JsonPlace<Place, Json> {
 
   [[nodiscard]] std::string word(Words known) const {
     if (!is_text() || std::ranges::count(known, text()) == 0) {
-      keys_->refuse_value(&value(), path(),
-                          fmt::format("kogia supports only {}", fmt::join(known, ", ")));
+      keys_->refuse_value(
+          &value(), path(),
+          fmt::format("kogia supports only {}", fmt::join(known.begin(), known.end(), ", ")));
     }
     return text();
   }

@@ -59,7 +59,8 @@ class GgufParser {
     std::stable_sort(places.begin(), places.end(),
                      [](const Placed& a, const Placed& b) { return a.offset < b.offset; });
     const Size alignment = alignment_in(metadata);
-    const auto data = file_.subspan(std::min(round_up(position_, alignment), std::ssize(file_)));
+    const auto data =
+        file_.subspan(std::min<Size>(round_up(position_, alignment), std::ssize(file_)));
     std::vector<GgufTensor> tensors;
     std::string_view last;
     std::uint64_t end = 0;

@@ -1,8 +1,10 @@
 #include "jinja/expression_parser.h"
 
 #include <charconv>
+#include <cmath>
 
 #include "base/fail.h"
+#include "base/parse_double.h"
 
 namespace kogia::jinja {
 namespace {
@@ -144,12 +146,17 @@ Node* ExpressionParser::primary() {
 Node* ExpressionParser::number() {
   const Token& token = take();
   Node* node = make(Form::constant);
-  Value& value = node->value = token.type == Token::Type::real ? real(0) : integer(0);
-  const char* begin = token.text.data();
-  const char* end = begin + token.text.size();
-  const auto result = value.kind == Kind::real ? std::from_chars(begin, end, value.real)
-                                               : std::from_chars(begin, end, value.integer);
-  if (result.ec != std::errc()) unsupported("a number beyond 64 bits");
+  const std::string digits(token.text);
+  bool fits = false;
+  if (token.type == Token::Type::real) {
+    node->value = real(parse_double(digits).value());
+    fits = std::isfinite(node->value.real);
+  } else {
+    node->value = integer(0);
+    fits = std::from_chars(digits.data(), digits.data() + digits.size(), node->value.integer).ec ==
+           std::errc();
+  }
+  if (!fits) unsupported("a number beyond 64 bits");
   return node;
 }
 

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/fail.h"
+#include "base/parse_double.h"
 #include "jinja/builtins.h"
 #include "jinja/formatting.h"
 #include "jinja/operators.h"
@@ -100,17 +101,14 @@ Value read_number(const Text& text, bool prefer_whole) {
     }
     if (bytes[at] != '_' || !digit_at(at - 1) || !digit_at(at + 1)) digits += bytes[at];
   }
+  const std::optional<double> number = parse_double(digits);
+  if (!number || digits.starts_with('+')) return {};
   const char* end = digits.data() + digits.size();
-  const auto reads = [&](auto& number) {
-    const auto [stop, error] = std::from_chars(digits.data(), end, number);
-    if (stop != end || digits.empty() || digits.back() == ')') return false;
-    if (error != std::errc()) unsupported("a number beyond 64 bits");
-    return true;
-  };
-  if (std::int64_t whole = 0; prefer_whole && reads(whole))
-    return integer(whole, text.all_trusted());
-  if (double number = 0; reads(number)) return real(number, text.all_trusted());
-  return {};
+  std::int64_t whole = 0;
+  const auto [stop, error] = std::from_chars(digits.data(), end, whole);
+  if (!prefer_whole || stop != end) return real(*number, text.all_trusted());
+  if (error != std::errc()) unsupported("a number beyond 64 bits");
+  return integer(whole, text.all_trusted());
 }
 
 Value as_number(const Value& value, bool prefer_whole) {

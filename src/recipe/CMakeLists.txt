@@ -2,7 +2,7 @@ kogia_layer(recipe
   SOURCES config_json.cc conflicts.cc initial_values.cc keys.cc nearest_word.cc parameters.cc
           recipe.cc recipe_file.cc
   USES io
-  LIBRARIES PkgConfig::tomlplusplus)
+  LIBRARIES tomlplusplus::tomlplusplus)
 
 # The built-in recipes, as {name, text} pairs.
 file(GLOB recipes CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/recipes/*.toml)

@@ -1,5 +1,7 @@
 #include "train/model_files.h"
 
+#include <unistd.h>
+
 #include <cerrno>
 #include <cstdlib>
 #include <memory>

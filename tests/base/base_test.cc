@@ -5,6 +5,7 @@
 #include "base/files.h"
 #include "base/json.h"
 #include "base/mapping.h"
+#include "base/parse_double.h"
 #include "base/resources.h"
 #include "base/thread_pool.h"
 #include "support/support.h"
@@ -14,6 +15,15 @@ namespace {
 
 using testing::Each;
 using testing::HasSubstr;
+
+TEST(ParseDouble, TakesOnlyAWholeDecimalNumber) {
+  EXPECT_EQ(parse_double("-1.5e-3"), -1.5e-3);
+  EXPECT_EQ(parse_double("5e-324"), 5e-324);
+  EXPECT_EQ(parse_double("1e999"), INFINITY);
+  for (const char* text : {"", " 1", "1 ", "1,5", "1e", "0x10", "nan(1)"}) {
+    EXPECT_EQ(parse_double(text), std::nullopt) << text;
+  }
+}
 
 TEST(ThreadPool, DoesEveryPieceOnceWithMoreThreadsThanCores) {
   ThreadPool pool(8);

@@ -33,7 +33,7 @@ class Invariance : public testing::TestWithParam<std::string> {
     Ids ids;
     for (Reader& reader : readers) {
       const auto rest = std::span(reader.ids).subspan(reader.cache.length());
-      const Size length = std::min(std::ssize(rest), ragged ? 1 + below(most) : most);
+      const Size length = std::min<Size>(std::ssize(rest), ragged ? 1 + below(most) : most);
       segments.push_back({&reader.cache, length});
       ids.insert(ids.end(), rest.begin(), rest.begin() + length);
     }

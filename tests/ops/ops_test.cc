@@ -84,7 +84,7 @@ TEST(Select, AgreesWithAStableSort) {
       std::vector<std::int32_t> expected(cache.length() + t + 1);
       std::iota(expected.begin(), expected.end(), 0);
       std::ranges::stable_sort(expected, {}, [&](int i) { return std::max(keys[i], 0.0F); });
-      expected.resize(std::min(top_k, std::ssize(expected)));
+      expected.resize(std::min<Size>(top_k, std::ssize(expected)));
       std::ranges::sort(expected);
       ASSERT_EQ(values_of(chosen.row_range(t, 1).first_cols(std::ssize(expected))), expected);
     }

@@ -260,7 +260,8 @@ TEST_F(Training, SurvivesAFullDisk) {
   getrlimit(RLIMIT_FSIZE, &usual);
   // Room for part of a line of metrics, of the model, and of the state.
   const rlim_t model = fs::file_size(whole.out / "model.safetensors");
-  for (const rlim_t room : {fs::file_size(whole.out / "metrics.jsonl") / 2, model / 2, model * 2}) {
+  const rlim_t metrics = fs::file_size(whole.out / "metrics.jsonl");
+  for (const rlim_t room : {metrics / 2, model / 2, model * 2}) {
     TrainOptions broken = options("mha", std::to_string(room));
     broken.save_every = 2;
     TrainCallbacks filling;

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+namespace kogia {
+
+// The whole of `text` as a decimal number, "inf" or "nan", whatever the locale. One that is too
+// large is infinite. std::from_chars reads no doubles before macOS 26.
+std::optional<double> parse_double(const std::string& text);
+
+}  // namespace kogia

@@ -107,7 +107,7 @@ class ChatFormat {
   // `model` is as for Tokenizer. `replacement`, unless empty, is a file that is used in place of
   // the model's format: a Jinja template, or an encoder's paragraphs as JSON or Python. A model
   // with no chat format is an Error.
-  ChatFormat(const std::filesystem::path& model, Tokenizer tokenizer,
+  ChatFormat(const std::filesystem::path& model, const Tokenizer& tokenizer,
              const std::filesystem::path& replacement = {});
 
   // A conversation that the format cannot hold is an Error, which says why.
@@ -127,17 +127,17 @@ struct ReplyEvent {
     reasoning,
     content,
     call_start,      // the text is the tool's name
-    call_arguments,  // the next piece of a JSON object
-    call_end,        // the pieces so far are a valid object; it has no text
+    call_arguments,  // a JSON object
+    call_end,        // it has no text
   };
 
   Kind kind = Kind::content;
   std::string text{};  // whole UTF-8 characters
 };
 
-// Reads one reply as it is generated. Reasoning comes first, and calls do not overlap. It accepts
-// any tokens: broken markup is mended or dropped, and never passed on. Only the last call can lack
-// its `call_end`: it was cut short, or its arguments are not JSON, and then no event follows.
+// Reads one reply as it is generated, and accepts any tokens. Reasoning comes first. A call is held
+// back until it is whole, and its three events then come together. One that is unfinished or broken
+// becomes content, without its markup.
 class ReplyParser {
  public:
   // Stop strings apply to the content alone, so leave them out of GenerateOptions. An empty one is
@@ -150,13 +150,13 @@ class ReplyParser {
   // What `id` makes certain, which is often nothing. Special tokens, such as the one that ends the
   // reply, give no text.
   std::vector<ReplyEvent> push(std::int32_t id);
-  // What was still held back. If the reply was `cut_short`, a call under way gets no `call_end`.
+  // What was still held back. A reply is `cut_short` unless the model ended its turn.
   std::vector<ReplyEvent> finish(bool cut_short);
 
   // The stop string that has ended the reply. Stop generating then: later tokens are ignored.
   [[nodiscard]] const std::optional<std::string>& stopped_at() const;
   [[nodiscard]] std::int64_t reasoning_tokens() const;
-  // The events so far as the assistant's message, with only the calls that have ended.
+  // The events so far as the assistant's message.
   [[nodiscard]] const Message& message() const;
 
  private:

@@ -41,8 +41,8 @@ const CallStyle v31_calls = {.kind = CallStyle::Kind::marked,
                              .open = calls_begin,
                              .before_name = call_begin,
                              .after_name = call_separator,
-                             .after_arguments = "<｜tool▁call▁end｜>",
-                             .close = "<｜tool▁calls▁end｜>"};
+                             .after_arguments = call_end,
+                             .close = calls_end};
 
 const CallStyle v3_calls = {.kind = CallStyle::Kind::marked,
                             .opener = "<｜tool▁call",
@@ -51,10 +51,10 @@ const CallStyle v3_calls = {.kind = CallStyle::Kind::marked,
                             .after_name = "\n```json\n",
                             .after_arguments = "\n```<｜tool▁call▁end｜>",
                             .between = "\n",
-                            .close = "<｜tool▁calls▁end｜>"};
+                            .close = calls_end};
 
 const CallStyle qwen_calls = {.kind = CallStyle::Kind::tagged,
-                              .opener = "<tool_call>",
+                              .opener = tagged_open,
                               .gap = "\n",
                               .before_name = "<tool_call>\n{\"name\": \"",
                               .after_name = R"(", "arguments": )",
@@ -65,7 +65,8 @@ const CallStyle llama_calls = {.kind = CallStyle::Kind::bare,
                                .opener = R"({"name")",
                                .before_name = R"({"name": ")",
                                .after_name = R"(", "parameters": )",
-                               .after_arguments = "}"};
+                               .after_arguments = "}",
+                               .between = "; "};
 
 std::string arguments_object(const ToolCall& call) {
   if (std::optional<std::string> object = spaced_object(call.arguments)) return std::move(*object);

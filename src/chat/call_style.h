@@ -23,6 +23,11 @@ inline constexpr std::string_view parameter_close = "</｜DSML｜parameter>";
 inline constexpr std::string_view calls_begin = "<｜tool▁calls▁begin｜>";
 inline constexpr std::string_view call_begin = "<｜tool▁call▁begin｜>";
 inline constexpr std::string_view call_separator = "<｜tool▁sep｜>";
+inline constexpr std::string_view call_end = "<｜tool▁call▁end｜>";
+inline constexpr std::string_view calls_end = "<｜tool▁calls▁end｜>";
+
+inline constexpr std::string_view tagged_open = "<tool_call>";
+inline constexpr std::string_view tagged_close = "</tool_call>";
 
 // Calls are written as: gap, open, CALL, between, CALL, ..., close.
 // A CALL is: before_name, the name, after_name, the arguments, after_arguments.
@@ -31,7 +36,7 @@ struct CallStyle {
     dsml,    // an element for each argument
     marked,  // a JSON object of arguments, between control tokens
     tagged,  // a JSON object of name and arguments, between tags
-    bare,    // one such object, as the whole answer
+    bare,    // such objects alone, as the whole answer
   };
 
   Kind kind = Kind::dsml;

@@ -1,9 +1,14 @@
+#include <algorithm>
+#include <array>
 #include <limits>
+#include <list>
 #include <mutex>
+#include <set>
 
 #include "base/fail.h"
-#include "chat/json_text.h"
+#include "chat/call_grammar.h"
 #include "chat/opener_ban.h"
+#include "chat/reply_constraint.h"
 #include "chat/reply_rules.h"
 #include "chat/tidy.h"
 #include "kogia/chat.h"
@@ -13,22 +18,34 @@ namespace kogia {
 namespace chat {
 namespace {
 
-std::unique_ptr<Renderer> choose_renderer(const std::filesystem::path& model,
-                                          const Tokenizer& tokenizer,
-                                          const std::filesystem::path& replacement) {
+// The model's format, and then the one for conversations with tools, if it has two.
+std::vector<std::unique_ptr<Renderer>> choose_renderers(const std::filesystem::path& model,
+                                                        const Tokenizer& tokenizer,
+                                                        const std::filesystem::path& replacement) {
+  std::vector<std::unique_ptr<Renderer>> chosen;
   if (replacement.extension() == ".json" || replacement.extension() == ".py") {
-    return encoder_renderer(read_encoder_texts(replacement), tokenizer, replacement);
+    chosen.push_back(encoder_renderer(read_encoder_texts(replacement), tokenizer, replacement));
+  } else if (!replacement.empty()) {
+    chosen.push_back(template_renderer(read_template_file(replacement), template_tokens(model),
+                                       tokenizer, replacement));
+  } else if (std::optional<EncoderTexts> texts = encoder_texts(model)) {
+    chosen.push_back(encoder_renderer(std::move(*texts), tokenizer, model));
+  } else {
+    const std::map<std::string, std::string> sources = chat_templates(model);
+    for (const char* name : {default_template_name, "tool_use"}) {
+      if (!sources.contains(name)) continue;
+      chosen.push_back(
+          template_renderer(sources.at(name), template_tokens(model), tokenizer,
+                            fmt::format("the {} chat template of {}", name, model.string())));
+    }
+    if (chosen.empty() && !sources.empty()) {
+      fail(
+          "{} has no chat template named default, but one named {:.100}; --chat-template FILE "
+          "chooses one",
+          model.string(), sources.begin()->first);
+    }
   }
-  if (!replacement.empty()) {
-    return template_renderer(read_template_file(replacement), template_tokens(model), tokenizer,
-                             replacement);
-  }
-  if (std::optional<EncoderTexts> texts = encoder_texts(model))
-    return encoder_renderer(std::move(*texts), tokenizer, model);
-  if (const std::optional<std::string> source = chat_template(model)) {
-    return template_renderer(*source, template_tokens(model), tokenizer,
-                             "the chat template of " + model.string());
-  }
+  if (!chosen.empty()) return chosen;
   fail(
       "{} has no chat template and no encoding/*.py, so it may be a base model, which only "
       "continues text; --chat-template FILE gives it a chat format",
@@ -48,113 +65,129 @@ Message take_prefill(Conversation& conversation) {
 }
 
 // It is written as the model would have written it after the prompt.
-void append_prefill(const Message& prefill, bool padded, Rendering& rendering) {
+void append_prefill(const Message& prefill, const Renderer& format, Rendering& rendering) {
+  const bool padded = format.pads_thinking;
   if (rendering.opening == Opening::either && !prefill.reasoning.empty()) {
-    rendering.text.markup(think_open).markup(padded ? "\n" : "");
+    rendering.text.markup(format.answer_lead).markup(think_open).markup(padded ? "\n" : "");
     rendering.opening = Opening::thinking;
   }
   if (rendering.opening == Opening::thinking) rendering.text.text(prefill.reasoning);
   if (prefill.content.empty()) return;
-  if (rendering.opening == Opening::thinking)
+  if (rendering.opening == Opening::thinking) {
     rendering.text.markup(padded ? "\n</think>\n\n" : think_close);
+  } else {
+    rendering.text.markup(format.answer_lead);
+    if (rendering.opening == Opening::either) rendering.text.markup(format.empty_thought);
+  }
   rendering.text.text(prefill.content);
   rendering.opening = Opening::answer;
 }
 
-ReplySyntax::Parameters parameter_kinds(const Tool& tool) {
-  ReplySyntax::Parameters kinds;
-  for (const auto& [name, schema] : members_of(member_named(tool.parameters, "properties"))) {
-    const std::string_view type = member_named(schema, "type");
-    if (type.starts_with('"') ||
-        (type.starts_with('[') && type.find("\"string\"") == std::string_view::npos)) {
-      kinds[name] = type == "\"string\"";
-    }
-  }
-  return kinds;
-}
-
 void allow_calls(const Conversation& conversation, const CallStyle& style, ReplySyntax& syntax) {
-  for (const Tool* tool : all_tools(conversation))
-    syntax.tools[tool->name] = parameter_kinds(*tool);
-  const bool bare = style.kind == CallStyle::Kind::bare;
-  if (!syntax.tools.empty() && conversation.tool_choice != ToolChoice::none) {
-    const bool one =
-        bare || !conversation.parallel_calls || conversation.tool_choice == ToolChoice::named;
-    syntax.most_calls = one ? 1 : std::numeric_limits<Size>::max();
+  const bool named = conversation.tool_choice == ToolChoice::named;
+  const std::set<std::string> allowed(conversation.allowed_tools.begin(),
+                                      conversation.allowed_tools.end());
+  for (const Tool* tool : all_tools(conversation)) {
+    if (named ? tool->name == conversation.named_tool
+              : allowed.empty() || allowed.contains(tool->name))
+      syntax.tools[tool->name] = *tool;
   }
+  if (!syntax.tools.empty() && conversation.tool_choice != ToolChoice::none) {
+    syntax.most_calls =
+        named || !conversation.parallel_calls ? 1 : std::numeric_limits<Size>::max();
+  }
+  const bool bare = style.kind == CallStyle::Kind::bare;
+  const bool json = conversation.response_format != ResponseFormat::text;
+  syntax.calls_alone = bare || json;
   // DeepSeek's markup is never an answer, so it is read even where it can only be dropped.
-  const bool always_markup = !bare && style.kind != CallStyle::Kind::tagged &&
-                             conversation.response_format == ResponseFormat::text;
+  const bool always_markup = !syntax.calls_alone && style.kind != CallStyle::Kind::tagged;
   if (syntax.most_calls > 0 || always_markup) syntax.calls = &style;
 }
 
 }  // namespace
+
+// One of a model's formats, with what its replies' constraints share.
+class Variant {
+ public:
+  Variant(const Tokenizer& tokenizer, std::unique_ptr<Renderer> its_renderer)
+      : renderer(std::move(its_renderer)), tokenizer_(tokenizer), end_ids_(renderer->end_ids) {
+    const std::optional<TokenId> end = tokenizer.end_of_text();
+    if (end && end_ids_ != std::vector{*end}) end_ids_.push_back(*end);
+    if (const CallStyle* style = renderer->calls) {
+      opener_ban_ = std::make_shared<const OpenerBan>(tokenizer, style->opener,
+                                                      style->kind == CallStyle::Kind::bare);
+    }
+  }
+
+  [[nodiscard]] ChatPrompt prompt(const Conversation& conversation) const {
+    Conversation tidy = tidied(conversation, *renderer);
+    const Message prefill = take_prefill(tidy);
+    Rendering rendering = renderer->render(tidy);
+    append_prefill(prefill, *renderer, rendering);
+
+    ReplySyntax syntax{.tokenizer = tokenizer_,
+                       .end_ids = end_ids_,
+                       .opening = rendering.opening,
+                       .answer_begun = !prefill.content.empty(),
+                       .answer_lead = prefill.content.empty() ? renderer->answer_lead : "",
+                       .thinks = renderer->thinks,
+                       .pads_thinking = renderer->pads_thinking};
+    if (renderer->calls != nullptr) allow_calls(tidy, *renderer->calls, syntax);
+    std::unique_ptr<Constraint> whole;
+    if (has_fixed_form(tidy)) {
+      whole = fixed_form(tidy, syntax, index(true));
+    } else if (syntax.most_calls == 0 && (syntax.calls != nullptr || !syntax.tools.empty())) {
+      whole = OpenerBan::constraint(opener_ban_);
+    }
+    if (syntax.most_calls > 0)
+      syntax.call_grammar = std::make_shared<CallGrammar>(syntax, index(false));
+    return {rendering.text.ids(tokenizer_), end_ids_,
+            reply_constraint(syntax, std::move(whole), tidy.thinking_budget),
+            std::make_shared<const ReplySyntax>(syntax)};
+  }
+
+  std::unique_ptr<Renderer> renderer;
+
+ private:
+  // Each is made for its first constraint, since many users never need one.
+  std::shared_ptr<const TokenIndex> index(bool without_controls) const {
+    const std::lock_guard lock(mutex_);
+    std::shared_ptr<const TokenIndex>& index = indexes_[without_controls ? 1 : 0];
+    if (index) return index;
+    std::vector<TokenId> controls;
+    for (TokenId id = 0; without_controls && id < tokenizer_.size(); ++id) {
+      if (tokenizer_.is_control(id)) controls.push_back(id);
+    }
+    return index = index_tokens(tokenizer_, controls, end_ids_);
+  }
+
+  Tokenizer tokenizer_;
+  std::vector<TokenId> end_ids_;
+  std::shared_ptr<const OpenerBan> opener_ban_;
+  mutable std::mutex mutex_;
+  mutable std::array<std::shared_ptr<const TokenIndex>, 2> indexes_;
+};
+
 }  // namespace chat
 
 struct ChatFormat::Parts {
-  Parts(Tokenizer its_tokenizer, std::unique_ptr<chat::Renderer> its_renderer)
-      : tokenizer(std::move(its_tokenizer)),
-        renderer(std::move(its_renderer)),
-        end_ids(renderer->end_ids) {
-    const std::optional<TokenId> end = tokenizer.end_of_text();
-    if (end && end_ids != std::vector{*end}) end_ids.push_back(*end);
-    if (renderer->calls != nullptr) {
-      opener_ban = std::make_shared<const chat::OpenerBan>(tokenizer, renderer->calls->opener);
-    }
-  }
-
-  // Made for the first constraint, since many users never need one.
-  std::shared_ptr<const TokenIndex> index() const {
-    const std::lock_guard lock(mutex_);
-    if (index_) return index_;
-    std::vector<TokenId> controls;
-    for (TokenId id = 0; id < tokenizer.size(); ++id) {
-      if (tokenizer.is_control(id)) controls.push_back(id);
-    }
-    return index_ = index_tokens(tokenizer, controls, end_ids);
-  }
-
-  Tokenizer tokenizer;
-  std::unique_ptr<chat::Renderer> renderer;
-  std::vector<TokenId> end_ids;
-  std::shared_ptr<const chat::OpenerBan> opener_ban;
-
- private:
-  mutable std::mutex mutex_;
-  mutable std::shared_ptr<const TokenIndex> index_;
+  std::list<chat::Variant> variants;  // the last is for tools
 };
 
-ChatFormat::ChatFormat(const std::filesystem::path& model, Tokenizer tokenizer,
+ChatFormat::ChatFormat(const std::filesystem::path& model, const Tokenizer& tokenizer,
                        const std::filesystem::path& replacement) {
-  std::unique_ptr<chat::Renderer> renderer = chat::choose_renderer(model, tokenizer, replacement);
-  parts_ = std::make_shared<const Parts>(std::move(tokenizer), std::move(renderer));
+  auto parts = std::make_shared<Parts>();
+  for (auto& renderer : chat::choose_renderers(model, tokenizer, replacement))
+    parts->variants.emplace_back(tokenizer, std::move(renderer));
+  parts_ = std::move(parts);
 }
 
 ChatPrompt ChatFormat::prompt(const Conversation& conversation) const {
-  const chat::Renderer& renderer = *parts_->renderer;
-  Conversation tidy = chat::tidied(conversation, renderer);
-  const Message prefill = chat::take_prefill(tidy);
-  chat::Rendering rendering = renderer.render(tidy);
-  chat::append_prefill(prefill, renderer.pads_thinking, rendering);
-
-  ReplySyntax syntax{.tokenizer = parts_->tokenizer,
-                     .end_ids = parts_->end_ids,
-                     .opening = rendering.opening,
-                     .answer_begun = !prefill.content.empty(),
-                     .thinks = renderer.thinks,
-                     .pads_thinking = renderer.pads_thinking};
-  if (renderer.calls != nullptr) chat::allow_calls(tidy, *renderer.calls, syntax);
-  std::shared_ptr<Constraint> constraint;
-  if (chat::needs_constraint(tidy)) {
-    constraint = chat::reply_constraint(tidy, syntax, renderer.calls, parts_->index());
-  } else if (syntax.calls != nullptr && syntax.most_calls == 0) {
-    constraint = chat::OpenerBan::constraint(parts_->opener_ban);
-  }
-  return {rendering.text.ids(parts_->tokenizer), parts_->end_ids, std::move(constraint),
-          std::make_shared<const ReplySyntax>(std::move(syntax))};
+  const std::list<chat::Variant>& variants = parts_->variants;
+  return (chat::uses_tools(conversation) ? variants.back() : variants.front()).prompt(conversation);
 }
 
-std::string ChatFormat::name() const { return parts_->renderer->name; }
-bool ChatFormat::can_think() const { return parts_->renderer->thinks; }
+std::string ChatFormat::name() const { return parts_->variants.front().renderer->name; }
+bool ChatFormat::can_think() const { return parts_->variants.front().renderer->thinks; }
 
 }  // namespace kogia

@@ -19,6 +19,10 @@ inline std::string_view trimmed_start(std::string_view text, std::string_view un
   return text.substr(std::min(text.find_first_not_of(unwanted), text.size()));
 }
 
+inline std::string_view trimmed(std::string_view text, std::string_view unwanted) {
+  return trimmed_start(text.substr(0, text.find_last_not_of(unwanted) + 1), unwanted);
+}
+
 // With the spaces and escapes of Python's json.dumps(ensure_ascii=False). Nothing if it is not
 // JSON, or is nested deeper than `deepest_json`.
 std::optional<std::string> spaced_json(std::string_view text);

@@ -46,7 +46,11 @@ class Renderer {
   const CallStyle* calls = nullptr;  // null if it cannot use tools
   bool thinks = false;
   bool pads_thinking = false;  // with newlines inside the tags and after them
-  bool has_v4_roles = false;   // reminders, tasks, and tools in a message
+  // White space that the format has before an answer, and leaves for the model to write.
+  std::string answer_lead;
+  // What it has before an answer that the model might have thought about, and did not.
+  std::string empty_thought;
+  bool has_v4_roles = false;  // reminders, tasks, and tools in a message
 };
 
 // Errors name `origin`.

@@ -5,15 +5,23 @@
 #include "chat/json_text.h"
 
 namespace kogia::chat {
+namespace {
 
 using EventKind = ReplyEvent::Kind;
 
+// Adds `text` to `held`, and takes all of that but up to `count` newlines at its end.
 std::string hold_newlines(std::string& held, std::string_view text, std::size_t count) {
   std::string all = held.append(text);
   const std::size_t newlines = std::min(count, all.size() - (all.find_last_not_of('\n') + 1));
   held.assign(newlines, '\n');
   all.resize(all.size() - newlines);
   return all;
+}
+
+}  // namespace
+
+std::string_view paragraph_break(std::string_view before) {
+  return before.empty() || before.ends_with('\n') ? "" : "\n\n";
 }
 
 ReplyEvents::ReplyEvents(const ReplySyntax& syntax, std::vector<std::string> stop_strings)
@@ -38,52 +46,33 @@ void ReplyEvents::release_content(std::string_view text) {
 }
 
 void ReplyEvents::content(std::string_view text) {
-  if (after_markup_) text = trimmed_start(text, white_space);
-  after_markup_ = after_markup_ && text.empty();
-  if (filter == Filter::text_as_reasoning) reasoning(text);
-  if (filter != Filter::none || over()) return;
+  if (stops_.stopped()) return;
+  if (std::exchange(after_words_, false)) release_content(paragraph_break(message_.content));
   const std::size_t gap = syntax_.calls != nullptr ? syntax_.calls->gap.size() : 0;
   release_content(stops_.push(hold_newlines(content_held_, text, gap)));
 }
 
-void ReplyEvents::markup() {
-  if (over()) return;
+void ReplyEvents::markup(std::string_view words) {
+  if (stops_.stopped()) return;
   content_held_.clear();
   release_content(stops_.finish());
-  after_markup_ = true;
+  if (words.empty()) return;
+  release_content(paragraph_break(message_.content));
+  release_content(words);
+  after_words_ = true;
 }
 
-void ReplyEvents::start_call(std::string_view name) {
-  markup();
-  if (over() || name.empty() || filter == Filter::text_as_reasoning ||
-      std::ssize(message_.tool_calls) >= syntax_.most_calls) {
-    return;
-  }
-  call_ = {.name = std::string(name)};
-  add(EventKind::call_start, name);
-}
-
-void ReplyEvents::arguments(std::string_view text) {
-  if (!call_) return;
-  call_->arguments += text;
-  add(EventKind::call_arguments, text);
-}
-
-void ReplyEvents::end_call() {
-  if (!call_) return;
-  if (!spaced_object(call_->arguments)) return abandon_call();
-  message_.tool_calls.push_back(std::move(*call_));
-  call_.reset();
+void ReplyEvents::call(ToolCall call) {
+  markup({});
+  if (stops_.stopped()) return;
+  add(EventKind::call_start, call.name);
+  add(EventKind::call_arguments, call.arguments);
   add(EventKind::call_end, {});
-}
-
-void ReplyEvents::abandon_call() {
-  abandoned_ = abandoned_ || call_.has_value();
-  call_.reset();
+  message_.tool_calls.push_back(std::move(call));
 }
 
 void ReplyEvents::finish() {
-  if (over()) return;
+  if (stops_.stopped()) return;
   release_content(stops_.push(std::exchange(content_held_, {})));
   release_content(stops_.finish());
 }

@@ -1,13 +1,11 @@
 #include "chat/reply_rules.h"
 
-#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "base/fail.h"
 #include "chat/argument_rules.h"
 #include "chat/json_text.h"
 #include "chat/markup_rules.h"
-#include "chat/tidy.h"
 
 namespace kogia::chat {
 namespace {
@@ -19,41 +17,32 @@ bool forces_call(const Conversation& conversation) {
 
 class ReplyRules {
  public:
-  ReplyRules(const Conversation& conversation, const ReplySyntax& syntax, const CallStyle* style,
-             Grammar& grammar)
-      : conversation_(conversation), syntax_(syntax), style_(style), grammar_(grammar) {}
+  ReplyRules(const Conversation& conversation, const ReplySyntax& syntax, Grammar& grammar)
+      : conversation_(conversation), syntax_(syntax), style_(syntax.calls), grammar_(grammar) {}
 
   Rule reply() {
     const Rule padding = grammar_.repeat(grammar_.literal("\n"), 0, syntax_.pads_thinking ? 2 : 0);
     const Rule rest =
         grammar_.sequence({text_.text_without({think_close}), text_.markup(think_close), padding});
     if (syntax_.opening == Opening::thinking) return grammar_.sequence({rest, answer()});
-    if (syntax_.opening == Opening::answer) return answer();
+    const Rule lead = grammar_.optional(grammar_.literal(syntax_.answer_lead));
+    if (syntax_.opening == Opening::answer) return grammar_.sequence({lead, answer()});
     return grammar_.sequence(
-        {grammar_.optional(grammar_.sequence({text_.markup(think_open), rest})), answer()});
+        {lead, grammar_.optional(grammar_.sequence({text_.markup(think_open), rest})), answer()});
   }
 
  private:
   [[nodiscard]] bool is(CallStyle::Kind kind) const { return style_->kind == kind; }
 
   Rule answer() {
-    const bool json = conversation_.response_format != ResponseFormat::text;
-    if (syntax_.most_calls == 0) return json ? json_answer() : text_answer();
+    if (syntax_.most_calls == 0) return json_answer();
     if (is(CallStyle::Kind::bare) && syntax_.answer_begun && forces_call(conversation_)) {
       fail("this model's calls are whole answers, so one that has been begun cannot be a call");
     }
     const Rule block = calls();
     const Rule after_text = grammar_.sequence({text_.markup(style_->gap), block});
     const Rule alone = is(CallStyle::Kind::dsml) || syntax_.answer_begun ? after_text : block;
-    if (forces_call(conversation_)) return alone;
-    if (json) return grammar_.choice({json_answer(), alone});
-    if (is(CallStyle::Kind::bare)) return grammar_.choice({text_answer(), alone});
-    return grammar_.sequence({text_answer(), grammar_.optional(block)});
-  }
-
-  Rule text_answer() {
-    if (is(CallStyle::Kind::bare)) return text_.run_not_starting({style_->opener}, "");
-    return text_.text_without({style_->opener});
+    return forces_call(conversation_) ? alone : grammar_.choice({json_answer(), alone});
   }
 
   Rule json_answer() {
@@ -68,11 +57,9 @@ class ReplyRules {
     std::vector<Rule> tools;
     const Rule after_name = text_.markup(style_->after_name);
     ArgumentRules arguments(grammar_, text_, *style_);
-    for (const Tool* tool : all_tools(conversation_)) {
-      if (conversation_.tool_choice == ToolChoice::named && tool->name != conversation_.named_tool)
-        continue;
-      tools.push_back(grammar_.sequence({grammar_.literal(tool->name), after_name,
-                                         arguments.of(*tool, forces_call(conversation_))}));
+    for (const auto& [name, tool] : syntax_.tools) {
+      tools.push_back(grammar_.sequence(
+          {grammar_.literal(name), after_name, arguments.of(tool, forces_call(conversation_))}));
     }
     const Rule call = grammar_.sequence({text_.markup(style_->before_name), grammar_.choice(tools),
                                          text_.markup(style_->after_arguments)});
@@ -86,25 +73,19 @@ class ReplyRules {
   const ReplySyntax& syntax_;
   const CallStyle* style_;
   Grammar& grammar_;
-  MarkupRules text_{grammar_, syntax_.tokenizer};
+  MarkupRules text_{grammar_, syntax_.tokenizer, MarkupRules::Tags::control_tokens};
 };
 
 }  // namespace
 
-bool needs_constraint(const Conversation& conversation) {
-  if (conversation.response_format != ResponseFormat::text) return true;
-  const std::vector<const Tool*> tools = all_tools(conversation);
-  if (tools.empty()) return false;
-  return conversation.tool_choice != ToolChoice::automatic || !conversation.parallel_calls ||
-         std::any_of(tools.begin(), tools.end(),
-                     [](const Tool* tool) { return is_always_held(*tool); });
+bool has_fixed_form(const Conversation& conversation) {
+  return conversation.response_format != ResponseFormat::text || forces_call(conversation);
 }
 
-std::unique_ptr<Constraint> reply_constraint(const Conversation& conversation,
-                                             const ReplySyntax& syntax, const CallStyle* style,
-                                             std::shared_ptr<const TokenIndex> index) {
+std::unique_ptr<Constraint> fixed_form(const Conversation& conversation, const ReplySyntax& syntax,
+                                       std::shared_ptr<const TokenIndex> index) {
   Grammar grammar(std::move(index));
-  return grammar.constraint(ReplyRules(conversation, syntax, style, grammar).reply());
+  return grammar.constraint(ReplyRules(conversation, syntax, grammar).reply());
 }
 
 }  // namespace kogia::chat

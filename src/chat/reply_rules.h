@@ -7,12 +7,11 @@
 
 namespace kogia::chat {
 
-// Whether a tidy conversation asks for anything that must be enforced while sampling.
-bool needs_constraint(const Conversation& conversation);
+// Whether a tidy conversation's answer must be JSON or a call, and so has a grammar from its start.
+bool has_fixed_form(const Conversation& conversation);
 
-// `style` is the format's, even where the reply may hold no call.
-std::unique_ptr<Constraint> reply_constraint(const Conversation& conversation,
-                                             const ReplySyntax& syntax, const CallStyle* style,
-                                             std::shared_ptr<const TokenIndex> index);
+// In `index`, no control token is ordinary.
+std::unique_ptr<Constraint> fixed_form(const Conversation& conversation, const ReplySyntax& syntax,
+                                       std::shared_ptr<const TokenIndex> index);
 
 }  // namespace kogia::chat

@@ -28,17 +28,55 @@ Ordered object_with_room(std::size_t keys) {
   return object;
 }
 
+// The layout and the words are those of DeepSeek-V3.1's model card (MIT licence), on which that
+// model was trained.
+PromptText v31_tools(const std::vector<Tool>& tools) {
+  PromptText out;
+  out.markup("## Tools\nYou have access to the following tools:\n\n");
+  for (const Tool& tool : tools) {
+    if (tool.deferred) continue;
+    out.markup("### ")
+        .text(tool.name)
+        .markup("\nDescription: ")
+        .text(tool.description.value_or(""));
+    out.markup("\n\nParameters: ")
+        .text(tool.parameters.empty() ? "{}" : tool.parameters)
+        .markup("\n\n");
+  }
+  out.markup(
+      fmt::format("IMPORTANT: ALWAYS adhere to this exact format for tool use:\n"
+                  "{}{}tool_call_name{}tool_call_arguments{}{{additional_tool_calls}}{}\n\nWhere:\n"
+                  "- `tool_call_name` must be an exact match to one of the available tools\n"
+                  "- `tool_call_arguments` must be valid JSON that strictly follows the tool's "
+                  "Parameters Schema\n"
+                  "- For multiple tool calls, chain them directly without separators or spaces",
+                  calls_begin, call_begin, call_separator, call_end, calls_end));
+  return out;
+}
+
+// DeepSeek has published no way to list them for V3 and R1.
+PromptText v3_tools(const std::vector<Tool>& tools) {
+  PromptText out;
+  out.markup("## Tools\n\nYou can call these tools:\n\n");
+  for (const Tool& tool : tools) {
+    if (!tool.deferred) out.text(function_object(tool)).markup("\n");
+  }
+  const std::array example = {ToolCall{"", "TOOL_NAME", R"({"PARAMETER": VALUE})"}};
+  out.markup("\nTo call them, end your reply in exactly this form, with one or more calls:\n\n");
+  out.append(calls_text(v3_calls, example));
+  return out;
+}
+
+bool gets_v31_tools(const Conversation& conversation, const TemplateHabits& habits) {
+  return !habits.lists_tools && !conversation.tools.empty() &&
+         habits.calls_as_content == &v31_calls;
+}
+
 // What the template would not tell the model.
 PromptText system_additions(const Conversation& conversation, const TemplateHabits& habits) {
   PromptText out;
   if (!habits.lists_tools && !conversation.tools.empty()) {
-    out.markup("## Tools\n\nYou can call these tools:\n\n");
-    for (const Tool& tool : conversation.tools) {
-      if (!tool.deferred) out.text(function_object(tool)).markup("\n");
-    }
-    const std::array example = {ToolCall{"", "TOOL_NAME", R"({"PARAMETER": VALUE})"}};
-    out.markup("\nTo call them, end your reply in exactly this form, with one or more calls:\n\n");
-    out.append(calls_text(*habits.calls_as_content, example));
+    out = (gets_v31_tools(conversation, habits) ? v31_tools : v3_tools)(conversation.tools);
   }
   if (!conversation.response_schema.empty()) {
     out.markup(out.whole().empty() ? "" : "\n\n");
@@ -64,7 +102,7 @@ TemplateInput::TemplateInput(const Conversation& conversation, const TemplateHab
     variables[key] = ordered_value(value);
   }
   variables["messages"] = message_values(conversation);
-  variables["tools"] = nullptr;
+  variables["tools"] = habits.takes_no_tools ? Ordered() : Ordered::array();
   for (const Tool& tool : conversation.tools) {
     if (tool.deferred) continue;
     variables["tools"].push_back(
@@ -110,6 +148,19 @@ Ordered TemplateInput::message_value(const Message& message) {
   return value;
 }
 
+// Each call becomes a turn of its own, followed by its result, which is taken from `rest`.
+void TemplateInput::add_call_by_call(const Message& caller, std::span<const Message>& rest,
+                                     Ordered& values) {
+  Message turn{ChatRole::assistant, caller.content, caller.reasoning};
+  for (const ToolCall& call : caller.tool_calls) {
+    turn.tool_calls = {call};
+    values.push_back(message_value(std::exchange(turn, {ChatRole::assistant})));
+    if (rest.empty() || rest[0].role != ChatRole::tool) continue;
+    values.push_back(message_value(rest[0]));
+    rest = rest.subspan(1);
+  }
+}
+
 Ordered TemplateInput::message_values(const Conversation& conversation) {
   std::span<const Message> rest = conversation.messages;
   const auto take = [&](ChatRole role) {
@@ -125,7 +176,12 @@ Ordered TemplateInput::message_values(const Conversation& conversation) {
       first.markup(first.whole().empty() || more.whole().empty() ? "" : "\n\n").append(more);
     };
     if (const Message* system = take(ChatRole::system)) first.text(system->content);
-    add(additions);
+    // V3.1's blank line is there even after an empty system text.
+    if (first.whole().empty() && gets_v31_tools(conversation, habits_)) {
+      first.markup("\n\n").append(additions);
+    } else {
+      add(additions);
+    }
     if (!first.whole().empty()) {
       const Message* user = habits_.shows_system ? nullptr : take(ChatRole::user);
       if (user != nullptr) add(PromptText().text(user->content));
@@ -134,7 +190,12 @@ Ordered TemplateInput::message_values(const Conversation& conversation) {
       values[0]["content"] = stand_in(std::move(first));
     }
   }
-  for (const Message& message : rest) {
+  while (!rest.empty()) {
+    const Message& message = *take(rest[0].role);
+    if (message.tool_calls.size() > 1 && !habits_.takes_several_calls) {
+      add_call_by_call(message, rest, values);
+      continue;
+    }
     values.push_back(message_value(message));
     if (message.role == ChatRole::system && values.size() > 1 && !habits_.keeps_system_in_place) {
       values.back()["role"] = role_value(ChatRole::user);

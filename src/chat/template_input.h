@@ -15,7 +15,9 @@ struct TemplateHabits {
   bool shows_system = true;
   bool keeps_system_in_place = true;  // a later message of the system's
   bool lists_tools = true;
-  bool wants_objects = true;  // a call's arguments as an object, not as its text
+  bool takes_no_tools = true;       // as None, like transformers; otherwise it gets an empty list
+  bool takes_several_calls = true;  // in one message
+  bool wants_objects = true;        // a call's arguments as an object, not as its text
   // DeepSeek's templates up to V3.1 leave a lone call open, drop calls that have content, or open
   // only the first turn's. So calls in this style reach them as content.
   const CallStyle* calls_as_content = nullptr;
@@ -36,6 +38,8 @@ class TemplateInput {
   // the template gets its number, as trusted text that no message can forge.
   nlohmann::ordered_json stand_in(PromptText text);
   nlohmann::ordered_json message_value(const Message& message);
+  void add_call_by_call(const Message& caller, std::span<const Message>& rest,
+                        nlohmann::ordered_json& values);
   nlohmann::ordered_json message_values(const Conversation& conversation);
 
   TemplateHabits habits_;

@@ -41,13 +41,16 @@ class TemplateRenderer : public Renderer {
     name = "Jinja template";
     thinks = holds(source, think_open) || holds(source, think_close);
     const Message user{.content = "Hi"};
+    habits_.takes_no_tools = !tried({.messages = {user}}).empty();
     // An error in so plain a conversation is the template's, and is reported at once.
-    find_end(
-        written(
-            {.messages = {user, {.role = ChatRole::assistant, .content = std::string(probe_word)}},
-             .ending = Ending::closed})
-            .whole(),
-        tokenizer);
+    const std::string transcript =
+        written({.messages = {user, {ChatRole::assistant, std::string(probe_word)}},
+                 .ending = Ending::closed})
+            .whole();
+    find_end(transcript, tokenizer);
+    find_lead(tried({.messages = {user}}), transcript);
+    has_switch_ = tried({.messages = {user}, .thinking = true}) !=
+                  tried({.messages = {user}, .thinking = false});
     habits_.shows_system = holds(
         tried({.messages = {{.role = ChatRole::system, .content = std::string(probe_word)}, user}}),
         probe_word);
@@ -73,12 +76,13 @@ class TemplateRenderer : public Renderer {
     PromptText& text = rendering.text;
     if (!thinks || conversation.ending == Ending::closed) return rendering;
     const bool wanted = conversation.thinking.value_or(true);
-    if (!text.ends_with_markup(think_open)) {
-      if (wanted && !text.ends_with_markup(think_close)) rendering.opening = Opening::either;
-    } else if (wanted) {
-      rendering.opening = Opening::thinking;
-    } else {
-      text.markup("\n</think>\n\n");  // R1 has no switch, but this is how it skips its thinking
+    if (text.ends_with_markup(think_close)) return rendering;
+    const bool opened = text.ends_with_markup(think_open);
+    if (wanted) {
+      rendering.opening = opened ? Opening::thinking : Opening::either;
+    } else if (opened || !has_switch_) {
+      // R1 has no switch, but this is how it skips its thinking. R1-0528 writes the tag itself.
+      text.markup(opened ? "" : "<think>\n").markup("\n</think>\n\n");
     }
     return rendering;
   }
@@ -118,9 +122,19 @@ class TemplateRenderer : public Renderer {
     if (!ids.empty() && tokenizer.is_control(ids[0])) end_ids = {ids[0]};
   }
 
+  // What the history has between the opening of a turn and its answer, the model writes itself.
+  void find_lead(std::string_view opening, std::string_view transcript) {
+    const std::size_t answer = transcript.rfind(probe_word);
+    if (answer == std::string_view::npos || !transcript.substr(0, answer).starts_with(opening))
+      return;
+    const std::string_view lead = transcript.substr(opening.size(), answer - opening.size());
+    if (trimmed(lead, white_space).empty()) answer_lead = lead;
+    if (lead.starts_with(think_open) && holds(lead, think_close)) empty_thought = lead;
+  }
+
   void find_calls(const Message& user) {
-    const Message caller{.role = ChatRole::assistant,
-                         .tool_calls = {{"abcdefghi", std::string(probe_word), R"({"a": "b"})"}}};
+    Message caller{.role = ChatRole::assistant,
+                   .tool_calls = {{"abcdefghi", std::string(probe_word), R"({"a": "b"})"}}};
     const Message result{.role = ChatRole::tool, .content = "c", .tool_call_id = "abcdefghi"};
     for (const bool objects : {true, false}) {
       habits_.wants_objects = objects;
@@ -131,6 +145,10 @@ class TemplateRenderer : public Renderer {
         // A bare call is the whole turn, so no tag of the template's may lead up to it.
         if (holds(text, style->kind == CallStyle::Kind::bare ? "\n\n" + expected : expected)) {
           calls = style;
+          caller.tool_calls.push_back(caller.tool_calls[0]);
+          habits_.takes_several_calls =
+              style->kind != CallStyle::Kind::bare &&
+              !tried({.messages = {user, caller, result, result}, .tools = {probe_tool()}}).empty();
           return;
         }
       }
@@ -140,6 +158,7 @@ class TemplateRenderer : public Renderer {
   jinja::Template template_;
   nlohmann::ordered_json tokens_;
   bool groups_results_;
+  bool has_switch_ = false;  // of thinking
   TemplateHabits habits_;
 };
 

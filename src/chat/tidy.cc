@@ -1,6 +1,7 @@
 #include "chat/tidy.h"
 
 #include <algorithm>
+#include <set>
 #include <unordered_map>
 
 #include "base/fail.h"
@@ -74,7 +75,45 @@ void tidy_message(Message& message, const Renderer& format) {
              (message.role == ChatRole::reminder && !format.has_v4_roles)) {
     message.role = ChatRole::system;
   }
+  if (assistant && message.content.starts_with(format.answer_lead))
+    message.content.erase(0, format.answer_lead.size());
   if (assistant && format.thinks) lift_reasoning(message);
+}
+
+void append_paragraph(std::string& text, std::string_view more) {
+  text.append(text.empty() || more.empty() ? "" : "\n\n").append(more);
+}
+
+// No format has a place for a speaker's name, so it starts the text, as in a script.
+void write_name(Message& message) {
+  check_text(message.name, "its name");
+  const std::string label = message.name + ": ";
+  if (!message.name.empty() && message.role != ChatRole::tool && !message.content.empty() &&
+      !message.content.starts_with(label)) {
+    message.content.insert(0, label);
+  }
+}
+
+// Clients split one turn over several messages, but models are trained on turns that alternate.
+// The assistant's parts were written in one go, so nothing comes between them.
+std::vector<Message> with_turns_joined(std::vector<Message> messages) {
+  std::vector<Message> turns;
+  for (Message& message : messages) {
+    Message* const last = turns.empty() ? nullptr : &turns.back();
+    const bool goes_on = last != nullptr && last->role == message.role && last->task.empty();
+    if (goes_on && message.role == ChatRole::user) {
+      append_paragraph(last->content, message.content);
+      last->task = message.task;
+    } else if (goes_on && message.role == ChatRole::assistant) {
+      last->reasoning += message.reasoning;
+      last->content += message.content;
+      last->task = message.task;
+      std::ranges::move(message.tool_calls, std::back_inserter(last->tool_calls));
+    } else {
+      turns.push_back(std::move(message));
+    }
+  }
+  return turns;
 }
 
 void order_results(std::vector<Message>& messages) {
@@ -98,35 +137,25 @@ void order_results(std::vector<Message>& messages) {
 // After results it stays the system's, since a model must not take it for a tool's words.
 std::vector<Message> with_systems_placed(std::vector<Message> messages) {
   std::vector<Message> kept;
-  bool waits_for_user = false;
   for (Message& message : messages) {
     const bool system = message.role == ChatRole::system;
     const bool after_assistant = !kept.empty() && kept.back().role == ChatRole::assistant;
     const bool after_result = !kept.empty() && kept.back().role == ChatRole::tool;
-    const bool joins =
-        system ? !kept.empty() && !after_assistant && (!after_result || message.content.empty())
-               : waits_for_user && message.role == ChatRole::user && message.task.empty();
-    if (joins) {
-      std::string& content = kept.back().content;
-      if (!content.empty() && !message.content.empty()) content += "\n\n";
-      content += message.content;
+    if (system && !kept.empty() && !after_assistant && (!after_result || message.content.empty())) {
+      append_paragraph(kept.back().content, message.content);
     } else {
       if (system && after_assistant) message.role = ChatRole::user;
       const bool parts_results =
           message.role == ChatRole::tool && kept.size() > 1 && kept.back().role == ChatRole::system;
       kept.insert(kept.end() - (parts_results ? 1 : 0), std::move(message));
     }
-    waits_for_user = system && (after_assistant || waits_for_user);
   }
   return kept;
 }
 
 void check_tool_use(const Conversation& conversation, const Renderer& format) {
   const std::vector<const Tool*> tools = all_tools(conversation);
-  const bool has_calls = std::any_of(
-      conversation.messages.begin(), conversation.messages.end(),
-      [](const Message& m) { return m.role == ChatRole::tool || !m.tool_calls.empty(); });
-  if (format.calls == nullptr && (has_calls || !tools.empty())) {
+  if (format.calls == nullptr && uses_tools(conversation)) {
     fail(
         "this model's chat template has no tool calls in a form that kogia reads (DeepSeek's, "
         "Qwen2.5's or Llama 3's): leave out the tools, or give another template");
@@ -134,11 +163,13 @@ void check_tool_use(const Conversation& conversation, const Renderer& format) {
   if (conversation.tool_choice == ToolChoice::required && tools.empty()) {
     fail("a tool call is required, but there are no tools");
   }
-  if (conversation.tool_choice == ToolChoice::named &&
-      std::none_of(tools.begin(), tools.end(),
-                   [&](const Tool* t) { return t->name == conversation.named_tool; })) {
-    fail("the chosen tool '{:.100}' is not among the tools", conversation.named_tool);
-  }
+  std::set<std::string_view> names;
+  for (const Tool* tool : tools) names.insert(tool->name);
+  const auto check_name = [&](const std::string& name) {
+    if (!names.contains(name)) fail("the chosen tool '{:.100}' is not among the tools", name);
+  };
+  if (conversation.tool_choice == ToolChoice::named) check_name(conversation.named_tool);
+  for (const std::string& name : conversation.allowed_tools) check_name(name);
 }
 
 // Clients of other servers switch thinking in this way, whatever the format. It has the last word.
@@ -159,6 +190,8 @@ void read_variables(Conversation& conversation) {
     }
   }
   if (conversation.effort && !conversation.thinking) conversation.thinking = true;
+  if (conversation.thinking_budget.value_or(0) < 0) fail("the thinking budget cannot be negative");
+  if (conversation.thinking_budget == 0) conversation.thinking = false;
 }
 
 }  // namespace
@@ -169,11 +202,14 @@ Conversation tidied(Conversation conversation, const Renderer& format) {
   for (std::size_t i = 0; i < messages.size(); ++i) {
     try {
       tidy_message(messages[i], format);
+      if (i + 1 < messages.size() || messages[i].role != ChatRole::assistant ||
+          conversation.ending != Ending::prefill)
+        write_name(messages[i]);
     } catch (const Error& error) {
       fail("message {}: {}", i, error.what());
     }
   }
-  messages = with_systems_placed(std::move(messages));
+  messages = with_turns_joined(with_systems_placed(std::move(messages)));
   order_results(messages);
   if (messages.back().role != ChatRole::assistant) conversation.ending = Ending::reply;
 
@@ -190,6 +226,14 @@ Conversation tidied(Conversation conversation, const Renderer& format) {
   }
   read_variables(conversation);
   return conversation;
+}
+
+bool uses_tools(const Conversation& conversation) {
+  return !conversation.tools.empty() ||
+         std::ranges::any_of(conversation.messages, [](const Message& message) {
+           return message.role == ChatRole::tool || !message.tool_calls.empty() ||
+                  !message.tools.empty();
+         });
 }
 
 std::vector<const Tool*> all_tools(const Conversation& conversation) {

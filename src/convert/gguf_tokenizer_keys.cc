@@ -6,6 +6,7 @@
 
 #include "base/fail.h"
 #include "kogia/tokenizer.h"
+#include "text/chat_template.h"
 #include "text/encoder_texts.h"
 #include "text/gguf_splits.h"
 #include "text/tokenizer_json.h"
@@ -82,9 +83,13 @@ TokenizerDefinition add_tokenizer(const std::filesystem::path& folder, Size voca
                                 error.what()));
     return TokenizerDefinition();
   }
-  if (const std::optional<std::string> source = chat_template(folder)) {
-    header.text("tokenizer.chat_template", *source);
+  std::vector<std::string> named;
+  for (const auto& [name, source] : chat_templates(folder)) {
+    if (name != default_template_name) named.push_back(name);
+    header.text(std::string(gguf_template_key) + (name == default_template_name ? "" : '.' + name),
+                source);
   }
+  if (!named.empty()) header.texts("tokenizer.chat_templates", named);
   if (definition.nfc) notes.emplace_back("left out the tokenizer's NFC step, which GGUF lacks");
   if (std::any_of(definition.added_tokens.begin(), definition.added_tokens.end(),
                   [](const AddedToken& t) { return t.lstrip || t.rstrip || t.single_word; })) {

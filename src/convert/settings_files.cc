@@ -8,6 +8,7 @@
 #include "convert/config_writer.h"
 #include "convert/tokenizer_writer.h"
 #include "io/gguf_generation.h"
+#include "text/chat_template.h"
 #include "text/encoder_texts.h"
 #include "text/tokenizer_gguf.h"
 
@@ -22,10 +23,11 @@ constexpr Size largest_settings_file = 256'000'000;
 // Python files hold V4's chat format, and the code that a config's auto_map names. None is run.
 bool goes_with_weights(const fs::path& name) {
   static const std::set<fs::path> known = {
-      "config.json",     "generation_config.json",  "tokenizer.json",     "tokenizer_config.json",
-      "tokenizer.model", "special_tokens_map.json", "added_tokens.json",  "vocab.json",
-      "merges.txt",      "chat_template.jinja",     "chat_template.json", encoder_json_name};
-  return known.contains(name) || name.extension() == ".py" || name.string().starts_with("LICENSE");
+      "config.json",     "generation_config.json",  "tokenizer.json",    "tokenizer_config.json",
+      "tokenizer.model", "special_tokens_map.json", "added_tokens.json", "vocab.json",
+      "merges.txt",      "chat_template.json",      encoder_json_name};
+  return known.contains(name) || name.extension() == ".py" || name.extension() == ".jinja" ||
+         name.string().starts_with("LICENSE");
 }
 
 void add_json_file(std::string name, const Json& value, ConversionPlan& plan) {
@@ -43,8 +45,8 @@ void add_tokenizer_files(const GgufTokenizer& tokenizer, const Json& begin_id,
   };
   if (begin_id.is_number_integer()) name_token("bos_token", begin_id.get<Size>());
   if (definition.end_of_text) name_token("eos_token", *definition.end_of_text);
-  if (const auto source = tokenizer.chat_template())
-    plan.files.push_back({"chat_template.jinja", *source});
+  for (const auto& [name, source] : tokenizer.chat_templates())
+    plan.files.push_back({chat_template_file(name), source});
   plan.files.push_back({"tokenizer.json", tokenizer_json_text(definition)});
   add_json_file("tokenizer_config.json", settings, plan);
 }
@@ -62,7 +64,8 @@ Json generation_settings(const fs::path& gguf) {
 }  // namespace
 
 void copy_settings_files(const fs::path& folder, ConversionPlan& plan) {
-  for (const fs::path part : {"", "encoding"}) {
+  for (const fs::path part :
+       {std::string_view(), std::string_view("encoding"), named_templates_folder}) {
     if (!fs::is_directory(folder / part)) continue;
     for (const fs::directory_entry& entry : fs::directory_iterator(folder / part)) {
       const fs::path name = entry.path().filename();

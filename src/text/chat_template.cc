@@ -20,14 +20,30 @@ Json read_settings(const std::string& config) {
   return std::filesystem::exists(config, absent) ? read_json(config) : Json::object();
 }
 
-// `listed` is one template, or a list of named ones.
-std::optional<std::string> default_template(const JsonField& listed) {
-  if (!listed) return std::nullopt;
-  if (!listed.value().is_array()) return listed.text();
-  for (const JsonField& entry : listed.items()) {
-    if (entry["name"].text() == "default") return entry["template"].text();
+using Templates = std::map<std::string, std::string>;
+
+Templates templates_in_files(const std::filesystem::path& folder) {
+  Templates templates;
+  std::error_code absent;
+  for (const auto& entry :
+       std::filesystem::directory_iterator(folder / named_templates_folder, absent)) {
+    if (entry.path().extension() == ".jinja")
+      templates[entry.path().stem()] = read_template_file(entry.path());
   }
-  return std::nullopt;
+  const std::filesystem::path usual = folder / chat_template_file(default_template_name);
+  if (std::filesystem::exists(usual, absent))
+    templates[default_template_name] = read_template_file(usual);
+  return templates;
+}
+
+// `listed` is one template, or a list of named ones.
+Templates templates_in_settings(const JsonField& listed) {
+  if (!listed) return {};
+  if (!listed.value().is_array()) return {{default_template_name, listed.text()}};
+  Templates templates;
+  for (const JsonField& entry : listed.items())
+    templates[entry["name"].text()] = entry["template"].text();
+  return templates;
 }
 
 }  // namespace
@@ -46,25 +62,38 @@ std::map<std::string, std::string> template_tokens(const std::filesystem::path& 
         tokens[name] = *token;
     }
   } else {
-    const std::string config = tokenizer_config_path(source.file);
-    const Json settings = read_settings(config);
-    for (const char* name : {"bos_token", "eos_token", "unk_token", "pad_token"}) {
-      const JsonField token = JsonField(settings, config)[name];
-      if (token) tokens[name] = token_text(token);
+    const std::string older = source.file.parent_path() / "special_tokens_map.json";
+    for (const std::string& file : {older, std::string(tokenizer_config_path(source.file))}) {
+      const Json settings = read_settings(file);
+      for (const char* name : {"bos_token", "eos_token", "unk_token", "pad_token"}) {
+        const JsonField token = JsonField(settings, file)[name];
+        if (token) tokens[name] = token_text(token);
+      }
     }
   }
   return tokens;
 }
 
-std::optional<std::string> chat_template(const std::filesystem::path& path) {
+Templates chat_templates(const std::filesystem::path& path) {
   const TokenizerSource source(path);
-  if (source.is_gguf) return GgufTokenizer(source.file).chat_template();
-  const std::filesystem::path apart = source.file.parent_path() / "chat_template.jinja";
-  if (std::error_code absent; std::filesystem::exists(apart, absent))
-    return read_template_file(apart);
+  if (source.is_gguf) return GgufTokenizer(source.file).chat_templates();
+  Templates templates = templates_in_files(source.file.parent_path());
   const std::string config = tokenizer_config_path(source.file);
   const Json settings = read_settings(config);
-  return default_template(JsonField(settings, config)["chat_template"]);
+  templates.merge(templates_in_settings(JsonField(settings, config)["chat_template"]));
+  return templates;
+}
+
+std::filesystem::path chat_template_file(const std::string& name) {
+  if (name == default_template_name) return "chat_template.jinja";
+  if (name.find('/') != std::string::npos) fail("a chat template's name cannot hold a slash");
+  return std::filesystem::path(named_templates_folder) / (name + ".jinja");
+}
+
+std::optional<std::string> chat_template(const std::filesystem::path& path) {
+  const Templates templates = chat_templates(path);
+  const auto found = templates.find(default_template_name);
+  return found == templates.end() ? std::nullopt : std::optional(found->second);
 }
 
 }  // namespace kogia

@@ -9,6 +9,7 @@
 #include "base/fail.h"
 #include "io/config_keys.h"
 #include "io/gguf_parts.h"
+#include "text/chat_template.h"
 #include "text/gguf_splits.h"
 #include "text/utf8.h"
 
@@ -80,8 +81,16 @@ bool GgufTokenizer::exists() const {
   return !model.empty() && model[0] != "none" && model[0] != "no_vocab";
 }
 
-std::optional<std::string> GgufTokenizer::chat_template() const {
-  return text("tokenizer.chat_template");
+std::map<std::string, std::string> GgufTokenizer::chat_templates() const {
+  std::map<std::string, std::string> templates;
+  const std::string prefix = std::string(gguf_template_key) + '.';
+  for (const auto& [key, value] : metadata_) {
+    if (key != gguf_template_key && !key.starts_with(prefix)) continue;
+    const std::string_view name =
+        key == gguf_template_key ? default_template_name : key.substr(prefix.size());
+    if (std::optional<std::string> source = text(key)) templates.emplace(name, std::move(*source));
+  }
+  return templates;
 }
 
 std::optional<std::string> GgufTokenizer::text(std::string_view key) const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -19,7 +20,7 @@ class GgufTokenizer {
   [[nodiscard]] bool exists() const;
   // A setting that would change ids and has no place in the definition is refused.
   [[nodiscard]] TokenizerDefinition read() const;
-  [[nodiscard]] std::optional<std::string> chat_template() const;
+  [[nodiscard]] std::map<std::string, std::string> chat_templates() const;  // by name
   [[nodiscard]] std::optional<std::string> text(std::string_view key) const;
   // The token whose id is under `key`.
   [[nodiscard]] std::optional<std::string> named_token(std::string_view key) const;

@@ -78,15 +78,18 @@ void fuzz_reply(std::string_view text) {
                                                         &chat::llama_calls, nullptr};
   const auto bit = [&](int place) { return (input[1] >> place & 1) != 0; };
   ChatPrompt prompt;
-  prompt.syntax = std::make_shared<const ReplySyntax>(
-      ReplySyntax{.tokenizer = tokenizer,
-                  .opening = bit(0) ? chat::Opening::thinking : chat::Opening::either,
-                  .answer_begun = bit(1),
-                  .thinks = bit(0) || bit(2),
-                  .pads_thinking = bit(3),
-                  .calls = styles[input[0] % styles.size()],
-                  .most_calls = bit(4) ? 1 : 100,
-                  .tools = {{"f", {{"s", true}, {"n", false}}}}});
+  prompt.syntax = std::make_shared<const ReplySyntax>(ReplySyntax{
+      .tokenizer = tokenizer,
+      .opening = bit(0) ? chat::Opening::thinking : chat::Opening::either,
+      .answer_begun = bit(1),
+      .thinks = bit(0) || bit(2),
+      .pads_thinking = bit(3),
+      .calls = styles[input[0] % styles.size()],
+      .calls_alone = styles[input[0] % styles.size()] == &chat::llama_calls,
+      .most_calls = bit(4) ? 1 : 100,
+      .tools = {
+          {"f",
+           {"f", {}, R"({"properties": {"s": {"type": "string"}, "n": {"type": "number"}}})"}}}});
 
   std::vector<TokenId> bytes;
   for (const std::uint8_t byte : input.subspan(2)) {

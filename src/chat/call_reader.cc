@@ -89,7 +89,7 @@ std::optional<bool> CallReader::opens(std::string_view tag) const {
   if (closes(tag) || after.size() - next.size() > longest_gap) return false;
   const std::size_t size = tag_start(next);
   if (size == undecided) return std::nullopt;
-  if (next.empty()) return cut_short_;
+  if (next.empty() || (cut_short_ && next[0] == '<')) return cut_short_;
   return tag == tagged_open ? next[0] == '{' : size > 0 && !closes(next.substr(0, size));
 }
 

@@ -15,7 +15,7 @@ namespace kogia::chat {
 class CallReader {
  public:
   struct Piece {
-    std::string text;
+    std::string text{};
     bool is_markup = false;  // then the text is a call's words, or empty for a tag between calls
     std::optional<ToolCall> call{};  // if that is whole
   };

@@ -34,12 +34,20 @@ bool admits(const ChatModel& model, const Conversation& conversation, const std:
 }
 
 // A model that says anything that it may, and likes control tokens and what closes JSON.
-Message random_reply(const ChatModel& model, const Conversation& conversation,
-                     std::mt19937& random) {
+Message random_reply(const ChatModel& model, const Conversation& conversation, std::mt19937& random,
+                     const std::string& start = "") {
   const ChatPrompt prompt = model.format.prompt(conversation);
-  Ids ids;
+  Ids ids = model.tokenizer.encode(start);
+  for (const TokenId id : ids) prompt.constraint->accept(id);
   while (ids.size() < 20'000) {
-    const std::vector<bool>& allowed = *prompt.constraint->allowed();
+    if (prompt.constraint->allowed() == nullptr) return parse_reply(prompt, ids).message;
+    std::vector<bool> allowed = *prompt.constraint->allowed();
+    if (!start.empty()) {  // it may end at any time, and does so only when it must
+      for (const TokenId id : prompt.end_ids) {
+        EXPECT_TRUE(allowed[id]);
+        allowed[id] = false;
+      }
+    }
     std::array<Ids, 2> choices;
     for (TokenId id = 0; id < std::ssize(allowed); ++id) {
       if (!allowed[id]) continue;
@@ -86,6 +94,71 @@ TEST(ChatConstraint, MakesARandomModelKeepToTheRequest) {
   }
 }
 
+TEST(ChatConstraint, MakesARandomModelFinishTheCallThatItOpened) {
+  std::mt19937 random(1);
+  for (const auto& [format, start] :
+       std::map<std::string, std::string>{{"v4", dsml("so{B}")},
+                                          {"v31", "so<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>"},
+                                          {"r1", "so<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>"},
+                                          {"qwen", "so\n<tool_call>\n"},
+                                          {"llama", R"({"name": "h", "parameters")"}}) {
+    SCOPED_TRACE(format);
+    Conversation conversation = with_tools();
+    conversation.tools.push_back({.name = "h", .parameters = strict_schema, .strict = true});
+    for (int round = 0; round < 3; ++round) {
+      const Message reply = random_reply(chat_model(format), conversation, random, start);
+      EXPECT_GE(reply.tool_calls.size(), 1) << reply.content;
+      for (const ToolCall& call : reply.tool_calls) {
+        if (call.name == "h") expect_strict_object(call.arguments);
+      }
+    }
+  }
+}
+
+TEST(ChatConstraint, BindsOnlyWithinACall) {
+  const ChatModel& qwen = chat_model("qwen");
+  const auto call = [](const std::string& name, const std::string& text) {
+    return "<tool_call>\n{\"name\": \"" + name + R"(", "arguments": {"s": ")" + text +
+           "\"}}\n</tool_call>";
+  };
+  for (const bool spelled : {false, true}) {
+    const auto fits = [&](const std::string& reply) {
+      return admits(qwen, with_tools(), reply, spelled);
+    };
+    EXPECT_TRUE(fits(call("f", R"(a\\.b <think>)") + "\nAnd:\n" + call("g", "") + "."));
+    EXPECT_FALSE(fits(call("f", R"(a\.b)")));
+    EXPECT_FALSE(fits(call("g", "") + '\n' + call("f", R"(a\.b)")));
+    EXPECT_FALSE(fits(call("other", "")));
+    EXPECT_TRUE(fits(R"(<tool_call>{"arguments":{},"name":"g"}</tool_call>)"));
+    EXPECT_TRUE(fits("<tool_call>\n{\"name\": \"f\", \"arguments\": {\"s\": \"half"));
+    EXPECT_TRUE(fits("Use <tool_call> or `<tool_call>{a}`:\n```\n<tool_call>\nb\n```"));
+  }
+}
+
+TEST(ChatConstraint, ClosesAThoughtAtItsBudget) {
+  for (const char* format : {"v4", "r1"}) {
+    for (const ResponseFormat response : {ResponseFormat::text, ResponseFormat::json_object}) {
+      const ChatModel& model = chat_model(format);
+      Conversation conversation = with_tools(true);
+      conversation.response_format = response;
+      conversation.thinking_budget = 20;
+      const ChatPrompt prompt = model.format.prompt(conversation);
+      ReplyParser parser(prompt);
+      const Ids endless = model.spelled("深深深深深深深深深深");
+      for (std::size_t i = 0; parser.reasoning_tokens() == static_cast<Size>(i); ++i) {
+        const std::vector<bool>* allowed = prompt.constraint->allowed();
+        TokenId id = endless.at(i);
+        if (allowed != nullptr && !(*allowed)[id])
+          id = std::find(allowed->begin(), allowed->end(), true) - allowed->begin();
+        prompt.constraint->accept(id);
+        parser.push(id);
+      }
+      EXPECT_EQ(parser.message().reasoning, format[0] == 'v' ? "深深深深深深深" : "深深深深深深");
+      EXPECT_NEAR(parser.reasoning_tokens(), 20, 2);
+    }
+  }
+}
+
 TEST(ChatConstraint, OpensNoCallWithoutTools) {
   const Conversation plain{.messages = {{.content = "Hi"}}};
   for (const bool spelled : {false, true}) {
@@ -118,11 +191,11 @@ TEST(ChatConstraint, AdmitsWhatTheRequestLeavesOpen) {
   for (const bool control_tokens : {true, false}) {
     const ChatModel model("v4", control_tokens);
     Conversation conversation = with_tools(true);
-    EXPECT_EQ(model.format.prompt(conversation).constraint, nullptr);
+    EXPECT_EQ(model.format.prompt(conversation).constraint->allowed(), nullptr);
     conversation.parallel_calls = false;
     EXPECT_TRUE(admits(model, conversation, one));
     EXPECT_TRUE(admits(model, conversation, "hm</think>a <"));
-    EXPECT_FALSE(admits(model, conversation, "hm"));
+    EXPECT_TRUE(admits(model, conversation, "hm"));
     EXPECT_FALSE(admits(model, conversation, two));
     EXPECT_FALSE(admits(model, conversation, two, true));
 
@@ -155,6 +228,9 @@ TEST(ChatConstraint, AdmitsWhatTheRequestLeavesOpen) {
       admits(chat_model("llama"), conversation, R"({"name": "f", "parameters": {"n": 1}})"));
   EXPECT_FALSE(
       admits(chat_model("llama"), conversation, R"({"name": "f", "parameters": {"n": "1"}})"));
+  EXPECT_TRUE(admits(chat_model("llama"), conversation, R"({"n": {"name": 1}})"));
+  conversation.tool_choice = ToolChoice::none;
+  EXPECT_FALSE(admits(chat_model("llama"), conversation, R"({"name": "f"})"));
   EXPECT_TRUE(admits(chat_model("llama"), conversation, R"({"n": {"name": 1}})"));
   conversation.messages.push_back({.role = ChatRole::assistant, .content = "So"});
   conversation.ending = Ending::prefill;

@@ -39,7 +39,7 @@ const ChatModel& chat_model(const std::string& format);
 Conversation with_tools(bool thinking = false);
 
 struct Parsed {
-  // As "R:reasoning|C:content|name(arguments)", where a call with no end has no ")".
+  // As "R:reasoning|C:content|name(arguments)".
   std::string events;
   Message message;
 };

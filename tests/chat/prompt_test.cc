@@ -212,6 +212,104 @@ TEST(Prompt, SuppliesWhatATemplateLacks) {
             "<|im_end|><｜end▁of▁sentence｜>");
 }
 
+TEST(Prompt, JoinsATurnThatIsSplitOverMessages) {
+  const ToolCall first{"1", "g", "{}"};
+  const ToolCall second{"2", "g", "{}"};
+  const Message result{.role = ChatRole::tool, .content = "ok", .tool_call_id = "1"};
+  Conversation split = with_tools(true);
+  Conversation whole = split;
+  split.messages = {said(ChatRole::user, "U"),
+                    said(ChatRole::user, "V"),
+                    {ChatRole::assistant, "", "R"},
+                    said(ChatRole::assistant, "A"),
+                    {ChatRole::assistant, "", "", {first}},
+                    {ChatRole::assistant, "", "", {second}},
+                    result};
+  whole.messages = {
+      said(ChatRole::user, "U\n\nV"), {ChatRole::assistant, "A", "R", {first, second}}, result};
+  for (const std::string& format : chat_formats)
+    EXPECT_EQ(chat_model(format).text(split), chat_model(format).text(whole));
+}
+
+TEST(Prompt, GivesEachCallATurnWhereATemplateTakesOnlyOne) {
+  EXPECT_THAT(
+      chat_model("llama").text(tool_turn()),
+      HasSubstr("[1,2]}}<|im_end|><|tool|>\n\none<|im_end|><|assistant|>\n\n{\"name\": \"g\", "
+                "\"parameters\": oops}<|im_end|><|tool|>\n\ntwo"));
+}
+
+TEST(Prompt, NamesItsSpeakers) {
+  EXPECT_THAT(chat_model("v4").text(
+                  {.messages = {{.content = "U", .name = "ann"}, {.content = "V", .name = "bo"}}}),
+              HasSubstr("<｜User｜>ann: U\n\nbo: V<"));
+}
+
+TEST(Prompt, HasOneSpaceWhereTheModelWritesOne) {
+  const ChatModel model(
+      "{% for m in messages %}{{ m.role + ': ' + m.content + '\n' }}{% endfor %}"
+      "{{ 'assistant:' if add_generation_prompt }}");
+  Conversation conversation{.messages = {said(ChatRole::user, "U")}};
+  EXPECT_EQ(parse_reply(model.format.prompt(conversation), model.spelled(" A")).events, "C:A");
+  for (const char* answer : {"A", " A"}) {
+    conversation.messages = {said(ChatRole::user, "U"), said(ChatRole::assistant, answer)};
+    conversation.ending = Ending::prefill;
+    EXPECT_EQ(model.text(conversation), "user: U\nassistant: A");
+    conversation.ending = Ending::closed;
+    EXPECT_EQ(model.text(conversation), "user: U\nassistant: A\n");
+  }
+}
+
+TEST(Prompt, WritesAnEmptyThoughtWhereTheModelWouldOpenOne) {
+  const std::string history =
+      "{% for m in messages %}[{{ m.content.split('</think>')[-1] }}]{% endfor %}";
+  Conversation conversation{.messages = {said(ChatRole::user, "U")}};
+  const ChatModel without_switch(history);
+  EXPECT_EQ(without_switch.text(conversation), "[U]");
+  conversation.thinking = false;
+  EXPECT_EQ(without_switch.text(conversation), "[U]<think>\n\n</think>\n\n");
+  EXPECT_EQ(ChatModel(history + "{{ '/think' if thinking }}").text(conversation), "[U]");
+
+  const ChatModel shows_it(
+      "{% for m in messages %}{{ '<think></think>' if m.role == 'assistant' }}{{ m.content }}{% "
+      "endfor %}");
+  EXPECT_EQ(shows_it.text({.messages = {said(ChatRole::user, "U"), said(ChatRole::assistant, "A")},
+                           .ending = Ending::prefill}),
+            "U<think></think>A");
+}
+
+TEST(Prompt, ListsToolsAsV31WasTrainedToSeeThem) {
+  Conversation conversation = tool_turn();
+  const std::string tools =
+      "\n\n## Tools\nYou have access to the following tools:\n\n### g\nDescription: "
+      "é\n\nParameters: {}\n\nIMPORTANT: ";
+  EXPECT_THAT(
+      chat_model("v31").text(conversation),
+      AllOf(StartsWith("<｜begin▁of▁sentence｜>S" + tools), HasSubstr("or spaces<｜User｜>U")));
+  conversation.messages.erase(conversation.messages.begin());
+  EXPECT_THAT(chat_model("v31").text(conversation), StartsWith("<｜begin▁of▁sentence｜>" + tools));
+}
+
+TEST(Prompt, UsesTheTemplateNamedForToolsWhenThereAreSome) {
+  ChatModel model("qwen");
+  const std::string for_tools =
+      "{% for t in tools %}{% endfor %}" + chat_template(model.folder.path()).value();
+  const Ids expected = model.format.prompt(with_tools()).ids;
+  const auto check = [&] {
+    const ChatFormat format(model.folder.path(), model.tokenizer);
+    EXPECT_EQ(format.prompt(with_tools()).ids, expected);
+    EXPECT_EQ(model.tokenizer.decode(format.prompt({.messages = {said(ChatRole::user, "U")}}).ids),
+              "plain");
+  };
+  model.folder.write("chat_template.jinja", "plain");
+  const std::filesystem::path file =
+      model.folder.write("additional_chat_templates/tool_use.jinja", for_tools);
+  check();
+  std::filesystem::remove(file);
+  const Json listed = Json::array({{{"name", "tool_use"}, {"template", for_tools}}});
+  model.folder.write("tokenizer_config.json", Json{{"chat_template", listed}}.dump());
+  check();
+}
+
 TEST(Prompt, LetsAVariableOverrideTheEffortOfATemplate) {
   const ChatModel model("{{ reasoning_effort }}");
   for (const auto& [variables, effort] : {std::pair{"{}", "high"},
@@ -240,6 +338,8 @@ TEST(Prompt, SaysWhatIsWrongWithAConversation) {
       {{.messages = asked, .tool_choice = ToolChoice::required}, "no tools"},
       {{.messages = asked, .tools = {{"f"}}, .tool_choice = ToolChoice::named, .named_tool = "h"},
        "'h' is not among"},
+      {{.messages = asked, .tools = {{"f"}}, .allowed_tools = {"h"}}, "'h' is not among"},
+      {{.messages = asked, .thinking_budget = -1}, "budget"},
       {{.messages = asked, .response_format = ResponseFormat::json_schema}, "schema must be"},
       {{.messages = {asked[0], said(ChatRole::assistant, "{")},
         .response_format = ResponseFormat::json_object,

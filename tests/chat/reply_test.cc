@@ -63,39 +63,75 @@ const std::vector<ReplyCase> other_replies = {
     // The schema types a value, and one that is no JSON is a string.
     {"v4", false, dsml("{B}{I:f}{P:s:false}12{/P}{P:n:true}12{/P}{P:x:false}a b{/P}{/I}{/B}"),
      R"(f({"s": "12", "n": 12, "x": "a b"}))"},
-    // Calls that come before </think> count only if no answer follows.
+    // Calls that come before </think> count only if no answer follows. Otherwise they are thought.
     {"v4", true, dsml("hm{B}{I:g}{/I}{/B}"), "R:hm\n\n|g({})"},
     {"v4", true, dsml("hm{B}{I:g}{/I}{/B}</think>\n"), "R:hm\n\n|g({})"},
-    {"v4", true, dsml("hm{B}{I:g}{/I}{/B}no</think>{B}{I:f}{/I}{/B}"), "R:hm\n\nno|f({})"},
-    {"v4", true, "Write <｜DSML｜tool_calls>? No.</think>so", "R:Write ? No.|C:so"},
+    {"v4", true, dsml("hm{B}{I:g}{P:x:true}a{/P}{/I}{/B}no</think>{B}{I:f}{/I}{/B}"),
+     "R:hm\n\ng\nx: a\n\nno|f({})"},
     // Tags are missing, or stray.
     {"v4", false, dsml("{B}{I:f}{P:s:true}a\n{P:n:false}1\n{/I}{/B}"), R"(f({"s": "a", "n": 1}))"},
-    {"v4", false, dsml("{I:f}{P:s:true}a{/P}{I:g}{P:x:true}b"), R"(f({"s": "a"})|g({"x": "b"}))"},
-    {"v4", false, dsml("a｜DSML｜b{/P}{P:s:true}c{/P}<｜DSML"), "C:a｜DSML｜b"},
+    {"v4", false, dsml("{I:f}{P:s:true}a{/P}{I:g}{/B}"), R"(f({"s": "a"})|g({}))"},
+    {"v4", false, dsml("a｜DSML｜b{/P}{P:s:true}c{/P}<｜DSML"), "C:a｜DSML｜bc"},
     {"v4", false, dsml("{B}{I:f}{P:s:true}a ｜DSML｜ b{/P}{/I}{/B}"),
      R"(f({"s": "a ｜DSML｜ b"}))"},
-    // Arguments that are no object never become an empty one.
-    {"v31", false, marked_calls(v31_call("f", "[1]") + v31_call("g", "{}")), "f({"},
-    {"v31", false, "<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>f", "f({"},
-    {"r1", false, marked_calls(r1_call("f", R"("s": {"n": 1})")), "f({"},
-    {"r1", false, marked_calls(r1_call("g", "")), "g({})"},
-    {"qwen", false, R"(<tool_call>{"name": "f", "n": 1}</tool_call>)",
-     R"(C:{"name": "f", "n": 1})"},
+    {"v4", false, dsml("{B}{I:f}{\"n\":1}\n{/I}{/B}"), R"(f({"n": 1}))"},
     {"v4", false, dsml("{B}{I:g}{/I}{/B}\n</think>\nDone"), "g({})|C:Done"},
+    {"r1", false, marked_calls(r1_call("g", "")), "g({})"},
     {"v31", false, marked_calls(v31_call("f", "{\"s\": \"a\nb\"}") + v31_call("g", "")),
      R"(f({"s": "a\nb"})|g({}))"},
-    {"v31", false, marked_calls(v31_call("f", R"({"s": "a)") + v31_call("g", "{}")),
-     R"(f({"s": "a)"},
-    {"v31", false, marked_calls(v31_call("f", "{s}")) + "more", "f({s}"},
     {"qwen", false,
      R"(<tool_call>{"arguments":{"s":"</tool_call>"},"name":"f"}</tool_call><tool_call>{"name":"g"})",
      R"(f({"s": "</tool_call>"})|g({}))"},
+    {"qwen", false, R"(So: <tool_call> {"name": "g"}</tool_call>)", "C:So: |g({})"},
+    {"llama", false,
+     "\n{\"type\": \"function\", \"name\": \"g\", \"parameters\": {}}; {\n  \"parameters\": "
+     "{\"n\": 1},\n  \"name\": \"f\"\n}",
+     R"(g({})|f({"n": 1}))"},
+    // A call that is unfinished or broken is text, without its markup.
+    {"v4", false, dsml("so{B}{I:g}{/I}{I:f}{P:n:false}1{/P}{P:s:true}half a"),
+     "C:so|g({})|C:\n\nf\nn: 1\ns: half a"},
+    {"v4", false, dsml("{B}{I:f}{P:s:true}a{/P}"), "C:f\ns: a"},
+    {"v4", false, dsml("{B}<｜DSML｜invoke name=\"f (\nOr not."), "C:f (\nOr not."},
+    {"v4", false, dsml("{B}{I:f}{P:s:true}a {/B} b{/P}{/I}{/B}"), "C:f\ns: a \n\nb"},
+    {"v4", false, dsml("{B}{I:f}{P:s:true}a{/P}and{/I}{/B}"), "C:f\ns: a\nand"},
+    {"v31", false, marked_calls(v31_call("f", "[1]") + v31_call("g", "{}")), "C:f\n[1]|g({})"},
+    {"v31", false, "<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>f", "C:f"},
+    {"v31", false, marked_calls(v31_call("f", R"({"s": "a)")), "C:f\n{\"s\": \"a"},
+    {"v31", false, marked_calls(v31_call("f", "{s}")) + "more", "C:f\n{s}\n\nmore"},
+    {"v31", false, marked_calls(v31_call("other", "{}")), "C:other\n{}"},
+    {"r1", false, marked_calls(r1_call("f", R"("s": {"n": 1})")), "C:f\n\"s\": {\"n\": 1}"},
+    {"qwen", false, R"(<tool_call>{"name": "f", "n": 1}</tool_call>)",
+     R"(C:{"name": "f", "n": 1})"},
+    {"qwen", false, R"(<tool_call>{"name": "f", "arguments": {"s": "a\.b"}}</tool_call>)",
+     R"(C:{"name": "f", "arguments": {"s": "a\.b"}})"},
     {"qwen", false, "<tool_call>\nno call</tool_call>", "C:no call"},
+    {"llama", false, R"({"name": "f", "parameters": {"s": "a)",
+     R"(C:{"name": "f", "parameters": {"s": "a)"},
+    // Code that is never closed quotes nothing.
+    {"v4", false, dsml("```c\na;```{B}{I:g}{/I}{/B}"), "C:```c\na;```|g({})"},
+    {"v4", false, dsml("```c\na;\n```{B}{I:g}{/I}{/B}"), "C:```c\na;\n```|g({})"},
+    {"qwen", false, "It`s<tool_call>\n{\"name\": \"g\"}", "C:It`s|g({})"},
+};
+
+const std::vector<std::pair<std::string, std::string>> mentions = {
+    {"v4", "A call starts with `<｜DSML｜invoke name=\"f\">`. I make none."},
+    {"v4", "Write <｜DSML｜tool_calls>, and then <｜DSML｜invoke name=\"f\">"},
+    {"v4", "<｜DSML｜tool_calls> is a tag."},
+    {"v4", dsml("Like so:\n```xml{B}{I:f}{P:s:true}a{/P}{/I}{/B}\n```")},
+    {"v31", "It has <｜tool▁calls▁begin｜> and <｜tool▁sep｜>."},
+    {"qwen", "Calls go in <tool_call></tool_call> tags, or \"<tool_call>\"."},
+    {"qwen", R"(As in `<tool_call>{"name": "g"}</tool_call>`, or `a`<tool_call>.)"},
+    {"llama", R"(Write {"name": "g", "parameters": {}})"},
+    {"llama", R"({"name": "f", "age": 3})"},
 };
 
 std::vector<ReplyCase> all_replies() {
   std::vector<ReplyCase> all = canonical_replies;
   all.insert(all.end(), other_replies.begin(), other_replies.end());
+  for (const auto& [format, text] : mentions) {
+    all.push_back({format, false, text, "C:" + text});
+    if (format == "v4") all.push_back({format, true, text + "</think>so", "R:" + text + "|C:so"});
+  }
   return all;
 }
 
@@ -167,20 +203,49 @@ TEST(Reply, ThatIsSentBackExtendsItsPrompt) {
   }
 }
 
-TEST(Reply, StreamsArgumentsBeforeTheyEnd) {
+TEST(Reply, HoldsACallBackAndGivesItsWordsIfItIsCutShort) {
   for (const auto& [format, start] : std::map<std::string, std::string>{
            {"v4", dsml("{B}{I:f}{P:s:true}so far")},
            {"v31", R"(<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>f<｜tool▁sep｜>{"s": "so far)"},
            {"qwen", R"(<tool_call>{"name": "f", "arguments": {"s": "so far)"}}) {
-    ReplyParser parser(chat_model(format).format.prompt(with_tools()));
-    std::string streamed;
-    for (const TokenId id : chat_model(format).spelled(start)) {
-      for (const ReplyEvent& event : parser.push(id)) streamed += event.text;
-    }
-    EXPECT_EQ(streamed, R"(f{"s": "so far)");
-    EXPECT_THAT(parser.finish(true), testing::IsEmpty());
+    ReplyParser parser(chat_model(format).format.prompt(with_tools()), {"so"});
+    for (const TokenId id : chat_model(format).spelled(start))
+      ASSERT_THAT(parser.push(id), testing::IsEmpty());
+    parser.finish(true);
+    EXPECT_THAT(parser.message().content, testing::EndsWith("so far"));
     EXPECT_THAT(parser.message().tool_calls, testing::IsEmpty());
   }
+}
+
+TEST(Reply, TypesADsmlValueByTheWholeSchema) {
+  const ChatModel& v4 = chat_model("v4");
+  for (const auto& [schema, parameter, value] : std::vector<std::array<std::string, 3>>{
+           {R"({"anyOf": [{"type": "string"}, {"type": "null"}]})", "{P:a:false}2", R"("2")"},
+           {R"({"type": ["string", "null"]})", "{P:a:false}2", R"("2")"},
+           {R"({"type": ["string", "null"]})", "{P:a:false}null", "null"},
+           {R"({"type": ["string", "null"]})", "{P:a:true}null", R"("null")"},
+           {R"({"enum": ["1", "2"]})", "{P:a:false}2", R"("2")"},
+           {R"({"$ref": "#/$defs/Text"})", "{P:a:false}[2]", R"("[2]")"},
+           {R"({"oneOf": [{"type": "integer"}, {"type": "null"}]})", "{P:a:true}2", "2"},
+           {R"({"type": ["string", "integer"]})", "{P:a:true}2", R"("2")"},
+           {R"({"type": ["string", "integer"]})", "{P:a:false}2", "2"}}) {
+    Conversation conversation = with_tools();
+    conversation.tools[0].parameters =
+        R"({"$defs": {"Text": {"type": "string"}}, "properties": {"a": )" + schema + "}}";
+    const Ids reply = v4.spelled(dsml("{B}{I:f}" + parameter + "{/P}{/I}{/B}"));
+    EXPECT_EQ(parse_reply(v4.format.prompt(conversation), reply).events,
+              "f({\"a\": " + value + "})")
+        << schema;
+  }
+}
+
+TEST(Reply, InJsonHasNoCallInItsStrings) {
+  Conversation conversation = with_tools();
+  conversation.response_format = ResponseFormat::json_object;
+  const ChatModel& qwen = chat_model("qwen");
+  const std::string answer = R"({"a": "x<tool_call>y"})";
+  EXPECT_EQ(parse_reply(qwen.format.prompt(conversation), qwen.spelled(answer)).events,
+            "C:" + answer);
 }
 
 TEST(Reply, StopsOnlyInItsContentAndCountsItsReasoning) {
@@ -198,14 +263,24 @@ TEST(Reply, StopsOnlyInItsContentAndCountsItsReasoning) {
   EXPECT_EQ(parser.message().tool_calls[0].arguments, R"({"s": "END"})");
 }
 
-TEST(Reply, HasNoMoreCallsThanWereAllowed) {
+TEST(Reply, HasOnlyTheCallsThatWereAllowed) {
   const ChatModel& v4 = chat_model("v4");
   const Ids reply = v4.spelled(dsml("so{B}{I:f}{/I}{I:g}{/I}{/B}"));
+  const auto events = [&](const Conversation& conversation) {
+    return parse_reply(v4.format.prompt(conversation), reply).events;
+  };
   Conversation conversation = with_tools();
+  conversation.allowed_tools = {"g"};
+  EXPECT_EQ(events(conversation), "C:so\n\nf|g({})");
+  conversation = with_tools();
+  conversation.tools[0] = {
+      .name = "f", .parameters = R"({"properties": {"n": {}}, "required": ["n"]})", .strict = true};
+  EXPECT_EQ(events(conversation), "C:so\n\nf|g({})");
+  conversation = with_tools();
   conversation.parallel_calls = false;
-  EXPECT_EQ(parse_reply(v4.format.prompt(conversation), reply).events, "C:so|f({})");
+  EXPECT_EQ(events(conversation), "C:so|f({})|C:\n\ng");
   conversation.tool_choice = ToolChoice::none;
-  EXPECT_EQ(parse_reply(v4.format.prompt(conversation), reply).events, "C:so");
+  EXPECT_EQ(events(conversation), "C:so\n\nf\n\ng");
 }
 
 }  // namespace

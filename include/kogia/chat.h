@@ -110,8 +110,10 @@ class ChatFormat {
   ChatFormat(const std::filesystem::path& model, const Tokenizer& tokenizer,
              const std::filesystem::path& replacement = {});
 
-  // A conversation that the format cannot hold is an Error, which says why.
-  [[nodiscard]] ChatPrompt prompt(const Conversation& conversation) const;
+  // A conversation that the format cannot hold is an Error, which says why. Past `most_tokens` that
+  // is TooManyTokens.
+  [[nodiscard]] ChatPrompt prompt(const Conversation& conversation,
+                                  std::int64_t most_tokens = Tokenizer::unlimited) const;
 
   // For people to read, such as "DeepSeek-V4 encoder".
   [[nodiscard]] std::string name() const;

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <limits>
 #include <memory>
 #include <optional>
 #include <span>
@@ -9,12 +10,22 @@
 #include <string_view>
 #include <vector>
 
+#include "kogia/error.h"
+
 namespace kogia {
+
+// A text has more tokens than the caller allowed. The rest of it was not read.
+class TooManyTokens : public Error {
+ public:
+  using Error::Error;
+};
 
 // Byte-level BPE, with the same ids as Hugging Face's `tokenizers`. Copies share one immutable
 // vocabulary, and any number of threads may use it at once.
 class Tokenizer {
  public:
+  static constexpr std::int64_t unlimited = std::numeric_limits<std::int64_t>::max();
+
   // `path` is a checkpoint folder, a GGUF model or a tokenizer.json. Also reads
   // tokenizer_config.json (NAME_config.json for NAME.json), if it lies beside that.
   explicit Tokenizer(const std::filesystem::path& path);
@@ -23,13 +34,15 @@ class Tokenizer {
   [[nodiscard]] std::vector<std::int32_t> encode(std::string_view text) const;
   // What a model should read: encode(text) with the tokens that the checkpoint puts around a
   // text, such as BOS. Those that the text already has in that place are not added again.
-  [[nodiscard]] std::vector<std::int32_t> encode_prompt(std::string_view text) const;
+  [[nodiscard]] std::vector<std::int32_t> encode_prompt(std::string_view text,
+                                                        std::int64_t most_tokens = unlimited) const;
   // Like encode, but text that spells a special token stays text.
   [[nodiscard]] std::vector<std::int32_t> encode_plain(std::string_view text) const;
   // Like encode, but only text that lies within one of the `markup` parts can become a control
   // token. These are views into `text`, in order.
-  [[nodiscard]] std::vector<std::int32_t> encode_marked(
-      std::string_view text, std::span<const std::string_view> markup) const;
+  [[nodiscard]] std::vector<std::int32_t> encode_marked(std::string_view text,
+                                                        std::span<const std::string_view> markup,
+                                                        std::int64_t most_tokens = unlimited) const;
   // The tokens that encode_prompt puts first.
   [[nodiscard]] std::span<const std::int32_t> prompt_prefix() const;
 

@@ -119,7 +119,7 @@ class Variant {
     }
   }
 
-  [[nodiscard]] ChatPrompt prompt(const Conversation& conversation) const {
+  [[nodiscard]] ChatPrompt prompt(const Conversation& conversation, Size most_tokens) const {
     Conversation tidy = tidied(conversation, *renderer);
     const Message prefill = take_prefill(tidy);
     Rendering rendering = renderer->render(tidy);
@@ -141,7 +141,7 @@ class Variant {
     }
     if (syntax.most_calls > 0)
       syntax.call_grammar = std::make_shared<CallGrammar>(syntax, index(false));
-    return {rendering.text.ids(tokenizer_), end_ids_,
+    return {rendering.text.ids(tokenizer_, most_tokens), end_ids_,
             reply_constraint(syntax, std::move(whole), tidy.thinking_budget),
             std::make_shared<const ReplySyntax>(syntax)};
   }
@@ -182,9 +182,10 @@ ChatFormat::ChatFormat(const std::filesystem::path& model, const Tokenizer& toke
   parts_ = std::move(parts);
 }
 
-ChatPrompt ChatFormat::prompt(const Conversation& conversation) const {
+ChatPrompt ChatFormat::prompt(const Conversation& conversation, Size most_tokens) const {
   const std::list<chat::Variant>& variants = parts_->variants;
-  return (chat::uses_tools(conversation) ? variants.back() : variants.front()).prompt(conversation);
+  return (chat::uses_tools(conversation) ? variants.back() : variants.front())
+      .prompt(conversation, most_tokens);
 }
 
 std::string ChatFormat::name() const { return parts_->variants.front().renderer->name; }

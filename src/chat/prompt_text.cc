@@ -34,11 +34,11 @@ bool PromptText::ends_with_markup(std::string_view ending) const {
   return last.substr(0, last.find_last_not_of(white_space) + 1).ends_with(ending);
 }
 
-std::vector<TokenId> PromptText::ids(const Tokenizer& tokenizer) const {
+std::vector<TokenId> PromptText::ids(const Tokenizer& tokenizer, Size most) const {
   std::vector<std::string_view> runs;
   runs.reserve(markup_.size());
   for (const auto& [begin, end] : markup_) runs.emplace_back(whole_.data() + begin, end - begin);
-  return tokenizer.encode_marked(whole_, runs);
+  return tokenizer.encode_marked(whole_, runs, most);
 }
 
 }  // namespace kogia::chat

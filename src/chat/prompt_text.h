@@ -23,7 +23,8 @@ class PromptText {
   [[nodiscard]] const std::string& whole() const { return whole_; }
   // White space aside.
   [[nodiscard]] bool ends_with_markup(std::string_view ending) const;
-  [[nodiscard]] std::vector<TokenId> ids(const Tokenizer& tokenizer) const;
+  [[nodiscard]] std::vector<TokenId> ids(const Tokenizer& tokenizer,
+                                         Size most = Tokenizer::unlimited) const;
 
  private:
   std::string whole_;

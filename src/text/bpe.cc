@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <functional>
+#include <utility>
 
 #include "base/fail.h"
 #include "text/byte_alphabet.h"
@@ -18,6 +19,9 @@ Bpe::Bpe(BpeDefinition definition)
   for (int byte = 0; byte < 256; ++byte) {
     const std::string spelling = spell(std::string(1, static_cast<char>(byte)));
     byte_tokens_[byte] = vocabulary_.find(spelling).value_or(none);
+  }
+  for (const std::string& spelling : vocabulary_.spellings()) {
+    window_ = std::max(window_, 8 * spelling.size());
   }
   for (const auto& [left, right] : definition.merges) {
     const auto rank = static_cast<std::int32_t>(merged_.size());
@@ -49,15 +53,42 @@ std::optional<char> Bpe::missing_byte(std::string_view piece) const {
   return std::nullopt;
 }
 
-void Bpe::encode(std::string_view piece, Workspace& workspace, std::vector<TokenId>& ids) const {
+// Merging takes 30 bytes for each of the text, so a long piece goes through a window. Tokens are a
+// text's encoding if each two neighbours are the encoding of theirs. So two windows join exactly if
+// the second starts with the token that the first had in that place.
+void Bpe::encode(std::string_view piece, Workspace& workspace, std::vector<TokenId>& ids,
+                 Size most) const {
   if (piece.size() > INT32_MAX) fail("the text has a word of more than 2 GiB");
-  if (ignore_merges_) {
+  if (ignore_merges_ && piece.size() < window_) {
     if (const auto whole = vocabulary_.find(spell(piece))) return ids.push_back(*whole);
   }
+  const auto& symbols = workspace.symbols;  // one for each byte, unless unknown ones are fused
+  std::size_t window = unknown_ && fuse_unknown_ ? piece.size() : window_;
+  const std::size_t earlier_ids = ids.size();
+  TokenId expected = none;
+  for (std::size_t start = 0; std::ssize(ids) <= most;) {
+    make_symbols(piece.substr(start, window), workspace);
+    merge_symbols(workspace);
+    if (start > 0 && symbols[0].id != expected) {
+      ids.resize(earlier_ids);
+      start = 0;
+      window *= 4;
+      continue;
+    }
+    const std::size_t kept = start + window >= piece.size() ? window : window / 4 * 3;
+    std::int32_t i = 0;
+    for (; i != none && std::cmp_less(i, kept); i = symbols[i].next) ids.push_back(symbols[i].id);
+    if (i == none) return;
+    expected = symbols[i].id;
+    start += i;
+  }
+}
+
+void Bpe::make_symbols(std::string_view bytes, Workspace& workspace) const {
   auto& symbols = workspace.symbols;
   symbols.clear();
   bool after_unknown = false;
-  for (const unsigned char byte : piece) {
+  for (const unsigned char byte : bytes) {
     const bool unknown = byte_tokens_[byte] == none;
     if (!(unknown && after_unknown && fuse_unknown_)) {
       const auto position = static_cast<std::int32_t>(symbols.size());
@@ -67,8 +98,6 @@ void Bpe::encode(std::string_view piece, Workspace& workspace, std::vector<Token
     after_unknown = unknown;
   }
   symbols.back().next = none;
-  merge_symbols(workspace);
-  for (std::int32_t i = 0; i != none; i = symbols[i].next) ids.push_back(symbols[i].id);
 }
 
 void Bpe::merge_symbols(Workspace& workspace) const {

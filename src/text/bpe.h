@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <limits>
 #include <optional>
 #include <string_view>
 #include <vector>
@@ -33,8 +34,10 @@ class Bpe {
   // The first byte of `piece` that no token stands for, not even the unknown one.
   [[nodiscard]] std::optional<char> missing_byte(std::string_view piece) const;
 
-  // Appends the ids of a piece that has no missing byte, in O(n log n) time.
-  void encode(std::string_view piece, Workspace& workspace, std::vector<TokenId>& ids) const;
+  // Appends the ids of a piece that has no missing byte, in O(n log n) time. It may stop early
+  // once there are over `most` ids.
+  void encode(std::string_view piece, Workspace& workspace, std::vector<TokenId>& ids,
+              Size most = std::numeric_limits<Size>::max()) const;
 
  private:
   static constexpr std::int32_t none = -1;
@@ -47,6 +50,7 @@ class Bpe {
 
   // Where the pair is in `slots_`, or the free slot where it belongs.
   [[nodiscard]] std::size_t slot_of(TokenId left, TokenId right) const;
+  void make_symbols(std::string_view bytes, Workspace& workspace) const;
   void merge_symbols(Workspace& workspace) const;
 
   Vocabulary vocabulary_;
@@ -56,6 +60,7 @@ class Bpe {
   std::optional<TokenId> unknown_;
   bool fuse_unknown_;
   bool ignore_merges_;
+  std::size_t window_ = 1 << 14;  // bytes that are merged at once; several times any token
 };
 
 }  // namespace kogia

@@ -19,6 +19,10 @@ namespace {
        offset == std::string_view::npos ? "" : fmt::format(" at byte offset {}", offset));
 }
 
+void check_token_count(const std::vector<TokenId>& ids, Size most) {
+  if (std::ssize(ids) > most) throw TooManyTokens("the text has more tokens than are allowed");
+}
+
 // Other added tokens are words or runs of spaces, which a user's text must keep.
 bool is_tag(std::string_view content) {
   return content.size() > 2 && (content.starts_with('<') || content.starts_with('[') ||
@@ -71,10 +75,11 @@ struct Tokenizer::Parts {
     return id >= 0 && id < std::ssize(tokens) ? tokens[id] : lacking;
   }
 
-  [[nodiscard]] std::vector<TokenId> encode(std::string_view text, const Finders& added) const;
+  [[nodiscard]] std::vector<TokenId> encode(std::string_view text, const Finders& added,
+                                            Size most = unlimited) const;
   // Appends ids, none of which is a control token's. A character that has no tokens becomes U+FFFD:
   // it may be in a tool's result, which would come back with every turn.
-  void encode_words(std::string_view text, std::vector<TokenId>& ids) const;
+  void encode_words(std::string_view text, std::vector<TokenId>& ids, Size most) const;
 
   Finders all_added;
   Finders plain_added;  // without the special ones
@@ -100,14 +105,16 @@ Tokenizer::Tokenizer(const std::filesystem::path& path) {
   }
 }
 
-std::vector<TokenId> Tokenizer::Parts::encode(std::string_view text, const Finders& added) const {
+std::vector<TokenId> Tokenizer::Parts::encode(std::string_view text, const Finders& added,
+                                              Size most) const {
   require_utf8(text);
   std::vector<TokenId> ids;
   Matcher matcher;
   Bpe::Workspace workspace;
   const PreTokenizer::Visit encode_piece = [&](std::string_view piece) {
     if (const auto byte = bpe.missing_byte(piece)) fail_on_missing_byte(text, *byte);
-    bpe.encode(piece, workspace, ids);
+    bpe.encode(piece, workspace, ids, most);
+    check_token_count(ids, most);
   };
   const auto encode_ordinary = [&](std::string_view ordinary) {
     pre_tokenizer.split(ordinary, matcher, encode_piece);
@@ -116,10 +123,12 @@ std::vector<TokenId> Tokenizer::Parts::encode(std::string_view text, const Finde
     const std::string normal = nfc ? to_nfc(gap) : "";
     added.normalized.encode(nfc ? normal : gap, ids, encode_ordinary);
   });
+  check_token_count(ids, most);
   return ids;
 }
 
-void Tokenizer::Parts::encode_words(std::string_view text, std::vector<TokenId>& ids) const {
+void Tokenizer::Parts::encode_words(std::string_view text, std::vector<TokenId>& ids,
+                                    Size most) const {
   std::string mended;
   if (bpe.missing_byte(text)) {
     for (std::string_view rest = text; !rest.empty();) {
@@ -130,7 +139,7 @@ void Tokenizer::Parts::encode_words(std::string_view text, std::vector<TokenId>&
     text = mended;
   }
   Bpe::Workspace workspace;
-  for (const TokenId id : encode(text, word_added)) {
+  for (const TokenId id : encode(text, word_added, most - std::ssize(ids))) {
     if (!token(id).control) {
       ids.push_back(id);
       continue;
@@ -144,11 +153,14 @@ void Tokenizer::Parts::encode_words(std::string_view text, std::vector<TokenId>&
 }
 
 std::vector<TokenId> Tokenizer::encode_marked(std::string_view text,
-                                              std::span<const std::string_view> markup) const {
+                                              std::span<const std::string_view> markup,
+                                              Size most_tokens) const {
   require_utf8(text);
   std::vector<TokenId> ids;
-  parts_->controls.encode(text, markup, ids,
-                          [&](std::string_view gap) { parts_->encode_words(gap, ids); });
+  parts_->controls.encode(text, markup, ids, [&](std::string_view gap) {
+    parts_->encode_words(gap, ids, most_tokens);
+  });
+  check_token_count(ids, most_tokens);
   return ids;
 }
 
@@ -160,8 +172,8 @@ std::vector<TokenId> Tokenizer::encode_plain(std::string_view text) const {
   return parts_->encode(text, parts_->plain_added);
 }
 
-std::vector<TokenId> Tokenizer::encode_prompt(std::string_view text) const {
-  std::vector<TokenId> ids = encode(text);
+std::vector<TokenId> Tokenizer::encode_prompt(std::string_view text, Size most_tokens) const {
+  std::vector<TokenId> ids = parts_->encode(text, parts_->all_added, most_tokens);
   const auto& prefix = parts_->prompt_prefix;
   const auto& suffix = parts_->prompt_suffix;
   // A text that opens with the prefix's first token was framed by its writer.

@@ -1,1 +1,2 @@
-kogia_test(text gguf_test.cc python_literals_test.cc stop_strings_test.cc tokenizer_test.cc)
+kogia_test(text bpe_test.cc gguf_test.cc python_literals_test.cc stop_strings_test.cc
+           tokenizer_test.cc)

@@ -150,6 +150,17 @@ TEST(Tokenizer, EncodesLongRunsOnASmallStack) {
   }
 }
 
+TEST(Tokenizer, StopsAtTheMostTokensThatAreAllowed) {
+  const Tokenizer tokenizer = tiny();
+  for (const std::string& text : {repeated("q", 50'000), repeated("q </s>", 100)}) {
+    const std::array<std::string_view, 1> markup{text};
+    const Size count = std::ssize(tokenizer.encode(text));
+    EXPECT_EQ(std::ssize(tokenizer.encode_marked(text, markup, count)), count);
+    EXPECT_THROW((void)tokenizer.encode_marked(text, markup, count - 1), TooManyTokens);
+    EXPECT_THROW((void)tokenizer.encode_prompt(text, 10), TooManyTokens);
+  }
+}
+
 TEST(Tokenizer, OrdersALongRunOfMarks) {
   EXPECT_TRUE(to_nfc(repeated("\u0301\u0323", 100'000)) ==
               repeated("\u0323", 100'000) + repeated("\u0301", 100'000));

@@ -12,7 +12,6 @@ namespace {
 // As Open MPI's mpirun, MPICH's, or srun with PMIx tells it. Starting MPI to ask would take a
 // second.
 Size launched_ranks() {
-  if (std::getenv("KOGIA_ALONE") != nullptr) return 1;
   const char* count = std::getenv("OMPI_COMM_WORLD_SIZE");
   if (count == nullptr) count = std::getenv("PMI_SIZE");
   if (count == nullptr && std::getenv("PMIX_RANK") != nullptr)
@@ -30,8 +29,12 @@ double patience() {
 }  // namespace
 
 Cluster::Cluster(std::function<void(const std::string&)> last_words) {
+  if (std::getenv("KOGIA_ALONE") != nullptr) return;
   const Size launched = launched_ranks();
-  if (launched <= 1) return;
+  if (launched <= 1) {
+    undo_default_binding(launched);
+    return;
+  }
   const double seconds = patience();
   std::unique_ptr<Transport> transport = open_transport();
   if (transport->ranks() != launched) {
@@ -40,6 +43,7 @@ Cluster::Cluster(std::function<void(const std::string&)> last_words) {
         "with, or set KOGIA_ALONE=1 to run each by itself",
         launched, transport->ranks());
   }
+  undo_default_binding(launched);
   ranks_ = std::make_unique<Ranks>(std::move(transport), std::move(last_words), seconds);
   divide_cores(*ranks_);
 }

@@ -80,7 +80,7 @@ class ExpertRun {
                         return uses_tensor_cores(pass_, weight->format);
                       });
     const Size each = wide ? gpu::wide_tokens : gpu::narrow_tokens;
-    const Size most_tasks = std::min<Size>(route_count(), count + route_count() / each);
+    const Size most_tasks = std::min(route_count(), count + route_count() / each);
     gpu::Task* const tasks = gpu_.stack().matrix<gpu::Task>(3, most_tasks).data;
     launch(
         pass_, Kernel::group, {1, gpu::full_block, 4 * (gpu::block_warps + count)},
@@ -93,7 +93,7 @@ class ExpertRun {
       const double share = static_cast<double>(lists * count) / std::ssize(experts_);
       const auto timed =
           pass_.timed("experts",
-                      {share * weight.bytes() * std::min(route_count(), std::ssize(experts_)),
+                      {share * weight.bytes() * std::min<Size>(route_count(), std::ssize(experts_)),
                        2 * share * route_count() * weight.rows * weight.cols},
                       format_name(weight.format));
       run_tasks(pass_, {tasks + first * most_tasks, lists * most_tasks, weight.format, weight.rows,

@@ -29,6 +29,16 @@ std::string read_file(const std::filesystem::path& path, Size limit) {
   return bytes;
 }
 
+std::vector<std::filesystem::path> contents_of(const std::filesystem::path& folder) {
+  std::vector<std::filesystem::path> paths;
+  std::error_code error;
+  for (std::filesystem::directory_iterator entry(folder, error), end; entry != end;
+       entry.increment(error)) {
+    paths.push_back(entry->path());
+  }
+  return paths;
+}
+
 std::string readable_bytes(Size bytes) {
   if (bytes < 1000) return fmt::format("{} B", bytes);
   constexpr std::array units = {"kB", "MB", "GB", "TB", "PB", "EB"};

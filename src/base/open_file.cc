@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <cstdlib>
 #include <utility>
 
 namespace kogia {
@@ -14,7 +15,19 @@ namespace fs = std::filesystem;
 OpenFile::OpenFile(fs::path path) : path_(std::move(path)) {
   fs::create_directories(path_.parent_path());
   descriptor_ = open(path_.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0666);
-  if (descriptor_ < 0) failed();
+  if (descriptor_ < 0) throw_file_error(path_);
+}
+
+OpenFile::OpenFile(int descriptor, fs::path path)
+    : path_(std::move(path)), descriptor_(descriptor) {
+  if (descriptor_ < 0) throw_file_error(path_);
+}
+
+OpenFile OpenFile::nameless(const fs::path& folder) {
+  std::string name = folder / ".nameless-XXXXXX";
+  const int descriptor = mkostemp(name.data(), O_CLOEXEC);
+  if (descriptor >= 0) unlink(name.c_str());
+  return {descriptor, folder};
 }
 
 OpenFile::~OpenFile() { close(descriptor_); }
@@ -27,25 +40,33 @@ bool OpenFile::try_lock() const {
 
 std::string_view OpenFile::read(Size offset, std::span<char> buffer) const {
   const ssize_t count = pread(descriptor_, buffer.data(), buffer.size(), offset);
-  if (count < 0) failed();
+  if (count < 0) throw_file_error(path_);
   return {buffer.data(), static_cast<std::size_t>(count)};
 }
 
 void OpenFile::write(Size offset, std::string_view bytes) const {
   while (!bytes.empty()) {
     const ssize_t count = pwrite(descriptor_, bytes.data(), bytes.size(), offset);
-    if (count < 0) failed();
+    if (count < 0) throw_file_error(path_);
     bytes.remove_prefix(count);
     offset += count;
   }
 }
 
+void OpenFile::append(std::string_view bytes) const {
+  while (!bytes.empty()) {
+    const ssize_t count = ::write(descriptor_, bytes.data(), bytes.size());
+    if (count < 0) throw_file_error(path_);
+    bytes.remove_prefix(count);
+  }
+}
+
 void OpenFile::truncate(Size size) const {
-  if (ftruncate(descriptor_, size) != 0) failed();
+  if (ftruncate(descriptor_, size) != 0) throw_file_error(path_);
 }
 
 void OpenFile::sync() const {
-  if (fsync(descriptor_) != 0) failed();
+  if (fsync(descriptor_) != 0) throw_file_error(path_);
 }
 
 void OpenFile::publish(const fs::path& name) const {
@@ -53,9 +74,9 @@ void OpenFile::publish(const fs::path& name) const {
   fs::rename(path_, name);
 }
 
-void OpenFile::failed() const {
+void throw_file_error(const fs::path& path) {
   const std::error_code reason(errno, std::generic_category());
-  throw fs::filesystem_error("cannot use", path_, reason);
+  throw fs::filesystem_error("cannot use", path, reason);
 }
 
 void sync_folder(const fs::path& folder) {

@@ -40,13 +40,6 @@ std::filesystem::path user_cache_folder() {
   return (home.empty() ? "/nonexistent" : home) / ".cache";
 }
 
-int open_nameless_file(const std::filesystem::path& folder) {
-  std::string name = (folder / ".nameless-XXXXXX").string();
-  const int descriptor = mkostemp(name.data(), O_CLOEXEC);
-  if (descriptor >= 0) unlink(name.c_str());
-  return descriptor;
-}
-
 void make_private_folders(const std::filesystem::path& folder) {
   std::filesystem::path start;
   for (const std::filesystem::path& part : folder) mkdir((start /= part).c_str(), 0700);
@@ -77,24 +70,6 @@ FileFacts file_facts(int descriptor) {
 bool set_modified(const std::filesystem::path& path, Size time) {
   const timespec at{time / second, time % second};
   return utimensat(AT_FDCWD, path.c_str(), std::array{at, at}.data(), AT_SYMLINK_NOFOLLOW) == 0;
-}
-
-bool write_private_file(const std::filesystem::path& path,
-                        std::initializer_list<std::string_view> parts, Size modified) {
-  std::string name = path.string() + std::string(unfinished_marker) + "XXXXXX";
-  const int descriptor = mkostemp(name.data(), O_CLOEXEC);
-  if (descriptor < 0) return false;
-  ssize_t count = 0;
-  for (std::string_view rest : parts) {
-    while (!rest.empty() && count >= 0 &&
-           (count = write(descriptor, rest.data(), rest.size())) >= 0) {
-      rest.remove_prefix(count);
-    }
-  }
-  const bool written = close(descriptor) == 0 && count >= 0 && set_modified(name, modified) &&
-                       rename(name.c_str(), path.c_str()) == 0;
-  if (!written) unlink(name.c_str());
-  return written;
 }
 
 bool read_whole_file(const std::filesystem::path& path, std::span<char> out) {

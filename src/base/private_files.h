@@ -3,10 +3,8 @@
 // Files that only their owner can read, and that a caller can do without: failures are results.
 
 #include <filesystem>
-#include <initializer_list>
 #include <optional>
 #include <span>
-#include <string_view>
 
 #include "base/integers.h"
 
@@ -39,13 +37,6 @@ FileFacts file_facts(int descriptor);
 // False if the file is not there.
 bool set_modified(const std::filesystem::path& path, Size time);
 
-// Under another name first, so that a reader finds all of it or none.
-bool write_private_file(const std::filesystem::path& path,
-                        std::initializer_list<std::string_view> parts, Size modified);
-constexpr std::string_view unfinished_marker = ".partial-";
-
-// Its space comes back however the process ends. Negative, with errno set, if that fails.
-int open_nameless_file(const std::filesystem::path& folder);
 // True if the file has exactly the size of `out`.
 bool read_whole_file(const std::filesystem::path& path, std::span<char> out);
 

@@ -4,12 +4,11 @@
 #include <span>
 #include <vector>
 
-#include "base/integers.h"
+#include "base/open_file.h"
 
 namespace kogia {
 
-// Memory that the system may move to disk. The file has no name, so only this process can read it,
-// and its space comes back however the process ends.
+// Memory that the system may move to disk. It lies in a nameless file.
 class SpillFile {
  public:
   explicit SpillFile(std::filesystem::path folder);
@@ -22,10 +21,8 @@ class SpillFile {
   std::span<std::byte> grow(Size bytes);
 
  private:
-  [[noreturn]] void fail_with(int error) const;
-
   std::filesystem::path folder_;
-  int descriptor_ = -1;
+  OpenFile file_;
   Size size_ = 0;
   std::vector<std::span<std::byte>> mappings_;
 };

@@ -9,6 +9,7 @@
 #include "base/fail.h"
 #include "base/files.h"
 #include "base/open_file.h"
+#include "base/output.h"
 #include "base/private_files.h"
 
 namespace kogia {
@@ -32,15 +33,6 @@ std::string checksum(const fs::path& path, std::span<const char> bytes) {
   digest.add(path.filename().native());
   digest.add({bytes.data(), bytes.size()});
   return digest.finish();
-}
-
-std::vector<fs::path> contents_of(const fs::path& folder) {
-  std::vector<fs::path> paths;
-  std::error_code error;
-  for (fs::directory_iterator entry(folder, error), end; entry != end; entry.increment(error)) {
-    paths.push_back(entry->path());
-  }
-  return paths;
 }
 
 bool is_same_family(const fs::path& a, const fs::path& b) {
@@ -96,7 +88,7 @@ std::vector<StoredEntry> stored_entries(const fs::path& model) {
   for (fs::path& path : contents_of(model)) {
     const std::string name = path.filename();
     if (!is_digest(name.substr(0, digits))) continue;
-    const std::string suffix = name.substr(digits, name.find(unfinished_marker) - digits);
+    const std::string suffix = name.substr(digits, name.find('.', digits + 1) - digits);
     const std::optional<FileFacts> facts = file_facts(path);
     if (!facts || std::ranges::count(suffixes, suffix) == 0) continue;
     entries.push_back({std::move(path), round_up(facts->size, disk_block), facts->modified,
@@ -128,18 +120,33 @@ DiskStore::DiskStore(fs::path folder, const std::string& identity, std::string l
       own_(folder_ / identity),
       label_(std::move(label)),
       limit_(limit > 0 ? limit : default_cache_limit(folder_)) {
-  claim_folder();
+  try {
+    claim_folder();
+  } catch (const Error&) {
+    // The first write meets it again, and reports it.
+  }
+}
+
+// A staging lists its home, which for a model's own folder would take long.
+void DiskStore::put(const fs::path& path, std::initializer_list<std::string_view> parts,
+                    Size time) const {
+  const auto write = [&](const fs::path& staged) {
+    const OpenFile file(staged);
+    for (const std::string_view part : parts) file.append(part);
+    set_modified(staged, time);
+  };
+  replace_file(path, write, {.if_new = FileAccess(), .durable = false, .home = folder_});
 }
 
 // Another process may have removed it. Another user could fill a folder of theirs with wrong
 // entries.
-bool DiskStore::claim_folder() {
-  if (trusted_ && file_facts(own_ / label_file)) return true;
+void DiskStore::claim_folder() {
+  if (trusted_ && file_facts(own_ / label_file)) return;
   make_private_folders(own_);
   trusted_ = is_private_folder(own_);
-  if (!trusted_) errno = EACCES;
-  return trusted_ && (file_facts(own_ / label_file) ||
-                      write_private_file(own_ / label_file, {label_}, file_time_now()));
+  if (!trusted_)
+    fail("cannot write in {}: {}", own_.string(), std::generic_category().message(EACCES));
+  if (!file_facts(own_ / label_file)) put(own_ / label_file, {label_}, file_time_now());
 }
 
 fs::path DiskStore::path_of(const Name& name) const {
@@ -218,11 +225,12 @@ bool DiskStore::write(const Name& name, std::span<const char> bytes, Size time,
     return false;
   }
   const fs::path path = path_of(name);
-  if (!claim_folder() ||
-      !write_private_file(path, {format_line, {bytes.data(), bytes.size()}, checksum(path, bytes)},
-                          later_use(path, time))) {
-    problem_ = fmt::format("cannot write in {}: {}", own_.string(),
-                           std::generic_category().message(errno));
+  try {
+    claim_folder();
+    put(path, {format_line, {bytes.data(), bytes.size()}, checksum(path, bytes)},
+        later_use(path, time));
+  } catch (const Error& error) {
+    problem_ = error.what();
     used_.reset();
     return false;
   }

@@ -46,7 +46,9 @@ class DiskStore {
 
  private:
   [[nodiscard]] std::filesystem::path path_of(const Name& name) const;
-  bool claim_folder();
+  void put(const std::filesystem::path& path, std::initializer_list<std::string_view> parts,
+           Size time) const;
+  void claim_folder();
   bool make_room(Size bytes, Size time, std::span<const std::string> lead_up);
 
   std::filesystem::path folder_;
@@ -67,7 +69,7 @@ struct StoredEntry {
   bool is_block = false;
 };
 
-// The models' folders, and their entries, finished or not. Only a folder with a label is ours.
+// The models' folders, and their entries. Only a folder with a label is ours.
 std::vector<std::filesystem::path> stored_models(const std::filesystem::path& folder);
 std::vector<StoredEntry> stored_entries(const std::filesystem::path& model);
 std::string stored_label(const std::filesystem::path& model);

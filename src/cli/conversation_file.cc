@@ -1,15 +1,12 @@
 #include "cli/conversation_file.h"
 
-#include <unistd.h>
-
 #include <algorithm>
-#include <cerrno>
 #include <nlohmann/json.hpp>
 
 #include "base/fail.h"
 #include "base/files.h"
 #include "base/json.h"
-#include "base/open_file.h"
+#include "base/output.h"
 #include "cli/json_text.h"
 #include "cli/text.h"
 
@@ -92,19 +89,10 @@ std::string think_problem(std::string_view setting, std::string_view origin) {
                      quote(setting));
 }
 
-ConversationFile::ConversationFile(const std::filesystem::path& path) {
-  std::error_code error;
-  // A link stays one: its target is what gets replaced.
-  path_ = std::filesystem::weakly_canonical(std::filesystem::absolute(path), error);
-  if (error) cannot_save(path, error.message());
-  seen_ = file_facts(path_);
-  if (!seen_ && std::filesystem::exists(std::filesystem::symlink_status(path_, error))) {
-    cannot_save(path, "it is not a regular file");
-  }
-  if (access(path_.parent_path().c_str(), W_OK) != 0 ||
-      (seen_ && access(path_.c_str(), W_OK) != 0)) {
-    cannot_save(path, std::generic_category().message(errno));
-  }
+// A link stays one: its target is what gets replaced.
+ConversationFile::ConversationFile(const std::filesystem::path& path)
+    : path_(output_target(path)), seen_(file_facts(path_)) {
+  if (!std::filesystem::exists(path_.parent_path())) cannot_save(path, "its folder does not exist");
 }
 
 Transcript ConversationFile::read() const {
@@ -127,18 +115,7 @@ void ConversationFile::write(const Transcript& transcript) {
   if (std::ssize(text) > largest_conversation) {
     cannot_save(path_, "it is larger than the limit of " + readable_bytes(largest_conversation));
   }
-  // Unlike a cache entry it cannot be made again, so it is on the disk before it gets its name.
-  const std::string draft = fmt::format("{}{}{}", path_.string(), unfinished_marker, getpid());
-  if (!write_private_file(draft, {text}, file_time_now())) {
-    cannot_save(path_, std::generic_category().message(errno));
-  }
-  try {
-    OpenFile(draft).publish(path_);
-  } catch (const std::filesystem::filesystem_error& error) {
-    unlink(draft.c_str());
-    cannot_save(path_, error.code().message());
-  }
-  sync_folder(path_.parent_path());
+  replace_text(path_, text, {.if_new = FileAccess()});
   seen_ = file_facts(path_);
 }
 

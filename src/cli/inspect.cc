@@ -135,12 +135,10 @@ std::vector<Size> listed(const std::vector<Interval>& ranges, Size count, std::s
 }
 
 void write_page(const InspectArguments& arguments, const std::filesystem::path& out) {
-  for (const auto& source :
-       {arguments.input.text_file, arguments.input.ids_file, {arguments.model}}) {
-    if (std::error_code absent; source && std::filesystem::equivalent(*source, out, absent)) {
-      fail("the page would replace {}: give --html another name", *source);
-    }
-  }
+  const InputArguments& input = arguments.input;
+  const bool is_all_output = check_page(
+      out, arguments.json,
+      {arguments.model, input.text_file.value_or(input.ids_file.value_or("/dev/stdin"))});
   const Job job = prepare_job(arguments);
   const Size layers = std::ssize(job.summary.layers);
   const Size tokens = std::ssize(job.input.ids);
@@ -153,7 +151,10 @@ void write_page(const InspectArguments& arguments, const std::filesystem::path& 
   const Shown shown = with_progress([&](const auto& progress) {
     return write_inspection_page(folder, job.input.ids, options, out, progress);
   });
-  const auto bytes = static_cast<Size>(std::filesystem::file_size(out));
+  if (is_all_output) return;
+  // What has gone into a pipe cannot be counted afterwards.
+  const auto bytes = static_cast<Size>(
+      std::filesystem::is_regular_file(out) ? std::filesystem::file_size(out) : 0);
   if (arguments.json) {
     return print_json(JsonObject()
                           .add("path", out.string())
@@ -167,10 +168,11 @@ void write_page(const InspectArguments& arguments, const std::filesystem::path& 
     return fmt::format("{} of {}: {} (see {})", grouped(std::ssize(some)), grouped(all),
                        readable_list(some), flag);
   };
-  print(lay_out({{"page", fmt::format("{} ({})", printable(out.string()), readable_bytes(bytes))},
-                 {"layers", share(shown.layers, layers, "--layers")},
-                 {"tokens", share(shown.positions, tokens, "--positions")}},
-                "<<"));
+  print(lay_out(
+      {{"page", printable(out.string()) + (bytes > 0 ? " (" + readable_bytes(bytes) + ")" : "")},
+       {"layers", share(shown.layers, layers, "--layers")},
+       {"tokens", share(shown.positions, tokens, "--positions")}},
+      "<<"));
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "cli/job.h"
 
 #include "base/fail.h"
+#include "base/output.h"
 #include "cli/progress_line.h"
 #include "cli/terminal.h"
 
@@ -70,6 +71,12 @@ std::optional<Tokenizer> tokenizer_for_output(const Job& job, std::string_view m
     say(fmt::format("going on with ids alone: {}", error.what()));
     return std::nullopt;
   }
+}
+
+bool check_page(const fs::path& out, bool json, const std::vector<fs::path>& inputs) {
+  const bool is_all_output = NamedOutput(out, html_file, inputs).is_standard_output();
+  if (is_all_output && json) fail("--json needs standard output: give --html another name");
+  return is_all_output;
 }
 
 void apply_sampling(const SamplingArguments& arguments, GenerateOptions& options) {

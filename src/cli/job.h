@@ -35,6 +35,11 @@ Job prepare_job(const RunArguments& arguments);
 // The job's tokenizer, or for an input of ids the checkpoint's, if it has one that works.
 std::optional<Tokenizer> tokenizer_for_output(const Job& job, std::string_view model);
 
+// Refuses --html's place before the work. True if the page takes standard output, and so is all
+// that may be printed.
+bool check_page(const std::filesystem::path& out, bool json,
+                const std::vector<std::filesystem::path>& inputs);
+
 // Replaces the checkpoint's settings with the flags that were given, other than the seed.
 void apply_sampling(const SamplingArguments& arguments, GenerateOptions& options);
 // As in JSON output. None stands for Ctrl-C.

@@ -85,6 +85,9 @@ std::size_t common_folders(const std::vector<std::string>& models) {
 }  // namespace
 
 void run_plan(const PlanArguments& arguments) {
+  const bool is_all_output =
+      arguments.html && check_page(*arguments.html, arguments.json,
+                                   {arguments.models.begin(), arguments.models.end()});
   std::vector<std::filesystem::path> paths;
   Size longest = 0;
   for (const std::string& model : arguments.models) {
@@ -117,6 +120,7 @@ void run_plan(const PlanArguments& arguments) {
     placements += ranks_as_table(plans.back().name, spread);
   }
   if (arguments.html) write_plan_page(plans, *arguments.html);
+  if (is_all_output) return;
   if (!arguments.json) return print(plans_as_table(plans, machine) + placements);
   print_json(JsonObject(objects[0])
                  .add("models", objects)

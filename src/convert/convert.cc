@@ -4,6 +4,7 @@
 #include <map>
 
 #include "base/fail.h"
+#include "base/output.h"
 #include "convert/destination.h"
 #include "convert/file_writer.h"
 #include "convert/gguf_plan.h"
@@ -40,16 +41,6 @@ std::vector<Conversion::Group> write_plan(const ConversionPlan& plan, FileWriter
   return groups;
 }
 
-// For errors of the file system, whose own messages name the hidden folder and the library's calls.
-template <class Work>
-auto writing(const std::filesystem::path& out, const Work& work) {
-  try {
-    return work();
-  } catch (const std::filesystem::filesystem_error& error) {
-    fail("cannot write {}: {}", out.string(), error.code().message());
-  }
-}
-
 }  // namespace
 
 void check_conversion(const std::filesystem::path& out, const ConvertOptions& options) {
@@ -59,6 +50,7 @@ void check_conversion(const std::filesystem::path& out, const ConvertOptions& op
     fail("only GGUF holds quantized blocks: end {} in .gguf, or do not quantize", out.string());
   }
   writing(out, [&] { check_unused(out); });
+  check_writable(out, out);
 }
 
 Conversion convert(const std::filesystem::path& model, const std::filesystem::path& out,

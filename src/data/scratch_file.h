@@ -5,13 +5,14 @@
 #include <span>
 #include <vector>
 
+#include "base/open_file.h"
+
 namespace kogia {
 
-// A file that is written once and then mapped. It has no name, so its space comes back however
-// the process ends.
+// A nameless file that is written once and then mapped.
 class ScratchFile {
  public:
-  explicit ScratchFile(std::filesystem::path folder);
+  explicit ScratchFile(const std::filesystem::path& folder);
   ScratchFile(const ScratchFile&) = delete;
   ScratchFile& operator=(const ScratchFile&) = delete;
   ~ScratchFile();
@@ -31,10 +32,9 @@ class ScratchFile {
   void append_bytes(std::span<const std::byte> bytes);
   void flush();
   const void* map_bytes();
-  [[noreturn]] void fail_to(const char* action) const;
 
   std::filesystem::path folder_;
-  int descriptor_ = -1;
+  OpenFile file_;
   std::vector<std::byte> buffer_;
   std::size_t written_ = 0;
   void* mapping_ = nullptr;

@@ -2,6 +2,7 @@
 
 #include "base/fail.h"
 #include "base/private_files.h"
+#include "base/staging.h"
 #include "cache/disk_store.h"
 #include "cache/sequence_cache.h"
 #include "kogia/cache.h"
@@ -47,6 +48,7 @@ std::int64_t clear_cache(const std::filesystem::path& folder) {
     }
     remove_stored_model(model);
   }
+  remove_abandoned_stagings(folder);
   return bytes;
 }
 

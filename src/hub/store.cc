@@ -1,11 +1,9 @@
 #include "hub/store.h"
 
-#include <fmt/format.h>
-
 #include <fstream>
-#include <random>
 
-#include "base/open_file.h"
+#include "base/output.h"
+#include "base/staging.h"
 #include "hub/names.h"
 
 namespace kogia::hub {
@@ -55,27 +53,21 @@ void Store::set_commit(const std::string& revision, const std::string& commit) c
   if (commit_of(revision) == commit) return;
   const fs::path ref = folder_ / "refs" / revision;
   fs::create_directories(ref.parent_path());
-  const OpenFile file(scratch_name());
-  file.write(0, commit);
-  file.publish(ref);
+  replace_text(ref, commit, {.home = folder_});
 }
 
 void Store::link(const std::string& commit, std::string_view file, const std::string& hash) const {
   const fs::path entry = snapshot(commit) / file;
-  const fs::path scratch = scratch_name();
   fs::create_directories(entry.parent_path());
-  fs::create_symlink(blob(hash).lexically_relative(entry.parent_path()), scratch);
-  fs::rename(scratch, entry);
+  const Staging staging(folder_);
+  const fs::path staged = staging.folder() / entry.filename();
+  fs::create_symlink(blob(hash).lexically_relative(entry.parent_path()), staged);
+  staging.publish(staged, entry);
 }
 
 void Store::mark_absent(const std::string& commit, std::string_view file) const {
   if (known_absent(commit, file)) return;
   const OpenFile marker(folder_ / ".no_exist" / commit / file);
-}
-
-fs::path Store::scratch_name() const {
-  std::random_device random;
-  return folder_ / fmt::format(".{:08x}{:08x}", random(), random());
 }
 
 Size size_on_disk(const fs::path& file) {

@@ -40,8 +40,6 @@ class Store {
   void mark_absent(const std::string& commit, std::string_view file) const;
 
  private:
-  [[nodiscard]] std::filesystem::path scratch_name() const;
-
   std::filesystem::path folder_;
 };
 

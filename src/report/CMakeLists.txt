@@ -1,6 +1,6 @@
 kogia_layer(report
   SOURCES axis.cc charts.cc compare.cc comparison.cc comparison_page.cc curve.cc entrants.cc
-          escape.cc inspection.cc page.cc plan_page.cc predictions.cc recorder.cc replace_file.cc
+          escape.cc inspection.cc page.cc plan_page.cc predictions.cc recorder.cc
           report.cc shown.cc training_charts.cc
   USES generation train)
 kogia_cold(kogia_report)

@@ -1,7 +1,12 @@
 #include "kogia/compare.h"
 
+#include <algorithm>
+#include <array>
+
 #include "base/fail.h"
 #include "base/files.h"
+#include "base/output.h"
+#include "base/staging.h"
 #include "data/bpe_trainer.h"
 #include "data/data_files.h"
 #include "io/config_file.h"
@@ -9,7 +14,6 @@
 #include "kogia/tokenizer.h"
 #include "report/comparison_page.h"
 #include "report/entrants.h"
-#include "report/replace_file.h"
 #include "train/expert_load.h"
 #include "train/run_folder.h"
 
@@ -17,6 +21,11 @@ namespace kogia {
 namespace {
 
 namespace fs = std::filesystem;
+
+constexpr std::array comparison_folders = {"recipes", "runs", "tokenizer"};
+constexpr const char* comparison_json_name = "comparison.json";
+constexpr const char* comparison_markdown_name = "comparison.md";
+constexpr const char* comparison_page_name = "comparison.html";
 
 fs::path recipe_file(const fs::path& out, const Entrant& entrant) {
   return out / "recipes" / (entrant.file_name + ".toml");
@@ -32,10 +41,22 @@ void check_options(const CompareOptions& options) {
   list_data_files(options.valid);
 
   const fs::path& out = options.out;
-  if (!fs::exists(out)) return;
-  if (!fs::is_directory(out)) fail("{} is a file: give --out a folder", out.string());
-  if (fs::is_empty(out)) return;
-  if (!fs::is_directory(out / "recipes") || !fs::is_directory(out / "runs")) {
+  if (fs::exists(out) && !fs::is_directory(out))
+    fail("{} is a file: give --out a folder", out.string());
+  check_writable(out, out);
+  for (const char* name : {comparison_json_name, comparison_markdown_name, comparison_page_name}) {
+    check_not_input(out / name, options.data);
+    check_not_input(out / name, options.valid);
+  }
+  // One that was killed as it began may have left its folders, still empty.
+  const auto is_unused = [](const fs::path& entry) {
+    if (std::ranges::count(comparison_folders, entry.filename()) == 0) return false;
+    remove_abandoned_stagings(entry);
+    return fs::is_directory(entry) && fs::is_empty(entry);
+  };
+  if (std::ranges::all_of(contents_of(out), is_unused)) return;
+  if (!std::ranges::all_of(comparison_folders,
+                           [&](const char* name) { return fs::is_directory(out / name); })) {
     fail("{} is not empty and holds no comparison: choose another --out", out.string());
   }
   if (!options.resume) {
@@ -67,16 +88,14 @@ Size prepare_folder(const CompareOptions& options, std::vector<Entrant>& entrant
   match_entrants(entrants, options.match, vocabulary);
   for (const Entrant& entrant : entrants) check_unchanged(options.out, entrant);
 
-  for (const char* name : {"recipes", "runs", "tokenizer"}) {
-    fs::create_directories(options.out / name);
-  }
+  for (const char* name : comparison_folders) fs::create_directories(options.out / name);
   if (fresh) {
-    replace_file(folder / run_file::tokenizer_config, fresh->tokenizer_config_json);
+    replace_text(folder / run_file::tokenizer_config, fresh->tokenizer_config_json);
     // Last, since it marks both as written.
-    replace_file(folder / run_file::tokenizer, fresh->tokenizer_json);
+    replace_text(folder / run_file::tokenizer, fresh->tokenizer_json);
   }
   for (const Entrant& entrant : entrants) {
-    replace_file(recipe_file(options.out, entrant), canonical_text(entrant.recipe));
+    replace_text(recipe_file(options.out, entrant), canonical_text(entrant.recipe));
   }
   return vocabulary;
 }
@@ -141,9 +160,9 @@ Comparison compare(const CompareOptions& options, const CompareCallbacks& callba
     if (comparison.tokens == 0 && index + 1 < runs) continue;  // nothing to chart yet
     if (comparison.tokens == 0) fail("every run diverged: lower optimizer.learning_rate");
     comparison.finished = index + 1 == runs;
-    replace_file(options.out / "comparison.json", comparison.json() + '\n');
-    replace_file(options.out / "comparison.md", comparison_markdown(comparison));
-    replace_file(options.out / "comparison.html", comparison_page(comparison).html());
+    replace_text(options.out / comparison_json_name, comparison.json() + '\n');
+    replace_text(options.out / comparison_markdown_name, comparison_markdown(comparison));
+    replace_text(options.out / comparison_page_name, comparison_page(comparison).html());
   }
   return comparison;
 }

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/fail.h"
+#include "base/output.h"
 #include "engine/identity.h"
 #include "engine/model_shapes.h"
 #include "engine/reading.h"
@@ -11,7 +12,6 @@
 #include "report/page.h"
 #include "report/predictions.h"
 #include "report/recorder.h"
-#include "report/replace_file.h"
 #include "report/shown.h"
 
 namespace kogia {
@@ -76,7 +76,7 @@ Shown write_inspection_page(const std::filesystem::path& path, std::span<const s
   if (summary.from_config) fail("{} has no weights to run", path.string());
   Shown shown = choose_shown(ModelShapes(path, options.engine.precision).model().config(),
                              std::ssize(ids), options.shown);
-  check_replaceable(out);
+  const NamedOutput output(out, html_file);
 
   ModelOptions alone = options.engine;
   alone.cluster = nullptr;
@@ -102,7 +102,7 @@ Shown write_inspection_page(const std::filesystem::path& path, std::span<const s
 
   Page page("Inside " + options.name);
   page.application(inspection_files, json);
-  replace_file(out, page.html());
+  output.write(page.html());
   return shown;
 }
 

@@ -1,8 +1,8 @@
 #include "base/files.h"
+#include "base/output.h"
 #include "kogia/plan.h"
 #include "report/axis.h"
 #include "report/charts.h"
-#include "report/replace_file.h"
 
 namespace kogia {
 namespace {
@@ -46,7 +46,7 @@ void write_plan_page(const std::vector<ModelPlan>& plans, const std::filesystem:
               draw_over_context(plans, &ContextCost::decode_tokens_per_second, true));
   page.figure("Prefill", "Tokens a second, at that depth.",
               draw_over_context(plans, &ContextCost::prefill_tokens_per_second, true));
-  replace_file(out, page.html());
+  NamedOutput(out, html_file).write(page.html());
 }
 
 }  // namespace kogia

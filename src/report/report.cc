@@ -4,13 +4,13 @@
 
 #include <algorithm>
 
+#include "base/output.h"
 #include "io/config_file.h"
 #include "kogia/error.h"
 #include "kogia/generate.h"
 #include "kogia/summary.h"
 #include "kogia/tokenizer.h"
 #include "report/axis.h"
-#include "report/replace_file.h"
 #include "report/training_charts.h"
 #include "train/run_folder.h"
 
@@ -99,7 +99,7 @@ fs::path write_report(const fs::path& folder, int threads) {
     page.paragraph(fmt::format("The model could not be sampled: {}", error.what()));
   }
   fs::path file = folder / run_file::report;
-  replace_file(file, page.html());
+  replace_text(file, page.html());
   return file;
 }
 

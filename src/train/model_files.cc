@@ -1,13 +1,8 @@
 #include "train/model_files.h"
 
-#include <unistd.h>
-
-#include <cerrno>
-#include <cstdlib>
-#include <memory>
-
 #include "base/fail.h"
 #include "base/files.h"
+#include "base/staging.h"
 #include "data/bpe_trainer.h"
 #include "text/tokenizer_json.h"
 #include "text/tokenizer_source.h"
@@ -41,17 +36,9 @@ ModelFiles copy_tokenizer(const fs::path& source) {
 
 // A Tokenizer is read from files, and the run's folder may not be touched yet.
 Tokenizer load_tokenizer(const NamedTexts& texts) {
-  std::string name = fs::temp_directory_path() / "kogia-XXXXXX";
-  if (mkdtemp(name.data()) == nullptr) {
-    fail("cannot make {}: {}", name, std::generic_category().message(errno));
-  }
-  const auto remove = [](const char* folder) {
-    std::error_code ignored;
-    fs::remove_all(folder, ignored);
-  };
-  const std::unique_ptr<const char, decltype(remove)> removal(name.c_str(), remove);
-  for (const auto& [file, text] : texts) OpenFile(fs::path(name) / file).write(0, text);
-  return Tokenizer(name);
+  const Staging staging(fs::temp_directory_path());
+  for (const auto& [file, text] : texts) OpenFile(staging.folder() / file).write(0, text);
+  return Tokenizer(staging.folder());
 }
 
 ModelFiles learn_tokenizer(const Request& request, const TrainCallbacks& callbacks) {

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "base/fail.h"
+#include "base/files.h"
 #include "comm/ranks.h"
 #include "data/data_files.h"
 
@@ -73,7 +74,9 @@ void check_new_run(const TrainOptions& options, const RunFolder& folder) {
         "give another --out, or --resume to go on with a run",
         folder.path().string());
   }
+  if (!options.init.empty()) folder.check_spares(options.init);
   check_may_write(options, folder);
+  folder.check_replaces_only_a_run(options.tokenizer);
 }
 
 }  // namespace
@@ -101,6 +104,9 @@ Request read_request(const TrainOptions& options, const RunFolder& folder,
     check_same_run(options, request, folder);
   } else {
     record.recipe = canonical_text(request.recipe);
+    if (folder.owns(options.recipe) && read_file(options.recipe, 1'000'000) != record.recipe) {
+      folder.check_spares(options.recipe);
+    }
     record.overrides = overrides;
     record.seed = options.seed.value_or(0);
     if (!options.init.empty()) record.init = fs::absolute(options.init);

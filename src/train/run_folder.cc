@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <array>
 
-#include "base/fail.h"
+#include "base/files.h"
+#include "base/output.h"
 
 namespace kogia {
 
@@ -12,7 +13,6 @@ namespace fs = std::filesystem;
 namespace {
 
 constexpr std::string_view lock_name = "training-state/lock";
-constexpr std::string_view pending_name = "training-state/pending";
 
 // In the order of removal, which at any moment leaves an unused folder or a run that can resume.
 // The record is written last, so those before it show that a run has begun.
@@ -36,6 +36,7 @@ RunFolder::RunFolder(const fs::path& path) : path_(path) {
     fail("{} is a file, and --out needs a folder", above.string());
   }
   if (has(lock_name)) claim();
+  check_writable(path, path);
 }
 
 bool RunFolder::has(std::string_view name) const { return fs::exists(path_ / name); }
@@ -59,6 +60,29 @@ bool RunFolder::owns(const fs::path& file) const {
   });
 }
 
+void RunFolder::check_spares(const fs::path& input) const {
+  std::vector<fs::path> files = contents_of(input);
+  files.push_back(input);
+  for (const std::string_view name : own_files) check_not_input(path_ / name, files);
+}
+
+void RunFolder::check_replaces_only_a_run(const fs::path& tokenizer) const {
+  // Without its training-state, a run is known by the two files that other models lack.
+  const bool holds_run =
+      has(lock_name) || has(run_file::record) || (has(run_file::recipe) && has(run_file::metrics));
+  const bool has_tokenizer =
+      !tokenizer.empty() && (owns(tokenizer) || owns(tokenizer / run_file::tokenizer));
+  for (const std::string_view name : own_files) {
+    if (!has(name)) continue;
+    check_outside_hub_cache(path_);
+    const bool is_tokenizers = name == run_file::tokenizer || name == run_file::tokenizer_config ||
+                               name == run_file::chat_template;
+    if (holds_run || (has_tokenizer && is_tokenizers)) continue;
+    fail("{} holds no run, and a new one would replace its {}: move that, or give another --out",
+         path_.string(), name);
+  }
+}
+
 void RunFolder::claim() {
   if (lock_) return;
   if (!lock_.emplace(path_ / lock_name).try_lock()) {
@@ -66,34 +90,29 @@ void RunFolder::claim() {
   }
 }
 
-void RunFolder::clear() const {
-  for (const std::string_view name : own_files) fs::remove(path_ / name);
+void RunFolder::clear(const std::map<std::string_view, std::string>& rewritten) {
+  for (const std::string_view name : own_files) {
+    if (rewritten.contains(name)) continue;
+    cleared_[name] = file_access(path_ / name);
+    fs::remove(path_ / name);
+  }
   sync_folder((path_ / lock_name).parent_path());
   sync_folder(path_);
 }
 
-void RunFolder::publish(std::string_view name,
-                        const std::function<void(const fs::path&)>& write) const {
-  const fs::path pending = path_ / pending_name;
-  const fs::path target = path_ / name;
-  fs::remove_all(pending);  // what a killed run left
-  fs::create_directories(pending);
-  try {
-    write(pending);
-    OpenFile(pending / target.filename()).publish(target);
-  } catch (...) {
-    std::error_code ignored;
-    fs::remove_all(pending, ignored);  // gives a full disk its space back
-    throw;
+void RunFolder::restore_permissions() {
+  if (cleared_[run_file::metrics]) publish_text(run_file::metrics, "");
+  if (cleared_[run_file::report]) {
+    publish_text(run_file::report, "<!DOCTYPE html>\n<p>This run has no report yet.</p>\n");
   }
-  sync_folder(target.parent_path());
-  fs::remove(pending);
 }
 
-void RunFolder::publish_text(std::string_view name, std::string_view text) const {
-  publish(name, [&](const fs::path& pending) {
-    OpenFile(pending / fs::path(name).filename()).write(0, text);
-  });
+void RunFolder::publish(std::string_view name, const std::function<void(const fs::path&)>& write) {
+  replace_file(path_ / name, write, {.if_new = cleared_[name]});
+}
+
+void RunFolder::publish_text(std::string_view name, std::string_view text) {
+  replace_text(path_ / name, text, {.if_new = cleared_[name]});
 }
 
 }  // namespace kogia

@@ -4,9 +4,11 @@
 
 #include <filesystem>
 #include <functional>
+#include <map>
 #include <optional>
 #include <string_view>
 
+#include "base/file_access.h"
 #include "base/open_file.h"
 
 namespace kogia {
@@ -37,19 +39,29 @@ class RunFolder {
   // Whether a run would replace or remove this file.
   [[nodiscard]] bool owns(const std::filesystem::path& file) const;
 
+  // Fails if it would replace this file, or one in this folder.
+  void check_spares(const std::filesystem::path& input) const;
+  // Fails if it would replace files that are not a run's. Those of `tokenizer`, which the run will
+  // write back unchanged, may be there.
+  void check_replaces_only_a_run(const std::filesystem::path& tokenizer) const;
+
   // Makes the folder and locks it.
   void claim();
-  // Removes what a run writes, and nothing else.
-  void clear() const;
+  // Removes what a run writes, and nothing else. Files that are about to be `rewritten` stay until
+  // then, since they may be inputs. What is published later has the removed files' permissions.
+  void clear(const std::map<std::string_view, std::string>& rewritten);
+  // Hands them on to the two files that are written by other means.
+  void restore_permissions();
 
-  // Gives `name` to the file of the same last component that `write` makes in the folder it gets.
+  // As replace_file.
   void publish(std::string_view name,
-               const std::function<void(const std::filesystem::path&)>& write) const;
-  void publish_text(std::string_view name, std::string_view text) const;
+               const std::function<void(const std::filesystem::path&)>& write);
+  void publish_text(std::string_view name, std::string_view text);
 
  private:
   std::filesystem::path path_;
   std::optional<OpenFile> lock_;
+  std::map<std::string_view, std::optional<FileAccess>> cleared_;
 };
 
 }  // namespace kogia

@@ -148,10 +148,11 @@ class Run {
     if (!request_.resumes) {
       // Another run may have come and gone while this one read its data.
       if (folder_.has(run_file::record)) check_may_write(options_, folder_);
-      folder_.clear();
+      folder_.clear(files_.texts);
     }
     for (const auto& [name, text] : files_.texts) folder_.publish_text(name, text);
     folder_.publish_text(run_file::record, record_text(record()));
+    folder_.restore_permissions();
     if (metrics_.emplace(folder_.path(), tally().metrics_bytes).bytes() < tally().metrics_bytes) {
       callbacks_.notice("metrics.jsonl has lost some of its lines, which stay missing");
     }
@@ -193,8 +194,9 @@ class Run {
   }
 
   void save_model() {
-    folder_.publish(run_file::model, [&](const fs::path& pending) {
-      learner_.trainers().write_model(pending, record().bf16 ? Format::bf16 : Format::f32);
+    folder_.publish(run_file::model, [&](const fs::path& file) {
+      learner_.trainers().write_model(file.parent_path(),
+                                      record().bf16 ? Format::bf16 : Format::f32);
     });
   }
 
@@ -206,9 +208,8 @@ class Run {
     auto& name = tally().instruction_set = {};
     learner_.instruction_set().copy(name.data(), name.size() - 1);
     save_model();
-    folder_.publish(run_file::state, [&](const fs::path& pending) {
-      write_state(pending / fs::path(run_file::state).filename(), record().identity(),
-                  learner_.state());
+    folder_.publish(run_file::state, [&](const fs::path& file) {
+      write_state(file, record().identity(), learner_.state());
     });
     saved_step_ = tally().step;
     last_save_ = Clock::now();

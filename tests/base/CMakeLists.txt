@@ -1,1 +1,1 @@
-kogia_test(base base_test.cc topology_test.cc)
+kogia_test(base base_test.cc output_test.cc topology_test.cc)

@@ -109,6 +109,10 @@ TEST_F(Command, NamesAFlagWithABadValue) {
 TEST_F(Command, APageNeverReplacesItsInput) {
   const std::string text = file("abc");
   EXPECT_TRUE(fails(run(line("inspect", {"-f", text, "--html", text})), 1, "would replace"));
+  EXPECT_TRUE(
+      fails(run({"plan", "--html", model / "model.safetensors", "absent"}), 1, "not an HTML"));
+  EXPECT_THAT(run(line("inspect", {"-f", text, "--html", "/dev/stdout"})).output,
+              testing::AllOf(testing::StartsWith("<!DOCTYPE"), testing::EndsWith("</html>\n")));
   EXPECT_EQ(std::filesystem::file_size(text), 3);
 }
 

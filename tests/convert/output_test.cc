@@ -1,5 +1,6 @@
 // What a conversion does to the disk and to memory, above all when it fails.
 
+#include <csignal>
 #include <fstream>
 
 #include "base/files.h"
@@ -74,6 +75,17 @@ TEST_F(Convert, LeavesNothingWhereverItIsStopped) {
       EXPECT_THAT(listing(), testing::IsEmpty());
     }
   }
+}
+
+TEST_F(Convert, CanBeRunAgainAfterAKill) {
+  const auto model = data_path("models/gqa");
+  const auto kill = [](const Progress& now) {
+    if (now.done == now.total) static_cast<void>(raise(SIGKILL));
+  };
+  EXPECT_EXIT(convert(model, folder.path(), {{}, 1}, kill), testing::KilledBySignal(SIGKILL), "");
+  EXPECT_THAT(listing(), testing::SizeIs(1));
+  to("", model);
+  EXPECT_THAT(listing(), testing::UnorderedElementsAre("config.json", "model.safetensors"));
 }
 
 TEST_F(Convert, ChecksForRoomFirst) {

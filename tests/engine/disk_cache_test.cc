@@ -234,7 +234,7 @@ TEST_F(DiskCache, AnEntryNeverEvictsThoseThatLeadUpToIt) {
 TEST_F(DiskCache, AFolderThatCannotBeWrittenCostsNothingElse) {
   options.cache_folder = folder.write("a file", "x") / "cache";
   EXPECT_EQ(turn(draw(1030)), 0);
-  EXPECT_THAT(problem, testing::HasSubstr("cannot write in"));
+  EXPECT_THAT(problem, testing::HasSubstr("cannot write"));
 }
 
 TEST_F(DiskCache, ClearingRemovesOnlyItsOwnFiles) {

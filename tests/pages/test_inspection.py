@@ -203,7 +203,7 @@ def test_a_long_input_gets_a_bounded_page(browser, inspect, golden, page):
         ("-p a --html OUT --layers 3-1", 2, "--layers takes all, or a list"),
         ("-p a --html OUT --layers 1,,2", 2, "--layers takes all, or a list"),
         ("-p a --html OUT --layers 1-2-", 2, "--layers takes all, or a list"),
-        ("-p a --html models", 1, "'models' is not a file"),
+        ("-p a --html models", 1, "'models' is not a regular file"),
     ],
 )
 def test_mistakes_are_named(kogia, page, flags, status, message):

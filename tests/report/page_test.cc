@@ -1,5 +1,3 @@
-#include <sys/stat.h>
-
 #include <cmath>
 
 #include "base/files.h"
@@ -8,7 +6,6 @@
 #include "report/charts.h"
 #include "report/comparison_page.h"
 #include "report/escape.h"
-#include "report/replace_file.h"
 #include "report/training_charts.h"
 #include "support/support.h"
 
@@ -54,23 +51,12 @@ TEST(Page, MarkdownCellsStayText) {
                     HasSubstr("---:|\n| x\\|\\<i\\>\uFFFD\\[y\\](z) | - |")));
 }
 
-TEST(Page, ReplacesOnlyFiles) {
-  namespace fs = std::filesystem;
+TEST(Page, ReplacesOnlyPages) {
   TemporaryFolder folder;
-  const fs::path file = folder.write("page.html", "the old page");
-  const fs::path link = folder.path() / "link";
-  const fs::path pipe = folder.path() / "pipe";
-  fs::create_symlink(file, link);
-  ASSERT_EQ(mkfifo(pipe.c_str(), 0600), 0);
-
-  check_replaceable(link);
-  EXPECT_EQ(read_file(file, 100), "the old page");
-  replace_file(link, "new");
-  EXPECT_EQ(read_file(file, 100), "new");
-  EXPECT_THAT(error_of([&] { write_plan_page({}, pipe); }), HasSubstr("is not a file"));
-  EXPECT_THAT(error_of([&] { write_plan_page({}, file / "below"); }), HasSubstr("cannot write"));
-  EXPECT_TRUE(fs::is_symlink(link) && fs::is_fifo(pipe));
-  EXPECT_EQ(std::distance(fs::directory_iterator(folder.path()), {}), 3);
+  const auto file = folder.path() / "page";
+  for (int time = 0; time < 2; ++time) write_plan_page({}, file);
+  EXPECT_THAT(error_of([&] { write_plan_page({}, folder.write("notes", "mine")); }),
+              HasSubstr("is not an HTML page"));
 }
 
 TEST(Axis, MarksRoundValues) {

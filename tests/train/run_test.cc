@@ -341,10 +341,36 @@ TEST_F(Training, OverwritesOnlyWhenAskedAndOnlyItsOwnFiles) {
 
   run.steps = 1;
   run.tokenizer = run.out;
+  const std::array closed = {"model.safetensors", "metrics.jsonl", "config.json"};
+  for (const char* name : closed)
+    std::filesystem::permissions(run.out / name, std::filesystem::perms(0600));
   train(run);
+  for (const char* name : closed) {
+    EXPECT_EQ(std::filesystem::status(run.out / name).permissions(), std::filesystem::perms(0600))
+        << name;
+  }
   EXPECT_EQ(read_metrics(run.out).size(), 1);
   EXPECT_EQ(bytes_in(run.out / "text.txt"), bytes_in(text));
   EXPECT_EQ(bytes_in(run.out / "tokenizer.json"), before.at("tokenizer.json"));
+}
+
+TEST_F(Training, OverwritesNeitherAnInputNorAModelThatIsNoRun) {
+  TrainOptions run = options("mha", "run", 1);
+  run.overwrite = true;
+  train(run);
+  const Files before = files_under(run.out);
+  TrainOptions bad = run;
+  bad.recipe = run.out / "recipe.toml";
+  bad.steps = 2;
+  EXPECT_THAT(error_of(bad), HasSubstr("would replace the input"));
+  bad = run;
+  bad.init = folder.write("start/config.json", before.at("config.json")).parent_path();
+  std::filesystem::create_symlink(run.out / "model.safetensors", bad.init / "model.safetensors");
+  EXPECT_THAT(error_of(bad), HasSubstr("would replace the input"));
+  bad = run;
+  bad.out = folder.write("theirs/model.safetensors", "weights").parent_path();
+  EXPECT_THAT(error_of(bad), HasSubstr("holds no run, and a new one would replace"));
+  EXPECT_TRUE(files_under(run.out) == before);
 }
 
 TEST_F(Training, HoldsOutTheEndOfTheDataWhenGivenNoOther) {

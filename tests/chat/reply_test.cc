@@ -1,3 +1,5 @@
+#include <random>
+
 #include "formats.h"
 
 namespace kogia::test {
@@ -146,6 +148,39 @@ TEST(Reply, IsReadTheSameHoweverItIsTokenized) {
       Ids ids = model.tokenizer.encode(reply.substr(0, cut));
       for (const TokenId id : model.tokenizer.encode(reply.substr(cut))) ids.push_back(id);
       ASSERT_EQ(parse_reply(prompt, ids).events, events) << cut << ": " << reply;
+    }
+  }
+}
+
+TEST(Reply, LosesNoWordWhateverMarkupSurroundsIt) {
+  const std::vector<std::string> common = {"@", "@",  " ", "\n", "`",       "```",
+                                           "<", "\"", "{", "}",  "<think>", "</think>"};
+  const std::vector<std::string> wrapped = {
+      "<tool_call>", "</tool_call>", R"({"name": "f")", R"(, "parameters": {"s": "@"})", "}", ";"};
+  const std::map<std::string, std::vector<std::string>> markup = {
+      {"v4", {"{B}", "{/B}", "{I:f}", "{I:f}", "{/I}", "{P:s:true}", "{P:n:false}", "{/P}"}},
+      {"r1",
+       {"<｜tool▁calls▁begin｜>", "<｜tool▁calls▁end｜>",
+        "<｜tool▁call▁begin｜>function<｜tool▁sep｜>f\n", "<｜tool▁call▁end｜>", R"({"s": "@"})"}},
+      {"qwen", wrapped},
+      {"llama", wrapped}};
+  std::mt19937 random(1);
+  for (const auto& [format, tags] : markup) {
+    const ChatModel& model = chat_model(format);
+    const std::array prompts = {model.format.prompt(with_tools(false)),
+                                model.format.prompt(with_tools(true))};
+    for (int round = 0; round < 300; ++round) {
+      std::string reply;
+      for (int i = random() % 12; i >= 0; --i) {
+        const std::vector<std::string>& from = random() % 2 == 0 ? common : tags;
+        reply += dsml(from[random() % from.size()]);
+      }
+      const bool cut_short = round % 4 > 1;
+      const ChatPrompt& prompt = prompts[round % 2];
+      const std::string events = parse_reply(prompt, model.spelled(reply), cut_short).events;
+      ASSERT_EQ(parse_reply(prompt, model.tokenizer.encode_plain(reply), cut_short).events, events)
+          << reply;
+      ASSERT_EQ(std::ranges::count(events, '@'), std::ranges::count(reply, '@')) << reply;
     }
   }
 }

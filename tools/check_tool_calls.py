@@ -29,7 +29,8 @@ TEMPLATE = r"""{{ '<|im_start|>system\nYou are a helpful assistant.' }}
 {%- endif %}{{ '<|im_end|>\n' }}
 {%- for m in messages %}
 {%- if m.role == 'tool' %}
-{{- '<|im_start|>user\n<tool_response>\n' + m.content + '\n</tool_response><|im_end|>\n' }}
+{{- '<|im_start|>user\n<tool_response>\n' + m.content + '\n</tool_response>\n' }}
+{{- 'Tell me the result in a sentence.<|im_end|>\n' }}
 {%- else %}{{ '<|im_start|>' + m.role + '\n' + m.content }}
 {%- for call in m.tool_calls %}
 {{- ('\n' if m.content or not loop.first else '') + '<tool_call>\n' }}

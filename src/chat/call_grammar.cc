@@ -61,7 +61,8 @@ class OpenCallRules {
   Rule block(Rule call) {
     if (style_.kind == CallStyle::Kind::bare) return call;
     if (style_.kind == CallStyle::Kind::tagged)
-      return spaced({text_.markup(tagged_open), call, text_.markup(tagged_close)});
+      return grammar_.choice(
+          {call, spaced({text_.markup(tagged_open), call, text_.markup(tagged_close)})});
     const Rule open = grammar_.sequence({text_.markup(trimmed(style_.open, white_space)), space_});
     return grammar_.sequence({grammar_.optional(open),
                               grammar_.repeat(grammar_.sequence({call, space_}), 1,

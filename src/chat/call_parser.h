@@ -27,13 +27,14 @@ class CallParser {
   [[nodiscard]] virtual std::string words() const = 0;
 
   bool ended = false;
-  bool certain = true;  // false while an object with no tag before it may be an answer in JSON
+  bool bare = false;    // no tag came before it
+  bool certain = true;  // false while a bare object may be an answer in JSON
 };
 
 // `invoke` is the call's first tag.
 std::unique_ptr<CallParser> dsml_parser(const ReplySyntax& syntax, std::string_view invoke);
 // For the other styles, from after the first tag.
-std::unique_ptr<CallParser> json_call_parser(const ReplySyntax& syntax);
+std::unique_ptr<CallParser> json_call_parser(const ReplySyntax& syntax, bool bare);
 
 // A DSML tag's element, with a slash before it if the tag closes it.
 std::string dsml_element(std::string_view tag);

@@ -49,6 +49,11 @@ std::optional<CallReader::Open> CallReader::open() const {
   return parser_ && !parser_->certain ? std::nullopt : open_;
 }
 
+// Small models that should tag their calls often do not, though an answer in JSON is never a call.
+bool CallReader::takes_bare_calls() const {
+  return is(CallStyle::Kind::bare) || (is(CallStyle::Kind::tagged) && !syntax_.calls_alone);
+}
+
 // Of what shows that `text` starts with a tag: 0 if it does not, or `undecided`.
 std::size_t CallReader::tag_start(std::string_view text) const {
   if (style_ == nullptr || is(CallStyle::Kind::bare)) return 0;
@@ -115,11 +120,11 @@ bool CallReader::read_text() {
     take_text(rest.size());
     return true;
   }
-  if (is(CallStyle::Kind::bare)) {
+  if (!has_text_ && takes_bare_calls()) {
     const std::string_view start = trimmed_start(rest.substr(0, longest_gap), white_space);
     if (start.empty() && rest.size() < longest_gap && !finished_) return false;
     if (start.starts_with('{')) return in_markup_ = true;
-    return has_text_ = true;
+    if (is(CallStyle::Kind::bare)) return has_text_ = true;
   }
   const std::size_t size = tag_size(rest);
   if (size == undecided) return false;
@@ -144,13 +149,13 @@ void CallReader::take_text(std::size_t bytes) {
 // Before, between and after calls.
 bool CallReader::read_markup() {
   const std::string_view rest = text_from(at_);
-  const bool bare = is(CallStyle::Kind::bare);
-  if (white_space.find(rest[0]) != std::string_view::npos || (bare && rest[0] == ';')) {
+  if (white_space.find(rest[0]) != std::string_view::npos ||
+      (takes_bare_calls() && rest[0] == ';')) {
     ++at_;
     return true;
   }
-  if (rest[0] == '{' && (bare || (open_ && is(CallStyle::Kind::tagged)))) {
-    start_call(json_call_parser(syntax_));
+  if (rest[0] == '{' && (open_ ? is(CallStyle::Kind::tagged) : takes_bare_calls())) {
+    start_call(json_call_parser(syntax_, !open_));
     return true;
   }
   const std::size_t size = tag_size(rest);
@@ -170,7 +175,7 @@ bool CallReader::read_markup() {
   if (closes(tag)) {
     if (tag != call_end) open_.reset();
   } else if (tag == call_begin) {
-    start_call(json_call_parser(syntax_));
+    start_call(json_call_parser(syntax_, false));
   } else if (tag.starts_with(dsml_open) && dsml_element(tag) == "invoke") {
     start_call(dsml_parser(syntax_, tag));
   } else if (!open_ || tag == tagged_open) {
@@ -205,7 +210,7 @@ bool CallReader::read_call() {
 void CallReader::end_call() {
   const std::unique_ptr<CallParser> parser = std::move(parser_);
   Piece piece{parser->words(), true, parser->call()};
-  if (is(CallStyle::Kind::bare)) {
+  if (parser->bare) {
     open_.reset();
     in_markup_ = piece.is_markup = piece.call.has_value();
     has_text_ = true;

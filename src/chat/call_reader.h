@@ -39,6 +39,7 @@ class CallReader {
 
  private:
   [[nodiscard]] bool is(CallStyle::Kind kind) const { return style_->kind == kind; }
+  [[nodiscard]] bool takes_bare_calls() const;
   [[nodiscard]] std::size_t tag_start(std::string_view text) const;
   [[nodiscard]] std::size_t tag_size(std::string_view text) const;
   [[nodiscard]] std::optional<bool> opens(std::string_view tag) const;

@@ -55,8 +55,9 @@ struct Wrapper {
 
 class JsonCallParser : public CallParser {
  public:
-  explicit JsonCallParser(const ReplySyntax& syntax) : syntax_(syntax) {
-    certain = !is(CallStyle::Kind::bare);
+  JsonCallParser(const ReplySyntax& syntax, bool is_bare) : syntax_(syntax) {
+    bare = is_bare;
+    certain = !bare;
   }
 
   std::size_t tag(std::string_view tag) override {
@@ -91,7 +92,7 @@ class JsonCallParser : public CallParser {
       if (call.arguments.empty() && has_end_tag_) call.arguments = "{}";
     } else if (const std::optional<std::string> spaced = spaced_object(object_.text)) {
       const Wrapper wrapper(*spaced);
-      if (!wrapper.plausible) return std::nullopt;
+      if (!wrapper.plausible || !certain) return std::nullopt;
       call = {.name = wrapper.name.value_or(""), .arguments = wrapper.arguments.value_or("{}")};
     }
     if (!spaced_object(call.arguments)) return std::nullopt;
@@ -99,7 +100,7 @@ class JsonCallParser : public CallParser {
   }
 
   [[nodiscard]] std::string words() const override {
-    if (is(CallStyle::Kind::bare)) return raw_;
+    if (bare) return raw_;
     if (is(CallStyle::Kind::tagged)) return std::string(trimmed(raw_, white_space));
     const ToolCall call = marked_call(raw_);
     return call.name + (call.arguments.empty() ? "" : "\n") + call.arguments;
@@ -141,8 +142,8 @@ class JsonCallParser : public CallParser {
 
 }  // namespace
 
-std::unique_ptr<CallParser> json_call_parser(const ReplySyntax& syntax) {
-  return std::make_unique<JsonCallParser>(syntax);
+std::unique_ptr<CallParser> json_call_parser(const ReplySyntax& syntax, bool bare) {
+  return std::make_unique<JsonCallParser>(syntax, bare);
 }
 
 }  // namespace kogia::chat

@@ -84,6 +84,9 @@ const std::vector<ReplyCase> other_replies = {
     {"qwen", false,
      R"(<tool_call>{"arguments":{"s":"</tool_call>"},"name":"f"}</tool_call><tool_call>{"name":"g"})",
      R"(f({"s": "</tool_call>"})|g({}))"},
+    {"qwen", false, R"({"name": "f", "arguments": {"n": 1}})", R"(f({"n": 1}))"},
+    {"qwen", false, R"({"a": 1}<tool_call>{"name": "g"}</tool_call>{"b": 2})",
+     R"(C:{"a": 1}|g({})|C:{"b": 2})"},
     {"qwen", false, R"(So: <tool_call> {"name": "g"}</tool_call>)", "C:So: |g({})"},
     {"llama", false,
      "\n{\"type\": \"function\", \"name\": \"g\", \"parameters\": {}}; {\n  \"parameters\": "
@@ -125,6 +128,7 @@ const std::vector<std::pair<std::string, std::string>> mentions = {
     {"qwen", R"(As in `<tool_call>{"name": "g"}</tool_call>`, or `a`<tool_call>.)"},
     {"llama", R"(Write {"name": "g", "parameters": {}})"},
     {"llama", R"({"name": "f", "age": 3})"},
+    {"qwen", R"({"name": "f"})"},
 };
 
 std::vector<ReplyCase> all_replies() {

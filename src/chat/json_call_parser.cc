@@ -92,7 +92,7 @@ class JsonCallParser : public CallParser {
       if (call.arguments.empty() && has_end_tag_) call.arguments = "{}";
     } else if (const std::optional<std::string> spaced = spaced_object(object_.text)) {
       const Wrapper wrapper(*spaced);
-      if (!wrapper.plausible || !certain) return std::nullopt;
+      if (!wrapper.plausible || (!certain && is(CallStyle::Kind::tagged))) return std::nullopt;
       call = {.name = wrapper.name.value_or(""), .arguments = wrapper.arguments.value_or("{}")};
     }
     if (!spaced_object(call.arguments)) return std::nullopt;

@@ -15,11 +15,11 @@ class OpenCallRules {
   OpenCallRules(const ReplySyntax& syntax, Grammar& grammar)
       : syntax_(syntax), style_(*syntax.calls), grammar_(grammar) {}
 
-  Rule calls() {
+  Rule calls(bool forced) {
     ArgumentRules arguments(grammar_, text_, style_);
     std::map<Rule, std::vector<Rule>> names;  // by their arguments, which most tools share
     for (const auto& [name, tool] : syntax_.tools)
-      names[arguments.of(tool, false)].push_back(grammar_.literal(name));
+      names[arguments.of(tool, forced)].push_back(grammar_.literal(name));
     const bool wraps =
         style_.kind == CallStyle::Kind::tagged || style_.kind == CallStyle::Kind::bare;
     std::vector<Rule> ways;
@@ -79,11 +79,14 @@ class OpenCallRules {
 
 }  // namespace
 
-CallGrammar::CallGrammar(const ReplySyntax& syntax, std::shared_ptr<const TokenIndex> index)
-    : tokenizer_(syntax.tokenizer), style_(*syntax.calls), grammar_(std::move(index)) {
-  calls_ = OpenCallRules(syntax, grammar_).calls();
+CallGrammar::CallGrammar(const ReplySyntax& syntax, bool forced,
+                         std::shared_ptr<const TokenIndex> index)
+    : tokenizer_(syntax.tokenizer),
+      style_(*syntax.calls),
+      grammar_(std::move(index), style_.kind != CallStyle::Kind::dsml) {
+  calls_ = OpenCallRules(syntax, grammar_).calls(forced);
   for (const auto& [name, tool] : syntax.tools) {
-    if (is_always_held(tool)) held_.insert(name);
+    if (forced || is_always_held(tool)) held_.insert(name);
   }
 }
 

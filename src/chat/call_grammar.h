@@ -15,11 +15,12 @@ namespace kogia::chat {
 class CallGrammar {
  public:
   // In `index`, only special tokens are not ordinary, so that a value may hold a tag like <think>.
-  CallGrammar(const ReplySyntax& syntax, std::shared_ptr<const TokenIndex> index);
+  // Calls that are `forced` keep to every schema.
+  CallGrammar(const ReplySyntax& syntax, bool forced, std::shared_ptr<const TokenIndex> index);
 
   // For what follows `start`, which begins with calls' markup. Null if no calls begin so.
   [[nodiscard]] std::unique_ptr<Constraint> after(std::string_view start) const;
-  // False if it breaks a strict tool's schema, as one that was written while thinking may.
+  // False if it breaks a schema that is enforced, as one that was written while thinking may.
   [[nodiscard]] bool admits(const ToolCall& call) const;
 
  private:

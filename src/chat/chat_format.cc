@@ -140,7 +140,7 @@ class Variant {
       whole = OpenerBan::constraint(opener_ban_);
     }
     if (syntax.most_calls > 0)
-      syntax.call_grammar = std::make_shared<CallGrammar>(syntax, index(false));
+      syntax.call_grammar = std::make_shared<CallGrammar>(syntax, forces_call(tidy), index(false));
     return {rendering.text.ids(tokenizer_, most_tokens), end_ids_,
             reply_constraint(syntax, std::move(whole), tidy.thinking_budget),
             std::make_shared<const ReplySyntax>(syntax)};

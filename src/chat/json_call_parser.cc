@@ -6,24 +6,52 @@
 namespace kogia::chat {
 namespace {
 
-// Follows text to the end of the first object in it.
+// A JSON string as a model wrote it. One with a stray backslash, as in a regular expression's \d,
+// was not escaped with care: so \b and \f are as they were written too.
+std::string mended_string(std::string_view written) {
+  std::string as_json;
+  std::string as_written;
+  bool has_stray = false;
+  for (std::size_t i = 0; i < written.size(); ++i) {
+    std::string piece(1, written[i]);
+    if (static_cast<unsigned char>(written[i]) < ' ') {  // models break lines inside strings
+      piece = std::string(trimmed(json_string(piece), "\""));
+    } else if (written[i] == '\\') {
+      const std::string_view escape = written.substr(i + 1, 5);
+      const bool is_code =
+          escape[0] == 'u' && escape.size() == 5 &&
+          escape.find_first_not_of("0123456789abcdefABCDEF", 1) == std::string_view::npos;
+      if (is_code || std::string_view("\"\\/nrt").find(escape[0]) != std::string_view::npos) {
+        piece += written[++i];
+      } else {
+        has_stray = has_stray || (escape[0] != 'b' && escape[0] != 'f');
+        as_written += '\\';
+      }
+    }
+    as_json += piece;
+    as_written += piece;
+  }
+  return has_stray ? as_written : as_json;
+}
+
+// Follows text to the end of the first object in it, and mends its strings.
 struct ObjectScanner {
   void push(char c) {
-    // Models break lines inside strings.
-    if (quoted && !escaped && static_cast<unsigned char>(c) < ' ') {
-      const std::string escape = json_string({&c, 1});
-      text.append(escape, 1, escape.size() - 2);
-      return;
-    }
     text += c;
     if (closed || (depth == 0 && c != '{') || std::exchange(escaped, false)) return;
     escaped = quoted && c == '\\';
+    if (c == '"' && quoted) {
+      text.replace(string_start, std::string::npos, mended_string(text.substr(string_start)));
+    } else if (c == '"') {
+      string_start = text.size();
+    }
     quoted = quoted != (c == '"');
     if (!quoted) depth += c == '{' ? 1 : c == '}' ? -1 : 0;
     closed = depth == 0;
   }
 
   std::string text;
+  std::size_t string_start = 0;
   Size depth = 0;
   bool quoted = false;
   bool escaped = false;

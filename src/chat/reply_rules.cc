@@ -10,11 +10,6 @@
 namespace kogia::chat {
 namespace {
 
-bool forces_call(const Conversation& conversation) {
-  return conversation.tool_choice == ToolChoice::required ||
-         conversation.tool_choice == ToolChoice::named;
-}
-
 class ReplyRules {
  public:
   ReplyRules(const Conversation& conversation, const ReplySyntax& syntax, Grammar& grammar)
@@ -78,13 +73,19 @@ class ReplyRules {
 
 }  // namespace
 
+bool forces_call(const Conversation& conversation) {
+  return conversation.tool_choice == ToolChoice::required ||
+         conversation.tool_choice == ToolChoice::named;
+}
+
 bool has_fixed_form(const Conversation& conversation) {
   return conversation.response_format != ResponseFormat::text || forces_call(conversation);
 }
 
 std::unique_ptr<Constraint> fixed_form(const Conversation& conversation, const ReplySyntax& syntax,
                                        std::shared_ptr<const TokenIndex> index) {
-  Grammar grammar(std::move(index));
+  Grammar grammar(std::move(index),
+                  forces_call(conversation) && syntax.calls->kind != CallStyle::Kind::dsml);
   return grammar.constraint(ReplyRules(conversation, syntax, grammar).reply());
 }
 

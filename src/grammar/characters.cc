@@ -103,6 +103,9 @@ void CharacterRules::add_utf8(char32_t first, char32_t last, std::vector<Rule>& 
 
 // Surrogates come only in pairs, since a lone one is no character.
 Rule CharacterRules::any_escape() {
+  if (stray_backslashes_) {
+    return rules_.sequence({rules_.literal("\\"), one_of(complement({{0, 0x1F}}), Spelling::raw)});
+  }
   const auto any = [&](std::string_view listed) {
     ByteSet bytes;
     for (const char byte : listed) bytes.set(byte);

@@ -21,7 +21,8 @@ enum class Spelling : std::uint8_t { raw, json };
 // Rules of whole UTF-8 characters.
 class CharacterRules {
  public:
-  explicit CharacterRules(RuleSet& rules) : rules_(rules) {}
+  CharacterRules(RuleSet& rules, bool stray_backslashes)
+      : rules_(rules), stray_backslashes_(stray_backslashes) {}
 
   // In JSON, only the set of all characters admits escapes that are not needed.
   Rule one_of(const CharacterSet& set, Spelling spelling);
@@ -33,6 +34,7 @@ class CharacterRules {
   Rule any_escape();
 
   RuleSet& rules_;
+  bool stray_backslashes_;  // as for Grammar
   std::map<std::pair<CharacterSet, Spelling>, Rule> known_;
 };
 

@@ -9,14 +9,14 @@
 namespace kogia {
 
 struct Grammar::Parts : grammar::SharedRules {
-  explicit Parts(std::shared_ptr<const TokenIndex> tokens)
-      : SharedRules(tokens->single_bytes), index(std::move(tokens)) {}
+  Parts(std::shared_ptr<const TokenIndex> tokens, bool stray_backslashes)
+      : SharedRules(tokens->single_bytes, stray_backslashes), index(std::move(tokens)) {}
 
   std::shared_ptr<const TokenIndex> index;
 };
 
-Grammar::Grammar(std::shared_ptr<const TokenIndex> index)
-    : parts_(std::make_unique<Parts>(std::move(index))) {}
+Grammar::Grammar(std::shared_ptr<const TokenIndex> index, bool stray_backslashes)
+    : parts_(std::make_unique<Parts>(std::move(index), stray_backslashes)) {}
 
 Grammar::~Grammar() = default;
 

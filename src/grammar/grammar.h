@@ -53,7 +53,9 @@ class Grammar {
  public:
   static constexpr int unbounded = std::numeric_limits<int>::max();
 
-  explicit Grammar(std::shared_ptr<const TokenIndex> index);
+  // `stray_backslashes` lets one come before any character of a free JSON string, for a reader that
+  // mends this. A model that means the regular expression \d writes nonsense if the d is masked.
+  explicit Grammar(std::shared_ptr<const TokenIndex> index, bool stray_backslashes = false);
   ~Grammar();
 
   // These bytes, in any ordinary tokens. A token may span several rules.

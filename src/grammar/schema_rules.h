@@ -12,10 +12,11 @@ namespace kogia::grammar {
 
 // What all schemas of one grammar share.
 struct SharedRules {
-  explicit SharedRules(const ByteSet& usable) : rules(usable) {}
+  SharedRules(const ByteSet& usable, bool stray_backslashes)
+      : rules(usable), characters(rules, stray_backslashes) {}
 
   RuleSet rules;
-  CharacterRules characters{rules};
+  CharacterRules characters;
   JsonRules json{rules, characters};
   PatternRules patterns{rules, characters};
   std::map<std::tuple<long double, bool, long double, bool, bool>, Rule> numbers;

@@ -126,8 +126,9 @@ TEST(ChatConstraint, BindsOnlyWithinACall) {
       return admits(qwen, with_tools(), reply, spelled);
     };
     EXPECT_TRUE(fits(call("f", R"(a\\.b <think>)") + "\nAnd:\n" + call("g", "") + "."));
-    EXPECT_FALSE(fits(call("f", R"(a\.b)")));
-    EXPECT_FALSE(fits(call("g", "") + '\n' + call("f", R"(a\.b)")));
+    EXPECT_TRUE(fits(call("f", R"(a\.b)")));  // the parser mends it
+    EXPECT_FALSE(fits(call("f", R"(a"b)")));
+    EXPECT_FALSE(fits(call("g", "") + '\n' + call("f", R"(a"b)")));
     EXPECT_FALSE(fits(call("other", "")));
     EXPECT_TRUE(fits(R"(<tool_call>{"arguments":{},"name":"g"}</tool_call>)"));
     EXPECT_TRUE(fits("<tool_call>\n{\"name\": \"f\", \"arguments\": {\"s\": \"half"));

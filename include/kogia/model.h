@@ -2,9 +2,11 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "kogia/cluster.h"
@@ -31,6 +33,8 @@ struct ModelOptions {
   Cluster* cluster = nullptr;
   Parallel parallel = Parallel::pipeline;
   std::int64_t gpu_memory = 0;  // most bytes to use of it; 0 for all that are free
+  // Told that the model runs without its MTP module, since the files hold one that does not load.
+  std::function<void(std::string_view)> notice{};
 };
 
 class Engine;

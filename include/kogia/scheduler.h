@@ -79,6 +79,8 @@ class Scheduler {
   void stop();
 
   [[nodiscard]] SchedulerStatistics statistics() const;
+  // Why the model cannot be trusted: a file has changed, or a weight is NaN. Empty if it can.
+  [[nodiscard]] std::string damage() const;
 
  private:
   class Loop;

@@ -24,12 +24,14 @@ std::string last_error() { return std::generic_category().message(errno); }
 
 }  // namespace
 
-Memory::Memory(Size bytes) {
+Memory::Memory(Size bytes) : Memory(bytes, PROT_READ | PROT_WRITE) {}
+
+Memory::Memory(Size bytes, int protection) {
   // Over-allocates and trims, since only aligned ranges get huge pages.
   constexpr Size page = MappedFile::huge_page;
   const Size size = round_up(std::max<Size>(bytes, 1), page);
-  void* const address = mmap(nullptr, size + page, PROT_READ | PROT_WRITE,
-                             MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  void* const address =
+      mmap(nullptr, size + page, protection, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (address == MAP_FAILED) fail("cannot allocate {}: {}", readable_bytes(bytes), last_error());
   auto* const start = static_cast<std::byte*>(address);
   const auto number = reinterpret_cast<std::intptr_t>(address);
@@ -61,12 +63,14 @@ MappedFile::MappedFile(const fs::path& path)
     if (fstat(descriptor_, &status) != 0 || !S_ISREG(status.st_mode)) {
       fail("{} is not a regular file", path.string());
     }
-    size_ = status.st_size;
-    mapping_ = Memory(size_);
-    if (size_ > 0 && mmap(mapping_.data(), size_, PROT_READ, MAP_PRIVATE | MAP_FIXED, descriptor_,
-                          0) == MAP_FAILED) {
+    facts_ = file_facts(descriptor_);
+    // Only addresses: writable pages would count against strict overcommit and RLIMIT_DATA.
+    mapping_ = Memory(facts_.size, PROT_NONE);
+    if (facts_.size > 0 && mmap(mapping_.data(), facts_.size, PROT_READ, MAP_PRIVATE | MAP_FIXED,
+                                descriptor_, 0) == MAP_FAILED) {
       fail("cannot map {}: {}", path.string(), last_error());
     }
+    watch_.emplace(descriptor_, facts_, bytes());
   } catch (...) {
     close(descriptor_);
     throw;
@@ -74,6 +78,14 @@ MappedFile::MappedFile(const fs::path& path)
 }
 
 MappedFile::~MappedFile() { close(descriptor_); }
+
+void MappedFile::check_unchanged() const {
+  if (!watch_ || !watch_->has_changed()) return;
+  fail(
+      "{} was changed, or became unreadable, while it was in use: start again, and replace a file "
+      "in use only by renaming another to its name",
+      path_.string());
+}
 
 void MappedFile::read(Size offset, Size size, std::byte* out) const {
   for (Size done = 0; done < size;) {

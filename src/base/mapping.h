@@ -3,9 +3,10 @@
 // Pages from the operating system: fresh ones, or those of a file.
 
 #include <filesystem>
+#include <optional>
 #include <span>
 
-#include "base/integers.h"
+#include "base/file_watch.h"
 
 namespace kogia {
 
@@ -25,6 +26,8 @@ class Memory {
 
  private:
   friend class MappedFile;
+  Memory(Size bytes, int protection);
+
   std::span<std::byte> bytes_;
 };
 
@@ -36,9 +39,15 @@ class MappedFile {
   MappedFile& operator=(const MappedFile&) = delete;
   ~MappedFile();
 
-  [[nodiscard]] std::span<const std::byte> bytes() const { return mapping_.bytes_.first(size_); }
+  [[nodiscard]] std::span<const std::byte> bytes() const {
+    return mapping_.bytes_.first(facts_.size);
+  }
 
-  [[nodiscard]] int descriptor() const { return descriptor_; }
+  // As it was when it was opened.
+  [[nodiscard]] const FileFacts& facts() const { return facts_; }
+  // Fails if it has been written to since, so that what was read from it means nothing. For any
+  // thread.
+  void check_unchanged() const;
 
   static constexpr Size huge_page = 2 << 20;
 
@@ -50,8 +59,9 @@ class MappedFile {
  private:
   std::filesystem::path path_;
   int descriptor_ = -1;
-  Size size_ = 0;
+  FileFacts facts_;
   Memory mapping_;
+  std::optional<FileWatch> watch_;
 };
 
 // Starts reading a mapped range from its file, and returns without waiting.

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/integers.h"
+#include "cli/terminal.h"
 #include "kogia/benchmark.h"
 #include "kogia/compare.h"
 #include "kogia/convert.h"
@@ -31,7 +32,7 @@ struct ModelArguments {
 // For the commands that run a model on an input.
 struct RunArguments : ModelArguments {
   InputArguments input;
-  ModelOptions engine;
+  ModelOptions engine{.notice = say};
 };
 
 // What is not set comes from the checkpoint.

@@ -87,6 +87,10 @@ void write_floats(const Kernels& kernels, std::span<const float> values, Format 
 
 }  // namespace
 
+void refuse_damaged(std::string_view tensor) {
+  fail("tensor {} holds NaN or infinity: the model is damaged", tensor);
+}
+
 SquaredSums encode_band(const Kernels& kernels, const Band& band, Format format,
                         std::string_view tensor, Arena& scratch, std::byte* out) {
   if (format == Format::i32 || format == Format::i64) {
@@ -99,7 +103,7 @@ SquaredSums encode_band(const Kernels& kernels, const Band& band, Format format,
   const double squares = sum_of_squares(kernels, rows);
   if (!std::isfinite(squares) ||
       (band.weight.format == Format::fp8 && has_fp8_nan(band.stored()))) {
-    fail("tensor {} holds NaN or infinity: the model is damaged", tensor);
+    refuse_damaged(tensor);
   }
   const Format stored = band.weight.format;
   if (band.order != Band::Order::transposed &&

@@ -22,4 +22,6 @@ struct SquaredSums {
 SquaredSums encode_band(const Kernels& kernels, const Band& band, Format format,
                         std::string_view tensor, Arena& scratch, std::byte* out);
 
+[[noreturn]] void refuse_damaged(std::string_view tensor);
+
 }  // namespace kogia

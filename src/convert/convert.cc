@@ -41,6 +41,28 @@ std::vector<Conversion::Group> write_plan(const ConversionPlan& plan, FileWriter
   return groups;
 }
 
+Conversion write_conversion(const ConversionSource& source, const std::filesystem::path& out,
+                            const ConvertOptions& options, const ProgressCallback& progress) {
+  const ConversionPlan plan = names_gguf(out) ? plan_gguf(source, options.quantize)
+                                              : plan_safetensors(source, options.shard_bytes);
+  Size bytes = 0;
+  for (const PlannedFile& file : plan.files) bytes += file.size;
+  return writing(out, [&] {
+    const Destination destination(out, bytes);
+    const auto checked_progress = [&](const Progress& now) {
+      source.check_files();
+      progress(now);
+    };
+    FileWriter writer(source.files(), options.threads, bytes, checked_progress);
+    Conversion result{write_plan(plan, writer, destination.folder()), bytes, plan.notes};
+    if (!source.drafter_notice().empty()) result.notes.push_back(source.drafter_notice());
+    checked_progress(
+        {"converting", Progress::Unit::bytes, bytes, bytes});  // the last chance to stop
+    destination.publish();
+    return result;
+  });
+}
+
 }  // namespace
 
 void check_conversion(const std::filesystem::path& out, const ConvertOptions& options) {
@@ -57,18 +79,12 @@ Conversion convert(const std::filesystem::path& model, const std::filesystem::pa
                    const ConvertOptions& options, const ProgressCallback& progress) {
   check_conversion(out, options);
   const ConversionSource source(model);
-  const ConversionPlan plan = names_gguf(out) ? plan_gguf(source, options.quantize)
-                                              : plan_safetensors(source, options.shard_bytes);
-  Size bytes = 0;
-  for (const PlannedFile& file : plan.files) bytes += file.size;
-  return writing(out, [&] {
-    const Destination destination(out, bytes);
-    FileWriter writer(source.files(), options.threads, bytes, progress);
-    Conversion result{write_plan(plan, writer, destination.folder()), bytes, plan.notes};
-    progress({"converting", Progress::Unit::bytes, bytes, bytes});  // the last chance to stop
-    destination.publish();
-    return result;
-  });
+  try {
+    return write_conversion(source, out, options, progress);
+  } catch (const Error&) {
+    source.check_files();  // which would be the cause
+    throw;
+  }
 }
 
 }  // namespace kogia

@@ -4,6 +4,7 @@
 
 #include "base/open_file.h"
 #include "convert/release_pages.h"
+#include "tensor/numbers.h"
 
 namespace kogia {
 namespace {
@@ -66,12 +67,14 @@ std::vector<SquaredSums> FileWriter::write(const PlannedFile& file,
   const auto write_piece = [&](Piece& piece, Arena& scratch) {
     const Arena::Scope scope(scratch);
     std::span<const std::byte> bytes = piece.verbatim;
+    const PlannedTensor& tensor = file.tensors[piece.tensor];
     if (bytes.empty()) {
-      const PlannedTensor& tensor = file.tensors[piece.tensor];
       const Size size = bytes_of(tensor.format, piece.band.values());
       std::byte* const buffer = scratch.bytes(size);
       piece.sums = encode_band(kernels_, piece.band, tensor.format, tensor.name, scratch, buffer);
       bytes = std::span(buffer, size);
+    } else if (tensor.group != WeightGroup::other && has_non_finite(tensor.format, bytes)) {
+      refuse_damaged(tensor.name);
     }
     out.write(piece.offset, {reinterpret_cast<const char*>(bytes.data()), bytes.size()});
   };

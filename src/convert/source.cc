@@ -8,6 +8,7 @@
 #include "base/fail.h"
 #include "base/files.h"
 #include "convert/type_mix.h"
+#include "engine/drafter_check.h"
 #include "io/gguf_paths.h"
 #include "io/safetensors.h"
 #include "model/transformer.h"
@@ -55,20 +56,10 @@ ConversionSource::ConversionSource(const std::filesystem::path& path)
 }
 
 void ConversionSource::list_items() {
-  const auto items_of = [&](bool with_drafters) {
-    ItemRecorder recorder(*model_.weights);
-    const Transformer model(model_.config, recorder, Precision::exact, with_drafters);
-    return std::move(recorder.items);
-  };
-  items_ = items_of(false);
-  if (!model_.config.drafters.empty()) {
-    try {
-      items_ = items_of(true);
-    } catch (const Error&) {
-      // Configs often count drafters that the files lack. What is there of one is noted later.
-      model_.config.drafters.clear();
-    }
-  }
+  drafter_notice_ = drop_faulty_drafters(model_);
+  ItemRecorder recorder(*model_.weights);
+  const Transformer model(model_.config, recorder, Precision::exact, true);
+  items_ = std::move(recorder.items);
   model_.weights->check_all_used();
 }
 
@@ -102,8 +93,13 @@ void ConversionSource::list_stored() {
 
 void ConversionSource::group_stored() {
   for (const Item& item : items_) {
-    for (const std::byte* data : {item.weight.data, item.weight.scales.data}) {
-      if (const Size i = holder_of(data); i >= 0) stored_[i].group = group_of(item.id);
+    const Weight& weight = item.weight;
+    for (const auto& [data, format] : {std::pair(weight.data, weight.format),
+                                       std::pair(weight.scales.data, weight.scales.format)}) {
+      const Size i = holder_of(data);
+      if (i < 0) continue;
+      stored_[i].group = group_of(item.id);
+      stored_[i].format = format;
     }
   }
   for (PlannedTensor& tensor : stored_) {

@@ -33,6 +33,9 @@ class ConversionSource {
   [[nodiscard]] std::span<const std::unique_ptr<MappedFile>> files() const {
     return model_.weights->files();
   }
+  void check_files() const { model_.weights->check_files(); }
+  // Why it has no drafters though the files hold some; otherwise empty.
+  [[nodiscard]] const std::string& drafter_notice() const { return drafter_notice_; }
   // Of a GGUF file.
   [[nodiscard]] const GgufMetadata& metadata() const { return metadata_; }
   // In the order in which the model asks for them.
@@ -54,6 +57,7 @@ class ConversionSource {
   bool is_gguf_;
   std::filesystem::path path_;  // of a GGUF model, its first part
   StoredModel model_;
+  std::string drafter_notice_;
   GgufMetadata metadata_;
   std::vector<Item> items_;
   std::vector<PlannedTensor> stored_;

@@ -52,6 +52,7 @@ void run_layers(Device& device, const Transformer& model, const TokenBatch& batc
   }
   turn_to(Profile::no_layer);
   if (gpu != nullptr) on_gpu::download(pass, out, result);
+  device.check_files();
 }
 
 }  // namespace kogia

@@ -38,6 +38,16 @@ std::string Engine::cache_problem() const {
   return crew_ ? crew_->cache_problem() : "";
 }
 
+std::string Engine::damage() const {
+  try {
+    damage_->check_all();
+    residency_->check();
+  } catch (const std::exception& error) {
+    return error.what();
+  }
+  return {};
+}
+
 std::shared_ptr<DiskStore> Engine::disk() {
   if (!disk_ && !identity_.empty()) {
     const std::string label = fmt::format(
@@ -83,6 +93,7 @@ void Engine::refuse_non_finite(std::string_view what, Size position) const {
 
 Tensor Engine::forward(std::span<const Turn> turns, Size layers, const Pulse& pulse,
                        Observer* observer) {
+  device_.check_files();
   residency_->check();
   Arena& arena = device_.activations;
   const auto segments = arena.array<Segment>(std::ssize(turns));
@@ -112,6 +123,7 @@ void Engine::logits(Tensor streams, const RowsCallback& rows_done) {
     Pass pass(device_, {}, {});
     const Tensor some = streams.row_range(first, std::min(most_rows, streams.rows - first));
     const Tensor logits = pass.to_host(model_->logits(pass, pass.from_host(some)));
+    device_.check_files();
     Pass host = pass.on_host();
     rows_done(host, logits, first);
   }

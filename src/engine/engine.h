@@ -7,6 +7,7 @@
 #include "cache/disk_store.h"
 #include "engine/chunks.h"
 #include "engine/crew.h"
+#include "engine/damage_check.h"
 #include "engine/residency.h"
 #include "kogia/model.h"
 #include "kogia/plan.h"
@@ -60,6 +61,8 @@ class Engine {
   // Null without a cache folder. Made when it is first wanted, so short prompts leave no trace.
   std::shared_ptr<DiskStore> disk();
   [[nodiscard]] std::string cache_problem() const;
+  // As Scheduler's, and like it for any thread.
+  [[nodiscard]] std::string damage() const;
   // For ids that follow `start` others.
   void check_ids(std::span<const TokenId> ids, Size start) const;
   [[noreturn]] void refuse_non_finite(std::string_view what, Size position) const;
@@ -91,6 +94,7 @@ class Engine {
   std::unique_ptr<WeightSource> weights_;
   std::optional<Transformer> model_;
   std::vector<Stream> streams_;
+  std::optional<DamageCheck> damage_;
   std::optional<Residency> residency_;
   bool streams_experts_ = false;  // on any rank
   Chunks chunks_;

@@ -5,7 +5,6 @@
 #include "base/fail.h"
 #include "cache/cache_size.h"
 #include "engine/chunks.h"
-#include "io/tensor_names.h"
 
 namespace kogia {
 namespace {
@@ -86,8 +85,7 @@ GpuShare share_with_gpu(const Transformer& model, const Placement& placement, Si
   return share;
 }
 
-void load_gpu(const GpuShare& share, const ModelConfig& config, Device& device,
-              const ProgressCallback& progress) {
+void load_gpu(const GpuShare& share, Device& device, const ProgressCallback& progress) {
   gpu::Gpu& gpu = *device.gpu;
   const GpuPlan& plan = share.plan;
   if (!plan.fits) {
@@ -105,10 +103,7 @@ void load_gpu(const GpuShare& share, const ModelConfig& config, Device& device,
   for (const Inventory::Item* item : share.weights) loading.total += item->weight.bytes();
   for (const Inventory::Item* item : share.weights) {
     const auto& [id, weight] = *item;
-    if (!gpu.keep(weight, device.kernels.panel_rows, device.pool)) {
-      fail("{} is not finite: it holds NaN, so the checkpoint is damaged",
-           tensor_name(released_layout(config), id));
-    }
+    if (!gpu.keep(weight, device.kernels.panel_rows, device.pool)) device.refuse_nan(weight);
     // The host still looks tokens up in a tied head.
     if (id.role != Role::embedding) discard_pages(weight.data, weight.rows * weight.row_bytes());
     loading.done += weight.bytes();

@@ -20,7 +20,6 @@ GpuShare share_with_gpu(const Transformer& model, const Placement& placement, Si
                         Size chunk, const gpu::Rules& rules = {});
 
 // Copies the weights over, and lets the host's pages go. Fails if the share does not fit.
-void load_gpu(const GpuShare& share, const ModelConfig& config, Device& device,
-              const ProgressCallback& progress);
+void load_gpu(const GpuShare& share, Device& device, const ProgressCallback& progress);
 
 }  // namespace kogia

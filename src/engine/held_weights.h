@@ -20,6 +20,7 @@ class HeldWeights final : public WeightSource {
   [[nodiscard]] std::span<const std::unique_ptr<MappedFile>> files() const override {
     return all_->files();
   }
+  void check_files() const override { all_->check_files(); }
 
   // Where the weights found so far begin, whoever holds them, but for experts and drafters.
   [[nodiscard]] const std::set<const std::byte*>& landmarks() const { return landmarks_; }

@@ -7,7 +7,6 @@
 #include "base/digest.h"
 #include "base/files.h"
 #include "base/json.h"
-#include "base/private_files.h"
 #include "cache/disk_store.h"
 #include "io/gguf_paths.h"
 
@@ -48,7 +47,7 @@ std::string model_identity(const std::filesystem::path& path, const WeightSource
   // Any write moves a file's change time, which no program can set back. The bytes are for file
   // systems whose clocks are coarse.
   for (const auto& file : weights.files()) {
-    const FileFacts stored = file_facts(file->descriptor());
+    const FileFacts& stored = file->facts();
     digest.add(
         fmt::format("{} {} {} {}\n", stored.size, stored.modified, stored.changed, stored.inode));
     add_bytes(digest, *file);

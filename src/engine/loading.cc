@@ -3,11 +3,10 @@
 #include "base/fail.h"
 #include "cache/cache_size.h"
 #include "engine/chunks.h"
+#include "engine/drafter_check.h"
 #include "engine/engine.h"
 #include "engine/gpu_share.h"
 #include "engine/identity.h"
-#include "engine/model_shapes.h"
-#include "io/gguf_drafter.h"
 #include "kogia/cache.h"
 
 namespace kogia {
@@ -80,6 +79,9 @@ Engine::Engine(const std::filesystem::path& path, const ModelOptions& options,
   Ranks* const ranks = ranks_of(options.cluster);
   if (options.device == "cuda") device_.gpu = std::make_shared<gpu::Gpu>(memory.gpu);
   const Placement placement = open_share(path, ranks);
+  DamageCheck& damage = damage_.emplace(*weights_, *model_);
+  device_.check_files = [&damage] { damage.check_files(); };
+  device_.refuse_nan = [&damage](const Weight& weight) { damage.refuse_nan(weight); };
   if (ranks != nullptr) {
     memory.available = [all = memory.available, sharers = std::ssize(ranks->neighbours())] {
       return all() / sharers;
@@ -87,6 +89,7 @@ Engine::Engine(const std::filesystem::path& path, const ModelOptions& options,
   }
   if (device_.gpu != nullptr) start_gpu(placement, ranks, progress);
   residency_.emplace(*weights_, *model_, device_, memory, progress);
+  damage.check_all();
   streams_experts_ = residency_->streams_experts();
   if (device_.gpu == nullptr) {
     // The other half is for activations, and for weights that run from their files.
@@ -104,12 +107,14 @@ Placement Engine::open_share(const std::filesystem::path& path, Ranks* ranks) {
   const int rank = ranks != nullptr ? ranks->rank() : 0;
   StoredModel stored = open_model(path);
   const bool drafts = options_.draft > 0 && rank == 0;
-  if (drafts) add_gguf_drafter(path, stored);
+  const std::string notice = drafts ? keep_first_drafter(path, stored) : "";
   if (!drafts) stored.config.drafters.clear();
   const Placement placement(stored.config, options_.parallel, ranks != nullptr ? ranks->count() : 1,
                             rank);
   auto held = std::make_unique<HeldWeights>(stored.config, std::move(stored.weights), placement);
-  emplace_model(model_, std::move(stored.config), *held, options_.precision, drafts);
+  model_.emplace(std::move(stored.config), *held, options_.precision, drafts);
+  held->check_all_used();
+  if (!notice.empty() && options_.notice) options_.notice(notice);
   streams_ = placement.held(model_->inventory().streams);
   if (!options_.cache_folder.empty() && !held->files().empty()) {
     identity_ = model_identity(path, *held, model_->inventory().streams, device_);
@@ -134,7 +139,7 @@ void Engine::start_gpu(const Placement& placement, const Ranks* ranks,
   const Size memory = options_.gpu_memory > 0 ? std::min(options_.gpu_memory, free) : free;
   const GpuShare share =
       share_with_gpu(*model_, placement, memory, chunks_.longest, device_.gpu->rules());
-  load_gpu(share, config(), device_, progress);
+  load_gpu(share, device_, progress);
   gpu_plan_ = share.plan;
   chunks_.longest = gpu_plan_.chunk;
   pages_ = std::make_shared<PagePool>(gpu_plan_.cache_bytes, device_.gpu);

@@ -8,11 +8,6 @@
 
 namespace kogia {
 
-// Makes the model with its first drafter, or without if the weights lack it, as they often do
-// whatever the config counts.
-void emplace_model(std::optional<Transformer>& model, ModelConfig config, WeightSource& weights,
-                   Precision precision, bool with_drafter);
-
 void check_planned_context(Size context);
 
 // A model to count with, not to run: its weights have their stored formats, or where there are no

@@ -106,6 +106,7 @@ std::vector<std::vector<float>> Engine::embed(std::span<const TokenId> ids, Size
     const Tensor rows = layer == layers()
                             ? pass.to_host(model_->final_state(pass, pass.from_host(streams)))
                             : read_streams(host, streams, {shares.data(), streams.rows, count, 0});
+    device_.check_files();
     for (Size t = 0; t < rows.rows; ++t) {
       if (!all_finite(rows.row(t), rows.cols)) refuse_non_finite("vectors", std::ssize(vectors));
       vectors.emplace_back(rows.row(t), rows.row(t) + rows.cols);

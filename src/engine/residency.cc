@@ -5,9 +5,7 @@
 #include <functional>
 #include <map>
 
-#include "base/fail.h"
 #include "base/streamed_reads.h"
-#include "io/tensor_names.h"
 #include "tensor/numbers.h"
 
 namespace kogia {
@@ -34,9 +32,8 @@ struct RowBand {
 
 class Repacker {
  public:
-  Repacker(const WeightSource& source, const ModelConfig& config, const Kernels& kernels,
-           bool tight)
-      : config_(config), kernels_(kernels), tight_(tight) {
+  Repacker(const WeightSource& source, const Device& device, bool tight)
+      : device_(device), kernels_(device.kernels), tight_(tight) {
     for (const auto& file : source.files()) files_[file->bytes().data()] = file.get();
   }
 
@@ -51,7 +48,7 @@ class Repacker {
 
   void copy(const RowBand& band, Arena& scratch) const {
     const Arena::Scope scope(scratch);
-    const auto& [id, whole] = *band.item;
+    const Weight& whole = band.item->weight;
     Weight part = with_rows(whole, band.rows);
     const Size bytes = band.rows * whole.row_bytes();
     part.data = fetch(whole.data + band.first_row * whole.row_bytes(), bytes, scratch);
@@ -60,8 +57,7 @@ class Repacker {
                                part.scale_bytes(), scratch);
     }
     if (whole.format == Format::fp8 && has_fp8_nan({part.data, part.data + bytes})) {
-      fail("{} is not finite: it holds NaN, so the checkpoint is damaged",
-           tensor_name(released_layout(config_), id));
+      device_.refuse_nan(whole);
     }
     const Size before =
         kernels_.repacked_bytes(with_rows(whole, band.first_row % whole.repacked->slab_rows));
@@ -100,7 +96,7 @@ class Repacker {
     if (tight_ && file != nullptr) file->release_cache(data - file->bytes().data(), size);
   }
 
-  const ModelConfig& config_;
+  const Device& device_;
   const Kernels& kernels_;
   bool tight_;
   std::map<const std::byte*, const MappedFile*> files_;
@@ -195,8 +191,7 @@ Residency::Residency(const WeightSource& source, const Transformer& model, Devic
   if (!moving) spare_memory_ -= stored_bytes(items);
 
   // The system's cache of the files makes the next start quick, but only if it has room too.
-  Repacker repacker(source, model.config(), device.kernels,
-                    2 * (dense_bytes + expert_bytes) > room);
+  Repacker repacker(source, device, 2 * (dense_bytes + expert_bytes) > room);
   memory_ = allocate_slabs(items, device);
   repack_now(repacker, std::span(items).first(waited_for), device, progress);
   if (streams_experts_) prepare_streaming(source, model);

@@ -106,6 +106,8 @@ class Scheduler::Loop {
     return statistics_;
   }
 
+  [[nodiscard]] std::string damage() const { return engine_->damage(); }
+
  private:
   static constexpr const char* stopped = "kogia is shutting down";
 
@@ -167,5 +169,6 @@ Ticket Scheduler::submit(std::vector<std::int32_t> prompt, GenerateOptions optio
 
 void Scheduler::stop() { loop_->stop(); }
 SchedulerStatistics Scheduler::statistics() const { return loop_->statistics(); }
+std::string Scheduler::damage() const { return loop_->damage(); }
 
 }  // namespace kogia

@@ -71,10 +71,10 @@ Weight Checkpoint::find(const WeightId& id, Size rows, Size cols) {
     slice = {experts_, parts, id.expert * parts + (id.role == Role::expert_up ? 1 : 0)};
   }
   if (entry == nullptr) {
-    fail(
+    throw MissingWeight(fmt::format(
         "{} has no tensor {}, which config.json calls for; the config and the weights may come "
         "from different models",
-        folder_.string(), tensor_name(layouts_[0], id, layers_));
+        folder_.string(), tensor_name(layouts_[0], id, layers_)));
   }
 
   Weight weight{format_of(*entry, id.role, rows == 0), std::max<Size>(rows, 1), cols};

@@ -37,6 +37,10 @@ class WeightsWithDrafter : public WeightSource {
   [[nodiscard]] std::span<const std::unique_ptr<MappedFile>> files() const override {
     return trunk_->files();
   }
+  void check_files() const override {
+    trunk_->check_files();
+    drafter_.check_files();
+  }
 
  private:
   // A copy, since a view's rows must follow each other.
@@ -60,9 +64,10 @@ class WeightsWithDrafter : public WeightSource {
 
 }  // namespace
 
-void add_gguf_drafter(const std::filesystem::path& path, StoredModel& model) {
+std::string add_gguf_drafter(const std::filesystem::path& path, StoredModel& model) {
   const auto gguf = find_gguf(path);
-  if (!gguf || model.config.hyper.streams == 0) return;
+  if (!gguf || model.config.hyper.streams == 0) return {};
+  std::string problem;
   const std::filesystem::path folder = std::filesystem::absolute(*gguf).parent_path();
   for (const std::string& name : names_ending(folder, ".gguf")) {
     if (!lower_ascii(name).starts_with("mtp-")) continue;
@@ -71,16 +76,18 @@ void add_gguf_drafter(const std::filesystem::path& path, StoredModel& model) {
       const ModelConfig config = read_gguf_config(parts);
       if (config.drafters.empty() || config.width != model.config.width ||
           config.layers.size() != model.config.layers.size()) {
-        continue;
+        fail("{} is no drafter for this model", (folder / name).string());
       }
       model.config.drafters = config.drafters;
       model.weights = std::make_unique<WeightsWithDrafter>(std::move(model.weights),
                                                            std::move(parts), model.config);
-      return;
-    } catch (const Error&) {
+      return {};
+    } catch (const Error& error) {
       // The user did not name this file, which may be half downloaded or another model's.
+      problem = error.what();
     }
   }
+  return problem;
 }
 
 }  // namespace kogia

@@ -34,8 +34,8 @@ Weight GgufWeights::find(const WeightId& id, Size rows, Size cols) {
     fused = 2;
   }
   if (entry == nullptr) {
-    fail("{} has no tensor {}, which its metadata calls for; {}", parts_.paths[0],
-         gguf_tensor_name(id, config_), gguf_mismatch);
+    throw MissingWeight(fmt::format("{} has no tensor {}, which its metadata calls for; {}",
+                                    parts_.paths[0], gguf_tensor_name(id, config_), gguf_mismatch));
   }
   check_format(*entry, id.role);
   check_shape(*entry, id, rows * fused, cols);

@@ -6,6 +6,7 @@
 
 #include "base/integers.h"
 #include "base/mapping.h"
+#include "kogia/error.h"
 #include "tensor/weight.h"
 
 namespace kogia {
@@ -107,6 +108,12 @@ struct WeightId {
   bool bias = false;  // the bias vector that goes with the role's matrix or norm
 };
 
+// The files have no tensor for a weight.
+class MissingWeight : public Error {
+ public:
+  using Error::Error;
+};
+
 // Where a model gets its weights. The views last as long as the source.
 class WeightSource {
  public:
@@ -123,6 +130,10 @@ class WeightSource {
   virtual void check_all_used() const {}
   // Those that the views point into.
   [[nodiscard]] virtual std::span<const std::unique_ptr<MappedFile>> files() const { return {}; }
+  // Fails if a file that it has mapped has changed. For any thread.
+  virtual void check_files() const {
+    for (const auto& file : files()) file->check_unchanged();
+  }
 };
 
 }  // namespace kogia

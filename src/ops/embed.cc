@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "ops/gpu_ops.h"
+#include "ops/products.h"
 
 namespace kogia {
 namespace {
@@ -32,6 +33,7 @@ Tensor embed(Pass& pass, const Weight& table, std::span<const TokenId> ids, Size
     });
     return out;
   }
+  if (!ids.empty()) check_fp8_codes(pass, table);
   pass.for_runs(out.rows, out.rows * out.cols, [&](Size begin, Size end, Arena& scratch) {
     for (Size t = begin; t < end; ++t) {
       float* const row = out.row(t);

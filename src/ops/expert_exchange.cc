@@ -140,6 +140,7 @@ void serve_guests(Pass& pass, const Exchange& exchange, std::span<const Expert> 
     const Interval indices = experts_of(wave, waves, held);
     run_shares(pass, shares.subspan(indices.begin, indices.end - indices.begin), guests, nullptr,
                limit, results);
+    pass.device().check_files();
     exchange.send_back(results, indices);
   }
   exchange.receive_own(own_results);

@@ -142,7 +142,7 @@ class ExpertRun {
     std::byte* const place = gpu_.stack().bytes(gpu::matrix_bytes(weight));
     if (!gpu::send_matrix(weight, place, pass_.kernels().panel_rows, pass_.device().pool,
                           gpu_.queue())) {
-      fail("an expert's weights are not finite: they hold NaN, so the checkpoint is damaged");
+      pass_.device().refuse_nan(weight);
     }
     return gpu::matrix_at(weight, place);
   }
@@ -197,7 +197,7 @@ Routes route(Pass& pass, Tensor logits, const RouterConfig& config, Tensor bias,
   const auto scope = pass.scope();
   const auto given = pass.arena().array<int>(table != nullptr ? logits.rows * config.chosen : 0);
   for (Size i = 0; table != nullptr && i < std::ssize(given); ++i) {
-    given[i] = static_cast<int>(table->integer(pass.ids()[i / config.chosen], i % config.chosen));
+    given[i] = hashed_expert(*table, pass.ids()[i / config.chosen], i % config.chosen, config);
   }
   launch(pass, Kernel::route, {logits.rows, gpu::warp_lanes, 16 * config.experts},
          gpu::RouteJob{logits, pass.gpu()->constant(bias).data,

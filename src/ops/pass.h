@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <span>
 #include <utility>
 #include <vector>
@@ -8,6 +9,7 @@
 #include "cache/sequence_cache.h"
 #include "gpu/gpu.h"
 #include "kernels/kernels.h"
+#include "kogia/error.h"
 #include "kogia/precision.h"
 #include "ops/lesson.h"
 #include "ops/profile.h"
@@ -38,6 +40,12 @@ struct Device {
   std::shared_ptr<gpu::Gpu> gpu;  // with one, passes run there
   Profile* profile = nullptr;
   Size wave_bytes = 128 << 20;  // of experts, read from files at once; a small page cache holds two
+  // For whoever loads a model from files. The first fails if they have changed, and comes after
+  // they are read and before the result is used.
+  std::function<void()> check_files = [] {};
+  std::function<void(const Weight&)> refuse_nan = [](const Weight& /*weight*/) {
+    throw Error("a weight is not finite: it holds NaN");
+  };
 };
 
 // The next `length` tokens of one sequence. A batch is any list of these, so prefill, decode and

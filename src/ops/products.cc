@@ -7,6 +7,8 @@
 #include <algorithm>
 #include <atomic>
 
+#include "tensor/numbers.h"
+
 namespace kogia {
 namespace {
 
@@ -158,10 +160,24 @@ std::span<Slab> plan_slabs(Pass& pass, std::span<const Product> products,
 
 }  // namespace
 
+void check_fp8_codes(Pass& pass, const Weight& weight) {
+  Repacked* const state = weight.repacked;
+  if (weight.format != Format::fp8 || state == nullptr || state->ready || state->is_checked) return;
+  std::atomic<bool> has_nan = false;
+  pass.for_runs(
+      weight.rows, weight.rows * weight.cols, [&](Size begin, Size end, Arena& /*scratch*/) {
+        if (has_fp8_nan({weight.data + begin * weight.cols, weight.data + end * weight.cols}))
+          has_nan = true;
+      });
+  if (has_nan) pass.device().refuse_nan(weight);
+  state->is_checked = true;
+}
+
 void multiply_stored(Pass& pass, std::span<const Product> products, std::string_view name) {
   const std::span<PackedInput> inputs = plan_inputs(pass, products);
   const std::span<Slab> slabs = plan_slabs(pass, products, inputs);
   if (slabs.empty()) return;
+  for (const Slab& slab : slabs) check_fp8_codes(pass, *slab.whole.weight);
   pack_inputs(pass, inputs);
   Size cost = 0;
   Effort effort;

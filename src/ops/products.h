@@ -17,4 +17,8 @@ struct Product {
 // Neighbours with the same input pack it once.
 void multiply_stored(Pass& pass, std::span<const Product> products, std::string_view name);
 
+// The kernels read FP8's NaN code as a number, so a matrix that runs from its file is searched for
+// it at its first use.
+void check_fp8_codes(Pass& pass, const Weight& weight);
+
 }  // namespace kogia

@@ -183,6 +183,12 @@ Routes route(Pass& pass, Tensor logits, const RouterConfig& config, Tensor bias,
   });
 }
 
+std::int32_t hashed_expert(const Weight& table, TokenId id, Size index,
+                           const RouterConfig& config) {
+  return static_cast<std::int32_t>(
+      std::clamp<Size>(table.integer(id, index), 0, config.experts - 1));
+}
+
 Routes route_by_id(Pass& pass, Tensor logits, const RouterConfig& config, const Weight& table,
                    Size layer) {
   const auto timed = pass.timed("route");
@@ -190,7 +196,7 @@ Routes route_by_id(Pass& pass, Tensor logits, const RouterConfig& config, const 
   const Tensor scores = score(pass, logits, config.score);
   return route_with(pass, scores, {}, config, layer, [&](Size t, auto experts, Arena& /*arena*/) {
     for (Size i = 0; i < config.chosen; ++i) {
-      experts[i] = static_cast<std::int32_t>(table.integer(pass.ids()[t], i));
+      experts[i] = hashed_expert(table, pass.ids()[t], i, config);
     }
   });
 }

@@ -18,4 +18,8 @@ Routes route(Pass& pass, Tensor logits, const RouterConfig& config, Tensor bias,
 Routes route_by_id(Pass& pass, Tensor logits, const RouterConfig& config, const Weight& table,
                    Size layer);
 
+// One entry of that table. It is kept in range, since the file may have changed since it was
+// checked.
+std::int32_t hashed_expert(const Weight& table, TokenId id, Size index, const RouterConfig& config);
+
 }  // namespace kogia

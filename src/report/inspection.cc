@@ -87,6 +87,7 @@ Shown write_inspection_page(const std::filesystem::path& path, std::span<const s
   History history(engine);
   read_observed(history, ids.first(shown.positions.back() + 1), recorder, progress,
                 [&](Tensor streams, Size first) { predictions.take(streams, first); });
+  engine.device().check_files();
 
   std::set<TokenId> named(ids.begin(), ids.end());
   Json data = {{"model", model_as_json(engine.config(), summary)},

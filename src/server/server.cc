@@ -149,7 +149,7 @@ class Server::Router {
       return true;
     };
     access_.check_origin(head);
-    if (is_at("/health", false)) return respond_with(connection, {{"status", "ok"}});
+    if (is_at("/health", false)) return report_health(connection);
     if (is_at("/metrics", false)) {
       return connection.respond(
           200, "text/plain; version=0.0.4",
@@ -209,6 +209,15 @@ class Server::Router {
                             std::chrono::duration<double>(Clock::now() - visit.start).count());
     }
     journal_.count_request(visit.route, status, details);
+  }
+
+  // It needs no key, so only the log names the file.
+  void report_health(Connection& connection) {
+    if (const std::string damage = scheduler_->damage(); !damage.empty()) {
+      journal_.note_once(damage);
+      throw Refusal(503, "the model is damaged, or its files have changed: see the server's log");
+    }
+    respond_with(connection, {{"status", "ok"}});
   }
 
   void note_cache_problem() {

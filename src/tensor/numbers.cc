@@ -4,6 +4,7 @@
 #include <array>
 #include <bit>
 #include <cmath>
+#include <cstring>
 #include <limits>
 
 namespace kogia {
@@ -16,6 +17,18 @@ float small_float(bool negative, int exponent, int mantissa, int mantissa_bits, 
   const int power = (exponent == 0 ? 1 : exponent) - bias - mantissa_bits;
   const float magnitude = static_cast<float>(whole) * std::bit_cast<float>((power + 127) << 23);
   return negative ? -magnitude : magnitude;
+}
+
+// Whether any value has all the bits of `mask`. With no early exit, so that it is vectorised.
+template <class Bits>
+bool any_has_bits(std::span<const std::byte> values, Bits mask) {
+  Bits largest = 0;
+  for (std::size_t i = 0; i < values.size() / sizeof(Bits); ++i) {
+    Bits bits;
+    std::memcpy(&bits, values.data() + i * sizeof(Bits), sizeof(Bits));
+    largest = std::max<Bits>(largest, bits & mask);
+  }
+  return largest == mask;
 }
 
 }  // namespace
@@ -46,11 +59,15 @@ float decode_e8m0(std::uint8_t bits) {
 }
 
 bool has_fp8_nan(std::span<const std::byte> codes) {
-  std::uint8_t largest = 0;  // with no early exit, so that it is vectorised
-  for (const std::byte code : codes) {
-    largest = std::max<std::uint8_t>(largest, static_cast<std::uint8_t>(code) & 0x7F);
-  }
-  return largest == 0x7F;
+  return any_has_bits<std::uint8_t>(codes, 0x7F);
+}
+
+bool has_non_finite(Format format, std::span<const std::byte> values) {
+  if (format == Format::f32) return any_has_bits<std::uint32_t>(values, 0x7F800000);
+  if (format == Format::f16) return any_has_bits<std::uint16_t>(values, 0x7C00);
+  if (format == Format::bf16) return any_has_bits<std::uint16_t>(values, 0x7F80);
+  if (format == Format::e8m0) return any_has_bits<std::uint8_t>(values, 0xFF);
+  return format == Format::fp8 && has_fp8_nan(values);
 }
 
 std::uint16_t encode_f16(float value) {

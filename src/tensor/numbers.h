@@ -6,6 +6,8 @@
 #include <cstdint>
 #include <span>
 
+#include "tensor/format.h"
+
 namespace kogia {
 
 float decode_f16(std::uint16_t bits);
@@ -16,6 +18,8 @@ float decode_e8m0(std::uint8_t bits);  // a power of two; 0xFF is NaN
 
 // The kernels read FP8's NaN as a number, so whoever loads weights looks for it.
 bool has_fp8_nan(std::span<const std::byte> codes);
+// Of values that are floats on their own. False for other formats.
+bool has_non_finite(Format format, std::span<const std::byte> values);
 
 // To nearest, ties to even.
 std::uint16_t encode_f16(float value);

@@ -23,6 +23,7 @@ struct Repacked {
   Size slab_rows = 0;
   std::vector<std::byte*> slabs;
   std::atomic<bool> ready{false};
+  bool is_checked = false;  // for NaN codes, in the file; a copy is checked as it is made
 };
 
 // A view of a row-major matrix [out, in] in its stored format, at any alignment. A vector is one

@@ -177,6 +177,7 @@ TokenizerDefinition GgufTokenizer::read() const {
     definition.prompt_prefix = {id_at(bos_key)};
   }
   if (keys.flag("tokenizer.ggml.add_eos_token", false)) definition.prompt_suffix = {id_at(eos_key)};
+  file_->check_unchanged();
   return definition;
 }
 

@@ -66,6 +66,7 @@ Trainers::Trainers(Ranks* ranks, const RunRecord& record, const OptimizerRecipe&
                    Checkpoint* start, int threads)
     : ranks_(briefed(ranks, record, settings)), own_(ranks, record, settings, start, threads) {
   if (ranks != nullptr && start != nullptr) deal_first_weights();
+  if (start != nullptr) start->check_files();
 }
 
 // After an exception the others may be in the middle of an order, and only the job's end stops

@@ -1,3 +1,7 @@
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <fstream>
 #include <nlohmann/json.hpp>
 #include <numeric>
 
@@ -92,6 +96,54 @@ TEST(MappedFile, KeepsItsBytesWhenItsPagesAreDiscarded) {
   EXPECT_THAT(error_of([&] { file.read(2 * MappedFile::huge_page, 200, out); }),
               HasSubstr("shrank"));
 }
+
+TEST(MappedFile, NoticesWritesButNotNamesLinksOrPermissions) {
+  namespace fs = std::filesystem;
+  TemporaryFolder folder;
+  const fs::path path = folder.write("weights", std::string(100'000, 'a'));
+  const MappedFile file(path);
+  const auto problem = [&] { return error_of([&] { file.check_unchanged(); }); };
+  { const MappedFile second(path); }
+  fs::permissions(path, fs::perms(0600));
+  fs::create_hard_link(path, folder.path() / "link");
+  fs::rename(folder.write("other", "b"), path);
+  EXPECT_EQ(problem(), "no error");
+
+  [[maybe_unused]] const auto time = fs::last_write_time(folder.path() / "link");
+  folder.write("link", std::string(100'000, 'b'));
+#ifdef __linux__
+  fs::last_write_time(folder.path() / "link", time);
+#endif
+  EXPECT_THAT(problem(), HasSubstr("weights was changed"));
+  EXPECT_NO_THROW(MappedFile(folder.path() / "link").check_unchanged());
+}
+
+TEST(MappedFile, ThatIsCutShortGivesZerosAndThenAnError) {
+  TemporaryFolder folder;
+  const MappedFile file(folder.write("weights", std::string(100'000, 'a')));
+  folder.write("weights", "");
+  EXPECT_EQ(file.bytes().back(), std::byte{0});
+  EXPECT_THAT(error_of([&] { file.check_unchanged(); }), HasSubstr("was changed"));
+}
+
+#ifdef __linux__
+// That limit counts what strict overcommit does.
+TEST(MappedFile, NeedsNoWritableMemory) {
+  TemporaryFolder folder;
+  const auto path = folder.write("sparse", "");
+  std::filesystem::resize_file(path, Size{8} << 30);
+  const auto map = [&] {
+    rlim_t pages = 0;  // of data, the sixth figure; a sanitizer has terabytes
+    std::ifstream figures("/proc/self/statm");
+    for (int i = 0; i < 6; ++i) figures >> pages;
+    const rlim_t bytes = pages * getpagesize() + (Size{4} << 30);
+    const rlimit limit{bytes, bytes};
+    setrlimit(RLIMIT_DATA, &limit);
+    _exit(MappedFile(path).bytes().back() == std::byte{0} ? 0 : 1);
+  };
+  EXPECT_EXIT(map(), testing::ExitedWithCode(0), "");
+}
+#endif
 
 TEST(Files, RefusesWhatIsTooLargeOrUnreadable) {
   TemporaryFolder folder;

@@ -88,6 +88,18 @@ TEST_F(Convert, CanBeRunAgainAfterAKill) {
   EXPECT_THAT(listing(), testing::UnorderedElementsAre("config.json", "model.safetensors"));
 }
 
+TEST_F(Convert, RefusesASourceThatIsCutShortMeanwhile) {
+  for (const char* name : {"a.gguf", "copy"}) {
+    const auto model = checkpoint(wide_llama());
+    const auto cut = [&](const Progress& /*now*/) {
+      std::filesystem::resize_file(model / "model.safetensors", 0);
+    };
+    EXPECT_THAT(error_of([&] { convert(model, folder.path() / name, {}, cut); }),
+                testing::HasSubstr("was changed"));
+  }
+  EXPECT_THAT(listing(), testing::IsEmpty());
+}
+
 TEST_F(Convert, ChecksForRoomFirst) {
   EXPECT_THAT(error_of([&] { const Destination full(folder.path() / "a.gguf", Size{1} << 60); }),
               testing::HasSubstr("a.gguf needs 1.2 EB, but only"));
@@ -113,10 +125,13 @@ TEST_F(Convert, NamesATensorThatIsNotFiniteOrTooLarge) {
     damage(model, name, bf16);
     EXPECT_THAT(error(model, {}), testing::HasSubstr("blk.1.ffn_up.weight holds NaN or infinity"));
     EXPECT_THAT(error(model, {Quantization::q6_k}), testing::HasSubstr("holds NaN or infinity"));
+    EXPECT_THAT(error_of([&] { to("copy", model); }),
+                testing::HasSubstr("up_proj.weight holds NaN"));
   }
   const auto fp8 = checkpoint(wide_llama({{"quantization_config", {{"quant_method", "fp8"}}}}));
   damage(fp8, name, "\xFF");
   EXPECT_THAT(error(fp8, {}), testing::HasSubstr("blk.1.ffn_up.weight holds NaN"));
+  EXPECT_THAT(error_of([&] { to("copy", fp8); }), testing::HasSubstr("up_proj.weight holds NaN"));
   damage(model, name, "\x01\x7F");
   EXPECT_THAT(error(model, {Quantization::q4_k}),
               testing::HasSubstr("blk.1.ffn_up.weight holds values too large for Q4_K"));

@@ -204,13 +204,19 @@ TEST(GgufModule, OfV4IsTheFirstFileBesideItThatFits) {
   module.folder.write("gguf/mtp-narrow.gguf", drafter.with({{".embedding_length", 128}}).bytes());
   module.folder.write("gguf/mtp-none.gguf", trunk);
   EXPECT_TRUE(exact_engine(file).config().drafters.empty());
+  std::string notice;
+  const Model without(file,
+                      {.threads = 1, .notice = [&](std::string_view text) { notice = text; }});
+  EXPECT_THAT(notice, testing::HasSubstr("mtp-none.gguf is no drafter for this model"));
 
   module.folder.write("gguf/mtp-whole.gguf", drafter.bytes());
   module.expect_reference_drafts(file, 0);
   module.expect_reference_drafts(file.parent_path(), 1);
+  const Engine engine = exact_engine(file);
+  module.folder.write("gguf/mtp-whole.gguf", "");
+  EXPECT_THAT(engine.damage(), testing::HasSubstr("mtp-whole.gguf was changed"));
 }
 
-// Unlike the engine, which passes over a module that fails to load, the model names what is amiss.
 TEST(ReleasedModules, HoldEveryTensorThatIsAskedFor) {
   KOGIA_NEEDS_SHARED();
   for (const std::string release : {"R1", "V3.2", "V4-Flash", "V4-Flash-0731"}) {

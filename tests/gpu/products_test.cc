@@ -147,6 +147,13 @@ TEST(GpuOps, Fp8WithANanCodeIsFound) {
   EXPECT_FALSE(twins.card.device.gpu->keep(matrix, 16, twins.card.device.pool));
 }
 
+TEST(GpuOps, Fp4WithANanScaleIsFound) {
+  Twins twins(Precision::fast);
+  const Weight& matrix = twins.matrix(Format::fp4, 3, 64);
+  const_cast<std::byte*>(matrix.scales.data)[5] = std::byte{0xFF};
+  EXPECT_FALSE(twins.card.device.gpu->keep(matrix, 16, twins.card.device.pool));
+}
+
 TEST(GpuOps, CopiesLargerThanThePinnedRoomsArriveWhole) {
   Twins twins(Precision::fast);
   Values values(gpu::Card::marks * gpu::Queue::room_bytes / 4 + 5);

@@ -67,6 +67,19 @@ TEST_F(Http, IsNotHealthyUntilItHasAModel) {
   EXPECT_EQ(exchange(http_request("GET", "/health")).status, 200);
 }
 
+TEST_F(Http, IsNotHealthyOnceItsModelHasChanged) {
+  TemporaryFolder folder;
+  std::filesystem::copy(data_path("models/gqa"), folder.path());
+  start(folder.path().string());
+  folder.write("model.safetensors", "");
+  const HttpAnswer health = exchange(http_request("GET", "/health"));
+  EXPECT_EQ(health.status, 503);
+  EXPECT_THAT(health.body, testing::AllOf(HasSubstr("damaged"), Not(HasSubstr("safetensors"))));
+  const HttpAnswer answer = post("/v1/completions", {{"prompt", {1, 2}}});
+  EXPECT_EQ(answer.status, 500);
+  EXPECT_THAT(answer.body, HasSubstr("model.safetensors was changed"));
+}
+
 TEST_F(Http, AnswersRequestsOfEveryFormOnOneConnection) {
   start();
   RawClient client(server_->port());

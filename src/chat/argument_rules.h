@@ -1,9 +1,5 @@
 #pragma once
 
-#include <set>
-#include <string>
-#include <vector>
-
 #include "chat/call_style.h"
 #include "chat/markup_rules.h"
 
@@ -25,14 +21,13 @@ class ArgumentRules {
 
  private:
   Rule fitting(const Tool& tool);
+  Rule input(const TextGrammar& texts);
   Rule parameter(Rule name, Rule string, Rule other);
   Rule any_parameters();
-  Rule parameters(const std::vector<PropertyRules>& properties, const std::set<std::string>& free);
 
   Grammar& grammar_;
   MarkupRules& text_;
   bool dsml_;
-  Rule any_string_;
   Rule any_;
 };
 

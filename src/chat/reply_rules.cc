@@ -17,8 +17,8 @@ class ReplyRules {
 
   Rule reply() {
     const Rule padding = grammar_.repeat(grammar_.literal("\n"), 0, syntax_.pads_thinking ? 2 : 0);
-    const Rule rest =
-        grammar_.sequence({text_.text_without({think_close}), text_.markup(think_close), padding});
+    const Rule rest = grammar_.sequence(
+        {grammar_.without(grammar_.text(), {think_close}), text_.markup(think_close), padding});
     if (syntax_.opening == Opening::thinking) return grammar_.sequence({rest, answer()});
     const Rule lead = grammar_.optional(grammar_.literal(syntax_.answer_lead));
     if (syntax_.opening == Opening::answer) return grammar_.sequence({lead, answer()});

@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
+#include "grammar/conditions.h"
 #include "grammar/shape.h"
 
 namespace kogia::grammar {
@@ -36,9 +37,13 @@ struct Reading {
   }
 };
 
+using Owners = std::set<const Schema*>;
+
 class UnionExpander {
  public:
-  explicit UnionExpander(SchemaDocument& document) : document_(document) {}
+  // A oneOf is read as anyOf, unless its owner is among the `overlapping`.
+  explicit UnionExpander(SchemaDocument& document, Owners overlapping = {})
+      : document_(document), overlapping_(std::move(overlapping)) {}
 
   std::vector<Reading> expand(const Schemas& schemas) && {
     std::vector<Reading> done;
@@ -57,8 +62,13 @@ class UnionExpander {
       for (std::size_t at = chosen.branches->size(); at-- > 0;) {
         const Schema* branch = &(*chosen.branches)[at];
         Reading& copy = fork(reading);
+        const Schema* owner = reading.visits[chosen.owner].schema;
+        if (chosen.exclusive && overlapping_.contains(owner)) {
+          branch = &sole_branch(document_, *owner, *branch);
+        } else if (chosen.exclusive) {
+          copy.one_of[owner] = branch;
+        }
         copy.visits.push_back({branch, chosen.owner});
-        if (chosen.exclusive) copy.one_of[reading.visits[chosen.owner].schema] = branch;
       }
     }
     return done;
@@ -95,6 +105,8 @@ class UnionExpander {
       if (target == nullptr)
         document_.cannot_enforce(schema, "$ref", "this schema has no such part");
     }
+    for (const Schema* condition : conditions_of(document_, schema))
+      reading.visits.push_back({condition, at});
     for (const std::string_view keyword : {"allOf", "anyOf", "oneOf"}) {
       const Schema* branches = keyword_of(schema, keyword.data());
       if (branches == nullptr) continue;
@@ -109,6 +121,7 @@ class UnionExpander {
   }
 
   SchemaDocument& document_;
+  Owners overlapping_;
   std::vector<Reading> open_;
 };
 
@@ -169,8 +182,11 @@ bool excludes(SchemaDocument& document, const Traits& written, const Traits& oth
   });
 }
 
-void check_one_of(SchemaDocument& document, const std::vector<Reading>& readings) {
-  if (std::ranges::all_of(readings, [](const Reading& one) { return one.one_of.empty(); })) return;
+// Adds the owners of each oneOf whose branches may overlap. False if there is none.
+bool find_overlaps(SchemaDocument& document, const std::vector<Reading>& readings, Owners& owners) {
+  if (std::ranges::all_of(readings, [](const Reading& one) { return one.one_of.empty(); }))
+    return false;
+  bool found = false;
   std::vector<Traits> traits;
   traits.reserve(readings.size());
   for (const Reading& reading : readings) traits.emplace_back(document, reading.shaping());
@@ -180,18 +196,22 @@ void check_one_of(SchemaDocument& document, const std::vector<Reading>& readings
       for (std::size_t second = 0; second < readings.size(); ++second) {
         const auto rival = readings[second].one_of.find(owner);
         if (rival == readings[second].one_of.end() || rival->second == branch) continue;
-        if (excludes(document, traits[first], traits[second])) continue;
-        document.cannot_enforce(*owner, "oneOf", "its branches may overlap, which anyOf allows");
+        if (!excludes(document, traits[first], traits[second]))
+          found |= owners.insert(owner).second;
       }
     }
   }
+  return found;
 }
 
 }  // namespace
 
 std::vector<Schemas> alternatives_of(SchemaDocument& document, const Schemas& schemas) {
-  const std::vector<Reading> readings = UnionExpander(document).expand(schemas);
-  if (document.refuses()) check_one_of(document, readings);
+  Owners overlapping;
+  std::vector<Reading> readings;
+  do {
+    readings = UnionExpander(document, overlapping).expand(schemas);
+  } while (document.refuses() && find_overlaps(document, readings, overlapping));
   std::vector<Schemas> alternatives;
   alternatives.reserve(readings.size());
   for (const Reading& reading : readings) alternatives.push_back(reading.shaping());

@@ -6,8 +6,8 @@
 
 namespace kogia::grammar {
 
-// Multiplies out $ref, allOf, anyOf, oneOf and nullable. A value fits `schemas` if it has the Shape
-// of one of the results. A oneOf whose branches may overlap cannot be enforced.
+// Multiplies out $ref, allOf, anyOf, oneOf, nullable and conditions. A value fits `schemas` if it
+// has the Shape of one of the results.
 std::vector<Schemas> alternatives_of(SchemaDocument& document, const Schemas& schemas);
 
 }  // namespace kogia::grammar

@@ -3,18 +3,9 @@
 #include <algorithm>
 
 #include "base/fail.h"
-#include "text/utf8.h"
 
 namespace kogia::grammar {
 namespace {
-
-constexpr char32_t last_code_point = 0x10FFFF;
-
-CharacterSet without(const CharacterSet& set, const CharacterSet& removed) {
-  CharacterSet outside = complement(set);
-  outside.insert(outside.end(), removed.begin(), removed.end());
-  return complement(std::move(outside));
-}
 
 std::string json_escape(char32_t code) {
   const std::size_t brief = std::u32string_view(U"\"\\\b\f\n\r\t").find(code);
@@ -23,29 +14,6 @@ std::string json_escape(char32_t code) {
 }
 
 }  // namespace
-
-CharacterSet complement(CharacterSet set) {
-  std::ranges::sort(set);
-  CharacterSet gaps;
-  char32_t next = 0;
-  for (const auto& [first, last] : set) {
-    if (first > next) gaps.emplace_back(next, first - 1);
-    next = std::max<char32_t>(next, last + 1);
-  }
-  if (next <= last_code_point) gaps.emplace_back(next, last_code_point);
-  return gaps;
-}
-
-std::u32string code_points(std::string_view text) {
-  require_utf8(text);
-  std::u32string codes;
-  while (!text.empty()) {
-    const Character next = first_character(text);
-    codes += next.code;
-    text.remove_prefix(next.bytes);
-  }
-  return codes;
-}
 
 Rule CharacterRules::one_of(const CharacterSet& set, Spelling spelling) {
   if (const auto known = known_.find({set, spelling}); known != known_.end()) return known->second;
@@ -66,39 +34,49 @@ Rule CharacterRules::one_of(const CharacterSet& set, Spelling spelling) {
       alternatives.push_back(rules_.sequence({rules_.literal("\\"), rules_.choice(escapes)}));
     }
   }
-  ByteSet ascii;
-  for (const auto& [first, last] : bare) {
-    for (char32_t code = first; code <= last && code < 0x80; ++code) ascii.set(code);
-    if (last >= 0x80) add_utf8(std::max<char32_t>(first, 0x80), last, alternatives);
+  struct Length {
+    char32_t least;  // and most: the characters that take so many bytes
+    char32_t most;
+    int lowest;  // and highest: their first bytes
+    int highest;
+  };
+  int following = 0;
+  for (const Length& length :
+       {Length{0, 0x7F, 0, 0x7F}, Length{0x80, 0x7FF, 0xC0, 0xDF},
+        Length{0x800, 0xFFFF, 0xE0, 0xEF}, Length{0x10000, last_code_point, 0xF0, 0xF4}}) {
+    const CharacterSet part = without(bare, complement({{length.least, length.most}}));
+    for (const Rule rule : utf8(part, 0, length.lowest, length.highest, following++))
+      alternatives.push_back(rule);
   }
-  alternatives.push_back(rules_.byte(ascii));
   std::erase(alternatives, RuleSet::nothing);
   return known_[{set, spelling}] = rules_.choice(alternatives);
 }
 
-// Splits a range until each byte of its characters varies independently of the others.
-void CharacterRules::add_utf8(char32_t first, char32_t last, std::vector<Rule>& alternatives) {
-  const auto split_after = [&](char32_t middle) {
-    add_utf8(first, middle, alternatives);
-    add_utf8(middle + 1, last, alternatives);
-  };
-  for (const char32_t longest : {0x7FF, 0xFFFF}) {
-    if (first <= longest && longest < last) return split_after(longest);
+// The ways to go on with a byte from `lowest` to `highest` and `following` more, where `lowest`
+// leads to the characters from `first` on. They form a trie, so a large set costs little at each
+// byte.
+std::vector<Rule> CharacterRules::utf8(const CharacterSet& set, char32_t first, int lowest,
+                                       int highest, int following) {
+  const char32_t block = 1U << (6 * following);
+  ByteSet whole;
+  std::vector<Rule> ways;
+  auto range =
+      std::ranges::partition_point(set, [&](const auto& one) { return one.second < first; });
+  for (int byte = lowest; byte <= highest; ++byte, first += block) {
+    while (range != set.end() && range->second < first) ++range;
+    if (range == set.end()) break;
+    if (range->first <= first && range->second >= first + block - 1) {
+      whole.set(byte);
+    } else if (range->first < first + block) {
+      const Rule rest = rules_.choice(utf8(set, first, 0x80, 0xBF, following - 1));
+      ways.push_back(rules_.sequence({rules_.byte(byte, byte), rest}));
+    }
   }
-  for (const char32_t tail : {0x3F, 0xFFF, 0x3FFFF}) {
-    if ((first | tail) == (last | tail)) break;
-    if ((first & tail) != 0) return split_after(first | tail);
-    if ((last & tail) != tail) return split_after((last & ~tail) - 1);
-  }
-  std::string low;
-  std::string high;
-  append_character(low, first);
-  append_character(high, last);
-  std::vector<Rule> bytes;
-  for (std::size_t at = 0; at < low.size(); ++at) {
-    bytes.push_back(rules_.byte(low[at] & 0xFF, high[at] & 0xFF));
-  }
-  alternatives.push_back(rules_.sequence(bytes));
+  if (whole.none()) return ways;
+  std::vector<Rule> bytes{rules_.byte(whole)};
+  while (std::ssize(bytes) <= following) bytes.push_back(rules_.byte(0x80, 0xBF));
+  ways.push_back(rules_.sequence(bytes));
+  return ways;
 }
 
 // Surrogates come only in pairs, since a lone one is no character.
@@ -127,7 +105,14 @@ Rule CharacterRules::text(Spelling spelling, int least, int most) {
   return rules_.repeat(one_of(complement({}), spelling), least, most, true);
 }
 
-Rule CharacterRules::json_text_other_than(const std::vector<std::string_view>& names) {
+Rule CharacterRules::literal(std::string_view text, Spelling spelling) {
+  std::vector<Rule> parts;
+  for (const char32_t code : code_points(text)) parts.push_back(one_of({{code, code}}, spelling));
+  return rules_.sequence(parts);
+}
+
+Rule CharacterRules::text_other_than(const std::vector<std::string_view>& names,
+                                     std::string_view excluded, Spelling spelling) {
   struct Prefix {
     std::map<char32_t, std::size_t> longer;
     bool is_name = false;
@@ -143,17 +128,18 @@ Rule CharacterRules::json_text_other_than(const std::vector<std::string_view>& n
     }
     trie[at].is_name = true;
   }
-  const Rule anything = text(Spelling::json);
+  const CharacterSet allowed = characters_except(excluded);
+  const Rule anything =
+      excluded.empty() ? text(spelling) : rules_.repeat(one_of(allowed, spelling));
   for (const Prefix& prefix : trie) {
     CharacterSet listed;
     std::vector<Rule> alternatives;
     if (!prefix.is_name) alternatives.push_back(RuleSet::empty);
     for (const auto& [code, next] : prefix.longer) {
       listed.emplace_back(code, code);
-      alternatives.push_back(
-          rules_.sequence({one_of({{code, code}}, Spelling::json), trie[next].rest}));
+      alternatives.push_back(rules_.sequence({one_of({{code, code}}, spelling), trie[next].rest}));
     }
-    alternatives.push_back(rules_.sequence({one_of(complement(listed), Spelling::json), anything}));
+    alternatives.push_back(rules_.sequence({one_of(without(allowed, listed), spelling), anything}));
     rules_.define(prefix.rest, alternatives);
   }
   return trie[0].rest;

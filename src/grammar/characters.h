@@ -5,18 +5,10 @@
 #include <utility>
 #include <vector>
 
+#include "grammar/character_sets.h"
 #include "grammar/rule_set.h"
 
 namespace kogia::grammar {
-
-// Inclusive ranges of code points.
-using CharacterSet = std::vector<std::pair<char32_t, char32_t>>;
-
-CharacterSet complement(CharacterSet set);
-std::u32string code_points(std::string_view text);
-
-// How a string's characters are written.
-enum class Spelling : std::uint8_t { raw, json };
 
 // Rules of whole UTF-8 characters.
 class CharacterRules {
@@ -27,10 +19,14 @@ class CharacterRules {
   // In JSON, only the set of all characters admits escapes that are not needed.
   Rule one_of(const CharacterSet& set, Spelling spelling);
   Rule text(Spelling spelling, int least = 0, int most = unbounded);
-  Rule json_text_other_than(const std::vector<std::string_view>& names);
+  Rule literal(std::string_view text, Spelling spelling);
+  // Texts without the characters of `excluded`, other than `names`.
+  Rule text_other_than(const std::vector<std::string_view>& names, std::string_view excluded,
+                       Spelling spelling);
 
  private:
-  void add_utf8(char32_t first, char32_t last, std::vector<Rule>& alternatives);
+  std::vector<Rule> utf8(const CharacterSet& set, char32_t first, int lowest, int highest,
+                         int following);
   Rule any_escape();
 
   RuleSet& rules_;

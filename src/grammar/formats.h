@@ -1,12 +1,19 @@
 #pragma once
 
-#include <optional>
 #include <string>
 #include <string_view>
 
+#include "grammar/number_rules.h"
+
 namespace kogia::grammar {
 
-// A pattern for the usual strings of one of JSON Schema's formats.
-std::optional<std::string> format_pattern(std::string_view format);
+struct Format {
+  std::string pattern{};  // for its usual strings; empty if it admits any
+  int longest = unbounded;
+  NumberRange numbers{};
+};
+
+// One of JSON Schema's formats, or of those that OpenAPI and pydantic add. Null if it is unknown.
+const Format* format_named(std::string_view name);
 
 }  // namespace kogia::grammar

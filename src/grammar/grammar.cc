@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "base/fail.h"
+#include "grammar/lark_rules.h"
 #include "grammar/schema_rules.h"
 #include "grammar/token_masks.h"
 
@@ -42,12 +43,28 @@ Rule Grammar::repeat(Rule rule, int least, int most) {
   return parts_->rules.repeat(rule, least, most);
 }
 
-Rule Grammar::text() { return parts_->characters.text(grammar::Spelling::raw); }
+Rule Grammar::text() { return parts_->characters.text(Spelling::raw); }
 
 Rule Grammar::character_except(std::string_view excluded) {
-  grammar::CharacterSet set;
-  for (const char32_t code : grammar::code_points(excluded)) set.emplace_back(code, code);
-  return parts_->characters.one_of(grammar::complement(set), grammar::Spelling::raw);
+  return parts_->characters.one_of(grammar::characters_except(excluded), Spelling::raw);
+}
+
+Rule Grammar::without(Rule rule, const std::vector<std::string_view>& markers) {
+  return parts_->rules.without(rule, markers);
+}
+
+Rule Grammar::regex(std::string_view pattern, Spelling spelling) {
+  const Rule rule = parts_->patterns.text(pattern, grammar::Dialect::whole, spelling);
+  if (rule == grammar::RuleSet::nothing) fail("it matches no text");
+  return rule;
+}
+
+Rule Grammar::lark(std::string_view definition, Spelling spelling) {
+  // Some faults show only in finished rules, so they are looked for in a grammar of its own.
+  grammar::SharedRules alone(parts_->index->single_bytes, false);
+  const Rule start = grammar::lark_rule(alone, definition, spelling);
+  if (!alone.rules.finish()[start].possible) fail("it matches no text");
+  return grammar::lark_rule(*parts_, definition, spelling);
 }
 
 Rule Grammar::json_value() { return parts_->json.any_value(); }
@@ -57,8 +74,18 @@ Rule Grammar::json(const nlohmann::ordered_json& schema) {
   return grammar::SchemaRules(*parts_, schema).value();
 }
 
-std::vector<std::vector<PropertyRules>> Grammar::properties(const nlohmann::ordered_json& schema) {
-  return grammar::SchemaRules(*parts_, schema).properties();
+Rule Grammar::json_object(std::string_view name, Rule text) {
+  grammar::JsonRules& json = parts_->json;
+  const Rule key = json.quoted(parts_->characters.literal(name, Spelling::json));
+  return json.object({.listed = {{json.member(key, json.quoted(text)), true}}});
+}
+
+Rule Grammar::json_object(const nlohmann::ordered_json& schema) {
+  return grammar::SchemaRules(*parts_, schema).object();
+}
+
+Rule Grammar::arguments(const nlohmann::ordered_json& schema, const ArgumentSyntax& syntax) {
+  return grammar::SchemaRules(*parts_, schema).arguments(syntax);
 }
 
 std::unique_ptr<Constraint> Grammar::constraint(Rule whole) const {

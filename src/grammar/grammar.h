@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <limits>
 #include <memory>
 #include <nlohmann/json_fwd.hpp>
@@ -39,12 +40,15 @@ struct JsonTypes {
 // proportion to the schema, so ask when a call names the property.
 JsonTypes property_types(const nlohmann::ordered_json& schema, std::string_view name);
 
-// For formats that write each argument on its own, and strings without quotes.
-struct PropertyRules {
-  std::string name;
-  bool required = false;
-  Rule string{};  // the strings that it may be, raw: any text, an enum's, a pattern's, or none
-  Rule other{};   // the other values that it may be, as JSON, or none
+// How a string's characters are written: as they are, or as between JSON's quotes.
+enum class Spelling : std::uint8_t { raw, json };
+
+// For formats that write each argument on its own, and names and strings without quotes.
+struct ArgumentSyntax {
+  std::string_view not_in_names;  // characters, none of them special in a pattern's class
+  Rule separator{};
+  // One argument, from its name, the raw strings that it may be, and its other values as JSON.
+  std::function<Rule(Rule name, Rule string, Rule other)> argument;
 };
 
 // Describes one reply. Rules may overlap: every reading is followed until the text decides.
@@ -72,15 +76,23 @@ class Grammar {
   Rule text();
   // Any one character but those of `excluded`.
   Rule character_except(std::string_view excluded);
+  // The texts of `rule` that hold none of `markers`, each of which has one '<', at its start.
+  Rule without(Rule rule, const std::vector<std::string_view>& markers);
+
+  // The texts that a regular expression matches whole, and those of a Lark grammar. What is
+  // malformed or not supported is an Error that names it.
+  Rule regex(std::string_view pattern, Spelling spelling);
+  Rule lark(std::string_view definition, Spelling spelling);
 
   // JSON has no white space before or after it.
   Rule json_value();
   Rule json_object();
-  // A keyword that cannot be enforced is an Error, which names it and its place.
+  // An object of one string, whose `text` is spelled as JSON.
+  Rule json_object(std::string_view name, Rule text);
+  // In these, a keyword that cannot be enforced is an Error, which names it and its place.
   Rule json(const nlohmann::ordered_json& schema);
-  // The properties of an object's schema, in its order. There is one list for each alternative of
-  // the schema: usually one, and none if it admits no object.
-  std::vector<std::vector<PropertyRules>> properties(const nlohmann::ordered_json& schema);
+  Rule json_object(const nlohmann::ordered_json& schema);
+  Rule arguments(const nlohmann::ordered_json& schema, const ArgumentSyntax& syntax);
 
   // The reply is `whole` and then an end-of-text id. An Error if no reply can be so. The result
   // does not need this Grammar; its functions throw an Error if one token takes too much work.

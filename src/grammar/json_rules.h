@@ -6,22 +6,39 @@
 
 namespace kogia::grammar {
 
-// JSON's punctuation and white space, around values that the caller describes.
-class JsonRules {
- public:
+struct Counts {
+  int least = 0;
+  int most = unbounded;
+};
+
+// Those that are `listed`, in order and each at most once, and then `extra` any number of times.
+struct Members {
   struct Member {
     Rule rule{};
     bool required = false;
   };
 
+  // One or more. Extras may repeat a name, so at most one counts towards the least number.
+  [[nodiscard]] Rule joined(RuleSet& rules, Rule separator) const;
+  [[nodiscard]] bool may_be_none() const;
+
+  std::vector<Member> listed{};
+  Rule extra = RuleSet::nothing;
+  Counts count{};
+};
+
+// JSON's punctuation and white space, around values that the caller describes.
+class JsonRules {
+ public:
   JsonRules(RuleSet& rules, CharacterRules& characters);
 
   Rule quoted(Rule text);
   Rule member(Rule key, Rule value);
-  // The members in order, each at most once, and then `extra` any number of times.
-  Rule object(const std::vector<Member>& members, Rule extra);
+  Rule object(const Members& members);
   // The items of `prefix` in order, and then `rest`, with from `least` to `most` items in all.
-  Rule array(const std::vector<Rule>& prefix, Rule rest, int least, int most);
+  Rule array(const std::vector<Rule>& prefix, Rule rest, Counts count);
+  // Each of `items` at most once, in any order. The rules double with each item.
+  Rule distinct(const std::vector<Rule>& items, Counts count);
 
   [[nodiscard]] Rule any_value() const { return any_value_; }
   [[nodiscard]] Rule any_object() const { return any_object_; }

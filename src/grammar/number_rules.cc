@@ -5,7 +5,12 @@
 #include <array>
 #include <charconv>
 #include <cmath>
+#include <map>
+#include <numeric>
 #include <string>
+#include <tuple>
+
+#include "base/fail.h"
 
 namespace kogia::grammar {
 namespace {
@@ -13,7 +18,9 @@ namespace {
 using Bound = NumberRange::Bound;
 
 constexpr int most_digits = 24;  // on either side of the point
+constexpr std::size_t most_number_states = 30'000;
 constexpr long double too_large = 1e24L;
+constexpr long double exact_in_double = 1e15L;
 
 // Adds 1 or -1 in the last place. False if the result does not fit.
 bool step_digits(std::string& digits, int step) {
@@ -61,73 +68,100 @@ Bound as_double(Bound bound, double inwards) {
 // Unsigned numbers between two rows of digits, which include the ends.
 class DigitRange {
  public:
-  DigitRange(RuleSet& rules, std::string low, std::string high)
+  DigitRange(RuleSet& rules, std::string low, std::string high, const std::optional<Decimal>& step)
       : rules_(rules),
         low_(std::move(low)),
         high_(std::move(high)),
         width_(std::ssize(low_)),
-        digit_(rules.byte('0', '9')) {}
+        last_place_(step ? units - step->exponent : width_ - 1),
+        divisor_(step ? std::stoll(step->digits) : 1) {
+    // The places that cannot be written are zeros, each of which supplies a factor of ten.
+    for (; last_place_ >= width_; --last_place_) divisor_ /= std::gcd(divisor_, Size{10});
+  }
 
   Rule numbers() {
-    if (low_.empty() || high_.empty() || low_ > high_) return RuleSet::nothing;
-    const auto start = [](const std::string& digits) {
-      return static_cast<int>(std::min<std::size_t>(digits.find_first_not_of('0'), units));
-    };
-    const int shortest = start(low_);
-    const int longest = start(high_);
-    if (shortest == longest) return from(shortest, true, true);
-    const Rule between = rules_.sequence(
-        {rules_.byte('1', '9'), rules_.repeat(digit_, units - shortest + 1, units - longest - 1),
-         unlimited(most_digits)});
-    return rules_.choice({from(shortest, true, false), between, from(longest, false, true, '1')});
+    if (low_.empty() || high_.empty()) return RuleSet::nothing;
+    return from({.on_low = true, .on_high = true}).rule;
   }
 
  private:
   static constexpr int units = most_digits - 1;
 
-  // The digits from place `at`, after those that equal the start of the low or the high bound.
-  Rule from(int at, bool on_low, bool on_high, char floor = '0') {
-    on_low = on_low && low_.find_first_not_of('0', at) != std::string::npos;
-    on_high = on_high && high_.find_first_not_of('9', at) != std::string::npos;
-    if (!on_low && !on_high && floor == '0') return unlimited(at);
-    const char least = on_low ? low_[at] : floor;
-    const char most = on_high ? high_[at] : '9';
-    std::vector<Rule> alternatives;
-    const auto add = [&](int first, int last, bool low, bool high) {
-      if (first > last) return;
-      alternatives.push_back(rules_.sequence({rules_.byte(first, last), from(at + 1, low, high)}));
-    };
-    if (least == most) {
-      add(least, most, on_low, on_high);
-    } else {
-      if (on_low) add(least, least, true, false);
-      add(least + (on_low ? 1 : 0), most - (on_high ? 1 : 0), false, false);
-      if (on_high) add(most, most, false, true);
-    }
-    const Rule digits = pointed(at, rules_.choice(alternatives));
-    return at >= most_digits && !on_low ? rules_.optional(digits) : digits;
-  }
+  // What matters of the digits before the place `at`.
+  struct Start {
+    int at = 0;
+    bool on_low = false;  // they are the start of that bound
+    bool on_high = false;
+    bool begun = false;  // not all are leading zeros
+    Size remainder = 0;
 
-  Rule unlimited(int at) {
-    if (at < most_digits) {
-      return rules_.sequence(
-          {rules_.repeat(digit_, most_digits - at, most_digits - at), unlimited(most_digits)});
-    }
-    return rules_.optional(pointed(at, rules_.repeat(digit_, 1, width_ - at)));
-  }
+    auto operator<=>(const Start&) const = default;
+  };
+  struct Rest {
+    Rule rule = RuleSet::nothing;
+    bool may_be_zeros = false;
+  };
 
-  Rule pointed(int at, Rule digits) {
-    return at == most_digits ? rules_.sequence({rules_.literal("."), digits}) : digits;
+  Rest from(Start start) {
+    const int at = start.at;
+    if (at == width_) return start.remainder == 0 ? Rest{RuleSet::empty, true} : Rest{};
+    start.on_low = start.on_low && low_.find_first_not_of('0', at) != std::string::npos;
+    start.on_high = start.on_high && high_.find_first_not_of('9', at) != std::string::npos;
+    if (const auto known = known_.find(start); known != known_.end()) return known->second;
+    if (known_.size() > most_number_states) fail("it has too many multiples between its bounds");
+
+    Rest result;
+    std::vector<Rule> ways;
+    std::map<Rule, ByteSet> digits;  // by what follows them
+    const char most = at > last_place_ ? '0' : start.on_high ? high_[at] : '9';
+    for (char digit = start.on_low ? low_[at] : '0'; digit <= most; ++digit) {
+      const bool written = start.begun || digit != '0' || at == units;
+      const Size remainder =
+          at > last_place_ ? start.remainder : (start.remainder * 10 + digit - '0') % divisor_;
+      const Rest rest = from({at + 1, start.on_low && digit == low_[at],
+                              start.on_high && digit == high_[at], written, remainder});
+      if (rest.rule == RuleSet::nothing) continue;
+      if (digit == '0') result.may_be_zeros = rest.may_be_zeros;
+      if (written) digits[rest.rule].set(digit);
+      if (!written) ways.push_back(rest.rule);
+    }
+    for (const auto& [rest, bytes] : digits)
+      ways.push_back(rules_.sequence({rules_.byte(bytes), rest}));
+    result.rule = rules_.choice(ways);
+    if (at == most_digits) result.rule = rules_.sequence({rules_.literal("."), result.rule});
+    if (at >= most_digits && result.may_be_zeros) result.rule = rules_.optional(result.rule);
+    return known_[start] = result;
   }
 
   RuleSet& rules_;
   std::string low_;
   std::string high_;
   int width_;
-  Rule digit_;
+  int last_place_;  // that may hold another digit than zero
+  Size divisor_;    // of the digits up to there
+  std::map<Start, Rest> known_;
 };
 
 }  // namespace
+
+Decimal::Decimal(std::string_view number) {
+  const std::size_t end = std::min(number.find_first_of("eE"), number.size());
+  if (end < number.size()) exponent = std::stoi(std::string(number.substr(end + 1)));
+  if (const std::size_t point = number.find('.'); point < end) exponent -= end - point - 1;
+  for (const char digit : number.substr(0, end)) {
+    if (digit > '0' || (digit == '0' && !digits.empty())) digits += digit;
+  }
+  for (; digits.ends_with('0'); ++exponent) digits.pop_back();
+}
+
+bool Decimal::is_multiple_of(const Decimal& step) const {
+  if (digits.empty() || exponent < step.exponent) return digits.empty();
+  const Size divisor = std::stoll(step.digits);
+  Size remainder = 0;
+  for (const char digit : digits + std::string(exponent - step.exponent, '0'))
+    remainder = (remainder * 10 + digit - '0') % divisor;
+  return remainder == 0;
+}
 
 void NumberRange::raise_low(Bound bound) {
   if (bound.value > low.value || (bound.value == low.value && bound.exclusive)) low = bound;
@@ -147,11 +181,16 @@ Rule number_rule(RuleSet& rules, const NumberRange& range) {
   const int decimals = range.integer ? 0 : most_digits;
   const auto magnitudes = [&](Bound low, Bound high) {
     if (high.value < 0) return RuleSet::nothing;
-    return DigitRange(rules, nearest_digits(low, decimals, 1), nearest_digits(high, decimals, -1))
+    // A reader rounds a longer number, which is then no multiple.
+    if (range.step && std::isinf(high.value))
+      high = {std::max(exact_in_double, 10 * low.value), true};
+    return DigitRange(rules, nearest_digits(low, decimals, 1), nearest_digits(high, decimals, -1),
+                      range.step)
         .numbers();
   };
   const Rule minus = rules.literal("-");
-  if (!range.integer && std::isinf(range.low.value) && std::isinf(range.high.value)) {
+  if (!range.integer && !range.step && std::isinf(range.low.value) &&
+      std::isinf(range.high.value)) {
     const Rule exponent = rules.sequence({rules.byte(ByteSet().set('e').set('E')),
                                           rules.optional(rules.byte(ByteSet().set('+').set('-'))),
                                           rules.repeat(rules.byte('0', '9'), 1, 2)});

@@ -1,20 +1,30 @@
 #pragma once
 
-#include <optional>
+#include <cstdint>
 #include <vector>
 
-#include "grammar/characters.h"
+#include "base/integers.h"
+#include "grammar/character_sets.h"
 
 namespace kogia::grammar {
 
-// Reads the strings in which a regular expression finds a match. It starts in state 0, to which no
-// edge leads, and accepts in its last state.
+enum class Dialect : std::uint8_t {
+  schema,  // ECMAScript's, which finds a match anywhere in the text
+  whole,   // that of Rust's regex crate, which must match all of the text
+  lark,    // the same, but for what would depend on the text around a terminal
+};
+
+// A regular expression. It starts in state 1, and state 0 has only an edge that is `matched`.
 struct PatternAutomaton {
   struct Edge {
     // Labels that read nothing. The others are indices of sets.
     static constexpr int always = -1;
     static constexpr int at_start = -2;
     static constexpr int at_end = -3;
+    static constexpr int if_ahead =
+        -4;  // a lookahead, which starts in the state after the edge's own
+    static constexpr int unless_ahead = -5;
+    static constexpr int matched = -6;  // whatever follows
 
     int to = 0;
     int label = always;
@@ -24,8 +34,15 @@ struct PatternAutomaton {
   std::vector<CharacterSet> sets;
 };
 
-// ECMAScript's syntax, without lookaround, back references, \b and \p. Nothing for a pattern that
-// uses those, is malformed, or overdraws `budget`, which pays for each state.
-std::optional<PatternAutomaton> read_pattern(std::string_view pattern, Size& budget);
+// Takes states and edges from `budget`. An Error once it is overdrawn.
+void pay_for_pattern(Size& budget, Size cost);
+
+// An Error says what is malformed or not supported.
+PatternAutomaton read_pattern(std::string_view pattern, Dialect dialect, Size& budget);
+
+// In the dialect of schemas.
+std::string pattern_for_all(const std::vector<std::string_view>& patterns);
+std::string pattern_against(std::string_view pattern);
+std::string pattern_for_texts(const std::vector<std::string_view>& texts);
 
 }  // namespace kogia::grammar

@@ -1,43 +1,34 @@
 #include "grammar/pattern_rules.h"
 
 #include <algorithm>
-#include <set>
 #include <unordered_map>
 
-#include "grammar/pattern_automaton.h"
+#include "grammar/pattern_positions.h"
 
 namespace kogia::grammar {
 namespace {
 
-// In states and edges. Together they stay well within the largest grammar.
-constexpr Size largest_pattern = 150'000;
+// In states and edges. It stays well within the largest grammar.
 constexpr Size all_patterns = 500'000;
 
-// What a state can do before it reads another character.
-struct Reach {
-  std::vector<PatternAutomaton::Edge> reads;
-  bool accepts = false;
-};
-
-Reach reach_of(const PatternAutomaton& automaton, int state, Size& budget) {
-  Reach reach;
-  std::vector<std::pair<int, bool>> open{{state, false}};  // and whether the text has ended
-  std::set<std::pair<int, bool>> seen;
-  while (!open.empty()) {
-    const auto [at, ended] = open.back();
-    open.pop_back();
-    if (!seen.emplace(at, ended).second) continue;
-    --budget;
-    reach.accepts |= at + 1 == std::ssize(automaton.states);
-    for (const PatternAutomaton::Edge& edge : automaton.states[at]) {
-      if (edge.label >= 0) {
-        if (!ended) reach.reads.push_back(edge);
-      } else if (edge.label != PatternAutomaton::Edge::at_start || state == 0) {
-        open.emplace_back(edge.to, ended || edge.label == PatternAutomaton::Edge::at_end);
-      }
-    }
+// For each position, whether a match can be reached from it.
+std::vector<bool> live_positions(PatternPositions& positions) {
+  std::multimap<int, int> sources;
+  std::vector<int> open;
+  for (int at = 0; at < positions.size(); ++at) {
+    for (const auto& [to, set] : positions.moves(at).reads) sources.emplace(to, at);
+    if (positions.moves(at).accepts) open.push_back(at);
   }
-  return reach;
+  std::vector<bool> live(positions.size());
+  while (!open.empty()) {
+    const int at = open.back();
+    open.pop_back();
+    if (live[at]) continue;
+    live[at] = true;
+    for (auto [source, end] = sources.equal_range(at); source != end; ++source)
+      open.push_back(source->second);
+  }
+  return live;
 }
 
 }  // namespace
@@ -45,47 +36,53 @@ Reach reach_of(const PatternAutomaton& automaton, int state, Size& budget) {
 PatternRules::PatternRules(RuleSet& rules, CharacterRules& characters)
     : rules_(rules), characters_(characters), budget_(all_patterns) {}
 
-std::optional<Rule> PatternRules::text(std::string_view pattern, int least, int most,
-                                       Spelling spelling) {
-  const auto [entry, added] = known_.try_emplace({std::string(pattern), least, most, spelling});
-  if (added) {
-    const Size granted = std::min(budget_, largest_pattern);
-    Size left = granted;
-    entry->second = build(pattern, least, most, spelling, left);
-    budget_ -= granted - std::max<Size>(left, 0);
-  }
-  return entry->second;
+Rule PatternRules::text(std::string_view pattern, Dialect dialect, Spelling spelling, int least,
+                        int most) {
+  const Request request{pattern, dialect, spelling, least, most};
+  if (const auto known = known_.find(request); known != known_.end()) return known->second;
+  const Size granted = std::min(budget_, largest_pattern);
+  Size left = granted;
+  const Rule rule = build(request, left);
+  budget_ -= granted - left;
+  return known_[request] = rule;
 }
 
-// One rule for each state of the automaton and each length so far, as far as length matters.
-std::optional<Rule> PatternRules::build(std::string_view pattern, int least, int most,
-                                        Spelling spelling, Size& budget) {
-  const std::optional<PatternAutomaton> automaton = read_pattern(pattern, budget);
-  if (!automaton) return std::nullopt;
-  std::vector<Rule> sets;
-  for (const CharacterSet& set : automaton->sets) sets.push_back(characters_.one_of(set, spelling));
+// One rule for each position and each length so far, as far as length matters.
+Rule PatternRules::build(const Request& request, Size& budget) {
+  const auto& [pattern, dialect, spelling, least, most] = request;
+  PatternPositions positions(pattern, dialect, budget);
+  const std::vector<bool> live = live_positions(positions);
+  if (!live[PatternPositions::start]) return RuleSet::nothing;
+  // Positions with the same moves, such as those before and within a loop, share their rules.
+  std::map<PatternPositions::Moves, int> firsts;
+  std::vector<int> alike(live.size());
+  for (int at = 0; at < std::ssize(live); ++at)
+    alike[at] = firsts.try_emplace(positions.moves(at), at).first->second;
+  std::vector<std::vector<std::pair<int, Rule>>> reads(live.size());
+  for (int at = 0; at < std::ssize(live); ++at) {
+    for (const auto& [to, set] : positions.moves(at).reads) {
+      if (live[to]) reads[at].emplace_back(alike[to], characters_.one_of(set, spelling));
+    }
+  }
 
-  std::vector<std::optional<Reach>> reaches(automaton->states.size());
   std::unordered_map<Size, Rule> rests;
   std::vector<std::tuple<int, int, Rule>> open;
-  const auto rest_from = [&](int state, int length) {
-    const auto [entry, added] = rests.try_emplace(Size{state} << 32 | length);
-    if (added) open.emplace_back(state, length, entry->second = rules_.declare());
+  const auto rest_from = [&](int position, int length) {
+    const auto [entry, added] = rests.try_emplace(Size{position} << 32 | length);
+    if (added) open.emplace_back(position, length, entry->second = rules_.declare());
     return entry->second;
   };
-  const Rule whole = rest_from(0, 0);
+  const Rule whole = rest_from(PatternPositions::start, 0);
   while (!open.empty()) {
-    const auto [state, length, rest] = open.back();
+    const auto [at, length, rest] = open.back();
     open.pop_back();
-    std::optional<Reach>& reach = reaches[state];
-    if (!reach) reach = reach_of(*automaton, state, budget);
-    if ((budget -= 1 + std::ssize(reach->reads)) < 0) return std::nullopt;
+    pay_for_pattern(budget, 1 + std::ssize(reads[at]));
     std::vector<Rule> alternatives;
-    if (reach->accepts && length >= least) alternatives.push_back(RuleSet::empty);
+    if (positions.moves(at).accepts && length >= least) alternatives.push_back(RuleSet::empty);
     if (length < most) {
       const int longer = most == unbounded ? std::min(length + 1, least) : length + 1;
-      for (const PatternAutomaton::Edge& edge : reach->reads) {
-        alternatives.push_back(rules_.sequence({sets[edge.label], rest_from(edge.to, longer)}));
+      for (const auto& [to, character] : reads[at]) {
+        alternatives.push_back(rules_.sequence({character, rest_from(to, longer)}));
       }
     }
     rules_.define(rest, alternatives);

@@ -1,11 +1,11 @@
 #pragma once
 
 #include <map>
-#include <optional>
 #include <string>
 #include <tuple>
 
 #include "grammar/characters.h"
+#include "grammar/pattern_automaton.h"
 
 namespace kogia::grammar {
 
@@ -13,18 +13,20 @@ class PatternRules {
  public:
   PatternRules(RuleSet& rules, CharacterRules& characters);
 
-  // The strings of `least` to `most` characters that hold a match. Nothing if the pattern cannot be
-  // read, or is too large by itself or with those before it.
-  std::optional<Rule> text(std::string_view pattern, int least, int most, Spelling spelling);
+  // The strings of `least` to `most` characters that match, or RuleSet::nothing if none of any
+  // length does. An Error if the pattern cannot be read, or is too large.
+  Rule text(std::string_view pattern, Dialect dialect, Spelling spelling, int least = 0,
+            int most = unbounded);
 
  private:
-  std::optional<Rule> build(std::string_view pattern, int least, int most, Spelling spelling,
-                            Size& budget);
+  using Request = std::tuple<std::string, Dialect, Spelling, int, int>;
+
+  Rule build(const Request& request, Size& budget);
 
   RuleSet& rules_;
   CharacterRules& characters_;
   Size budget_;
-  std::map<std::tuple<std::string, int, int, Spelling>, std::optional<Rule>> known_;
+  std::map<Request, Rule> known_;
 };
 
 }  // namespace kogia::grammar

@@ -12,13 +12,19 @@ int types_of_property(const Schema& schema, std::string_view name) {
   Size work = 0;
   SchemaDocument document(schema, Faults::passed_over, work);
   int types = 0;
-  for (const Schemas& alternative : alternatives_of(document, {&schema})) {
+  const Schema naming{
+      {"required", Schema::array({name})}};  // lists the property, with all that applies to it
+  for (const Schemas& alternative : alternatives_of(document, {&schema, &naming})) {
     const Shape shape = read_shape(document, alternative);
-    if ((shape.types & Shape::object) == 0) continue;
     const auto listed = std::ranges::find(shape.properties, name, &Shape::Property::name);
-    const Schemas& own =
-        listed == shape.properties.end() ? shape.other_properties : listed->schemas;
-    for (const Schemas& value : alternatives_of(document, own))
+    if (listed == shape.properties.end()) {
+      for (const Schema* object : shape.values.value_or(Schemas())) {
+        if (const Schema* value = keyword_of(*object, std::string(name).c_str()))
+          types |= types_named(value->type_name());
+      }
+      continue;
+    }
+    for (const Schemas& value : alternatives_of(document, listed->schemas))
       types |= read_shape(document, value).types;
   }
   return types;

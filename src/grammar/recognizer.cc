@@ -59,22 +59,50 @@ Recognizer::State Recognizer::after_token(State state, TokenId id) {
 Recognizer::State Recognizer::work_out(State state, std::uint8_t byte) {
   ++step_;
   ByteSet alike = ByteSet().set();  // the bytes that the same items take
+  const std::string spelled = follow_markers(state, byte, alike);
+  const Size marker = std::ranges::find(rules_.markers, spelled) - rules_.markers.begin();
+  const bool marks = marker < std::ssize(rules_.markers);
   for (const Item& item : *sets_[outlooks_[state].set]) {
     spend(1);
     if (item.rule == end_of_reply || rules_[item.rule].kind != RuleNode::Kind::byte) continue;
     const ByteSet& taken = rules_.byte_sets[rules_[item.rule].symbol];
     alike &= taken[byte] ? taken : ~taken;
-    if (taken[byte]) finish(item.callers);
+    if (!taken[byte]) continue;
+    if (marks) {
+      Items outside = *sets_[item.callers];
+      std::erase_if(outside,
+                    [&](const Item& caller) { return (banned_for(caller) >> marker & 1) != 0; });
+      finish(intern(outside));
+    } else {
+      finish(item.callers);
+    }
   }
-  const State next = settle();
+  const State next = settle(marks ? "" : spelled);
   for (int other = 0; other < 256; ++other) {
     if (alike[other]) steps_[state * 256 + other] = next;
   }
   return next;
 }
 
+// The marker, or the start of one, that `byte` ends. Narrows `alike` to the bytes that do the same.
+std::string Recognizer::follow_markers(State state, std::uint8_t byte, ByteSet& alike) const {
+  if (banned_[outlooks_[state].set] == 0) return {};
+  const std::string& start = outlooks_[state].marker_start;
+  ByteSet onward = ByteSet().set(TokenIndex::marker_byte);
+  for (const std::string& marker : rules_.markers) {
+    if (marker.starts_with(start)) onward.set(static_cast<std::uint8_t>(marker[start.size()]));
+  }
+  alike &= onward[byte] ? ByteSet().set(byte) : ~onward;
+  if (!onward[byte]) return {};
+  return (byte == TokenIndex::marker_byte ? "" : start) + static_cast<char>(byte);
+}
+
+int Recognizer::banned_for(const Item& item) const {
+  return item.rule == end_of_reply ? 0 : rules_[item.rule].banned | banned_[item.callers];
+}
+
 // Goes on from the finished rules until every item waits for input.
-Recognizer::State Recognizer::settle() {
+Recognizer::State Recognizer::settle(const std::string& marker_start) {
   Items waiting;
   while (!finished_.empty()) {
     const Items& callers = *sets_[finished_.back()];
@@ -106,7 +134,8 @@ Recognizer::State Recognizer::settle() {
       resume(begun);  // if it can be empty, its callers have already gone on
     }
   }
-  return waiting.empty() ? dead : state_of(waiting, std::exchange(takes_plain_, false));
+  return waiting.empty() ? dead
+                         : state_of(waiting, std::exchange(takes_plain_, false), marker_start);
 }
 
 void Recognizer::finish(int callers) {
@@ -155,17 +184,21 @@ int Recognizer::intern(const Items& items) {
   const auto [entry, added] = set_ids_.try_emplace(items, std::ssize(sets_));
   if (added) {
     sets_.push_back(&entry->first);
+    banned_.push_back(0);
+    for (const Item& item : items) banned_.back() |= banned_for(item);
     finished_at_.push_back(0);
     stored_items_ += std::ssize(items);
   }
   return entry->second;
 }
 
-Recognizer::State Recognizer::state_of(const Items& waiting, bool takes_plain) {
+Recognizer::State Recognizer::state_of(const Items& waiting, bool takes_plain,
+                                       const std::string& marker_start) {
   const int set = intern(waiting);
-  const auto [entry, added] = states_.try_emplace(set, std::ssize(outlooks_));
+  const auto [entry, added] = states_.try_emplace({set, marker_start}, std::ssize(outlooks_));
   if (!added) return entry->second;
-  Outlook& outlook = outlooks_.emplace_back(Outlook{set, false, takes_plain, {}});
+  Outlook& outlook = outlooks_.emplace_back(
+      Outlook{set, false, takes_plain && marker_start.empty(), {}, marker_start});
   for (const Item& item : waiting) {
     if (item.rule == end_of_reply) {
       outlook.complete = true;
@@ -195,6 +228,7 @@ void Recognizer::keep_only(State state) {
   const Outlook kept = outlooks_[state];
   const auto old_ids = std::exchange(set_ids_, {});  // owns the old sets
   const auto old_sets = std::exchange(sets_, {});
+  banned_.clear();
   states_.clear();
   outlooks_.clear();
   steps_.clear();
@@ -215,7 +249,7 @@ void Recognizer::keep_only(State state) {
     renamed[set] = intern(items);
   }
   kept_items_ = stored_items_;
-  state_of(*sets_[renamed[kept.set]], kept.takes_plain);
+  state_of(*sets_[renamed[kept.set]], kept.takes_plain, kept.marker_start);
 }
 
 }  // namespace kogia::grammar

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+#include <string>
 #include <unordered_map>
 #include <vector>
 
@@ -20,6 +22,7 @@ class Recognizer {
     bool complete = false;        // the text may end here
     bool takes_plain = false;     // every plain token may follow
     std::vector<TokenId> tokens;  // the control tokens that may
+    std::string marker_start;     // that the text ends with, where markers are banned
   };
 
   Recognizer(RuleTable rules, Rule whole);
@@ -63,20 +66,23 @@ class Recognizer {
   };
 
   State work_out(State state, std::uint8_t byte);
-  State settle();
+  std::string follow_markers(State state, std::uint8_t byte, ByteSet& alike) const;
+  [[nodiscard]] int banned_for(const Item& item) const;
+  State settle(const std::string& marker_start = {});
   void finish(int callers);
   bool resume(const Item& item);
   void call(Rule rule, const Item& caller);
   void call_last(Rule rule, int callers);
   int intern(const Items& items);
-  State state_of(const Items& waiting, bool takes_plain);
+  State state_of(const Items& waiting, bool takes_plain, const std::string& marker_start);
   void spend(Size steps);
 
   RuleTable rules_;
 
   std::unordered_map<Items, int, ItemsHash> set_ids_;
   std::vector<const Items*> sets_;  // a set's items refer only to sets before it
-  std::unordered_map<int, State> states_;
+  std::vector<int> banned_;  // by set: the markers that its items or their callers ban, as bits
+  std::map<std::pair<int, std::string>, State> states_;
   std::vector<Outlook> outlooks_;
   std::vector<State> steps_;  // [state][byte]
   Size stored_items_ = 0;

@@ -11,6 +11,7 @@ namespace {
 using Kind = RuleNode::Kind;
 
 constexpr std::size_t largest_grammar = 4'000'000;  // rules, and their uses
+constexpr int most_markers = 8;
 
 // For each rule, those that have it as a part.
 struct RuleUsers {
@@ -74,7 +75,8 @@ void rank_rules(RuleTable& table) {
       if (--callers[static_cast<int>(part)] == 0) order.push_back(static_cast<int>(part));
     }
   }
-  if (order.size() < callers.size()) fail("a rule of the output's grammar begins with itself");
+  if (order.size() < callers.size())
+    fail("a rule begins with itself, after a part that may be empty");
 }
 
 }  // namespace
@@ -124,6 +126,19 @@ Rule RuleSet::repeat(Rule rule, int least, int most, bool open_text) {
   return add({.kind = Kind::repeat, .open_text = open_text, .least = least, .most = most}, {rule});
 }
 
+// The empty part keeps the sequence among the callers of all that is read within it.
+Rule RuleSet::without(Rule rule, const std::vector<std::string_view>& markers) {
+  RuleNode node{.kind = Kind::sequence};
+  std::vector<std::string>& known = table_.markers;
+  for (const std::string_view marker : markers) {
+    const Size at = std::ranges::find(known, marker) - known.begin();
+    if (at == most_markers) fail("a grammar has at most {} markers", most_markers);
+    if (at == std::ssize(known)) known.emplace_back(marker);
+    node.banned |= 1 << at;
+  }
+  return add(node, {rule, empty});
+}
+
 Rule RuleSet::declare() { return add({.kind = Kind::choice}); }
 
 void RuleSet::define(Rule declared, const std::vector<Rule>& alternatives) {
@@ -147,7 +162,7 @@ Rule RuleSet::add(RuleNode node, const std::vector<Rule>& parts) {
 
 void RuleSet::store_parts(RuleNode& node, const std::vector<Rule>& parts) {
   if (table_.nodes.size() + table_.parts.size() + parts.size() > largest_grammar) {
-    fail("the schemas need a grammar of over {} symbols; send fewer or smaller ones",
+    fail("the schemas and grammars need over {} symbols; send fewer or smaller ones",
          largest_grammar);
   }
   node.first = std::ssize(table_.parts);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <span>
+#include <string>
 #include <unordered_map>
 #include <vector>
 
@@ -15,9 +16,10 @@ struct RuleNode {
   enum class Kind : std::uint8_t { byte, token, sequence, choice, repeat };
 
   Kind kind = Kind::choice;
-  bool open_text = false;  // a repeat of something that admits any character of a plain token
-  int symbol = 0;          // a token's id, or the index of a set of bytes
-  int first = 0;           // of its parts
+  bool open_text = false;   // a repeat of something that admits any character of a plain token
+  std::uint8_t banned = 0;  // as bits, the markers that cannot be spelled within this sequence
+  int symbol = 0;           // a token's id, or the index of a set of bytes
+  int first = 0;            // of its parts
   int count = 0;
   int least = 0;
   int most = 0;
@@ -39,6 +41,7 @@ struct RuleTable {
   std::vector<RuleNode> nodes;
   std::vector<Rule> parts;
   std::vector<ByteSet> byte_sets;
+  std::vector<std::string> markers;
 };
 
 // A context-free grammar over bytes and control tokens.
@@ -57,6 +60,7 @@ class RuleSet {
   Rule choice(const std::vector<Rule>& alternatives);
   Rule optional(Rule rule) { return choice({empty, rule}); }
   Rule repeat(Rule rule, int least = 0, int most = unbounded, bool open_text = false);
+  Rule without(Rule rule, const std::vector<std::string_view>& markers);
 
   // For recursion: a choice whose alternatives are given later.
   Rule declare();

@@ -1,11 +1,12 @@
 #pragma once
 
+#include <functional>
 #include <map>
-#include <nlohmann/json_fwd.hpp>
+#include <nlohmann/json.hpp>
 #include <string_view>
 #include <vector>
 
-#include "grammar/grammar.h"
+#include "grammar/pattern_positions.h"
 
 namespace kogia::grammar {
 
@@ -26,17 +27,38 @@ class SchemaDocument {
   void spend(Size steps);
   // An Error if faults are refused. Otherwise the caller goes on as if the keyword were absent.
   void cannot_enforce(const Schema& owner, std::string_view keyword, std::string_view reason) const;
-  // Null unless `reference` is "#" and a JSON pointer to something.
+  // Null unless `reference` is a link, a JSON pointer after "#", or an anchor or $id as it is
+  // written.
   const Schema* resolve(const Schema& reference);
+  // Whether the `keyword` of `owner`, which gives `pattern`, finds a match in `text`.
+  bool matches(const Schema& owner, std::string_view keyword, std::string_view pattern,
+               std::string_view text);
+
+  // A schema that says in simpler keywords what `origin` says about `subject`. It is made once, so
+  // recursion ends, and its faults are reported at the place of `origin`.
+  const Schema& derived(const Schema& origin, std::string_view subject,
+                        const std::function<Schema()>& make);
+  [[nodiscard]] bool is_derived(const Schema& schema) const { return origins_.contains(&schema); }
+  // For derived schemas: stands for `schema`. It holds a binary value, which no client's JSON can.
+  Schema link(const Schema& schema);
 
  private:
-  void measure(const Schema& value, int depth);
+  void measure(const Schema& value, int depth, const Schema* resource);
+  void adopt(const Schema& value, const Schema& origin);
   const Schema* child(const Schema& parent, const std::string& name);
 
   const Schema& root_;
   bool refuses_;
   Size& work_;
   std::map<const Schema*, std::map<std::string_view, const Schema*>> children_;
+  std::map<const Schema*, const Schema*> resources_;  // of the references below an inner $id
+  std::map<std::pair<const Schema*, std::string>, const Schema*>
+      named_;  // by resource, for anchors
+  std::map<std::string_view, PatternPositions> patterns_;
+  Size pattern_budget_ = largest_pattern;
+  std::map<std::pair<const Schema*, std::string>, Schema> derived_;
+  std::map<const Schema*, const Schema*> origins_;
+  Schemas links_;
 };
 
 // Null if `schema` is no object, or lacks the keyword.

@@ -1,27 +1,12 @@
 #pragma once
 
 #include <map>
-#include <tuple>
 #include <vector>
 
-#include "grammar/json_rules.h"
-#include "grammar/pattern_rules.h"
 #include "grammar/shape.h"
+#include "grammar/shared_rules.h"
 
 namespace kogia::grammar {
-
-// What all schemas of one grammar share.
-struct SharedRules {
-  SharedRules(const ByteSet& usable, bool stray_backslashes)
-      : rules(usable), characters(rules, stray_backslashes) {}
-
-  RuleSet rules;
-  CharacterRules characters;
-  JsonRules json{rules, characters};
-  PatternRules patterns{rules, characters};
-  std::map<std::tuple<long double, bool, long double, bool, bool>, Rule> numbers;
-  Size schema_work = 0;
-};
 
 // Turns one schema into rules.
 class SchemaRules {
@@ -29,21 +14,25 @@ class SchemaRules {
   SchemaRules(SharedRules& shared, const Schema& root);
 
   Rule value();
-  std::vector<std::vector<PropertyRules>> properties();
+  Rule object();
+  Rule arguments(const ArgumentSyntax& syntax);
 
  private:
   // Which of a schema's values are wanted, and how they are written.
-  enum class Form : std::uint8_t { json, json_string, raw_string, not_string };
+  enum class Form : std::uint8_t { json, json_string, raw_string, not_string, object };
   using Request = std::pair<Schemas, Form>;
 
   Rule rule_for(const Schemas& schemas, Form form = Form::json);
   void define_requested();
   std::vector<Rule> values_of(const Shape& shape, Form form);
   Rule constant(const Schema& value);
-  Rule number(const NumberRange& range);
+  Rule number(const Shape& shape);
   Rule text(const Shape& shape, Spelling spelling);
   Rule array(const Shape& shape);
-  Rule object(const Shape& shape);
+  Rule unique_array(const Shape& shape);
+  Members members(const Shape& shape, const ArgumentSyntax* syntax);
+  bool admits_name(const Shape& shape, std::string_view name);
+  Rule other_name(const Shape& shape, const Shape::Others& others, const ArgumentSyntax* syntax);
 
   SharedRules& shared_;
   const Schema& root_;

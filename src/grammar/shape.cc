@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <cmath>
-#include <nlohmann/json.hpp>
+#include <set>
 
-#include "grammar/characters.h"
+#include "grammar/conditions.h"
+#include "grammar/formats.h"
+#include "grammar/object_shape.h"
 
 namespace kogia::grammar {
 namespace {
@@ -20,21 +22,24 @@ int types_limited_by(std::string_view keyword) {
     const auto add = [&](int type, std::initializer_list<const char*> keywords) {
       for (const char* name : keywords) types[name] = type;
     };
-    add(Shape::any, {"type", "enum", "const", "not", "if", "$dynamicRef", "$recursiveRef"});
-    add(numeric, {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"});
-    add(Shape::string, {"minLength", "maxLength", "pattern", "format"});
+    add(Shape::any,
+        {"type", "enum", "const", "$dynamicRef", "$recursiveRef", "extends", "disallow"});
+    add(numeric, {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf",
+                  "divisibleBy"});
+    add(Shape::string, {"minLength", "maxLength", "pattern"});
+    add(Shape::string | numeric, {"format"});
     add(Shape::array, {"items", "prefixItems", "additionalItems", "minItems", "maxItems",
                        "uniqueItems", "contains", "unevaluatedItems"});
-    add(Shape::object, {"properties", "required", "additionalProperties", "propertyNames",
-                        "patternProperties", "minProperties", "maxProperties", "dependencies",
-                        "dependentRequired", "dependentSchemas", "unevaluatedProperties"});
+    add(Shape::object,
+        {"properties", "required", "additionalProperties", "propertyNames", "patternProperties",
+         "minProperties", "maxProperties", "unevaluatedProperties"});
     return types;
   }();
   const auto found = table.find(keyword);
   return found == table.end() ? 0 : found->second;
 }
 
-int types_named(const Schema& name) {
+int type_named(const Schema& name) {
   static const std::map<std::string_view, int> table{
       {"null", Shape::null},     {"boolean", Shape::boolean}, {"integer", Shape::integer},
       {"number", numeric},       {"string", Shape::string},   {"array", Shape::array},
@@ -45,12 +50,6 @@ int types_named(const Schema& name) {
   return found == table.end() ? 0 : found->second;
 }
 
-long double number_of(const Schema& value) {
-  if (value.is_number_unsigned()) return value.get<std::uint64_t>();
-  if (value.is_number_integer()) return value.get<std::int64_t>();
-  return value.get<double>();
-}
-
 int type_of(const Schema& value) {
   if (!value.is_number()) return types_named(value.type_name());
   return number_of(value) == std::floor(number_of(value)) ? Shape::integer : Shape::fraction;
@@ -58,6 +57,13 @@ int type_of(const Schema& value) {
 
 bool is_true(const Schema* value) {
   return value != nullptr && value->is_boolean() && value->get<bool>();
+}
+
+bool has_keyword(const Schema& schema, bool (*wanted)(std::string_view)) {
+  for (auto item = schema.begin(); schema.is_object() && item != schema.end(); ++item) {
+    if (wanted(item.key())) return true;
+  }
+  return false;
 }
 
 class ShapeReader {
@@ -83,9 +89,18 @@ class ShapeReader {
     }
     if (shape_.values) {
       std::erase_if(*shape_.values, [&](const Schema* value) { return !fits(*value); });
-    } else {
-      if ((shape_.types & Shape::array) != 0) gather_items(schemas);
-      if ((shape_.types & Shape::object) != 0) gather_properties(schemas);
+      return std::move(shape_);
+    }
+    // Generators that write a pattern beside a format of their own mean it to define the format.
+    if (unknown_format_ != nullptr && !has_pattern_)
+      document_.cannot_enforce(*unknown_format_, "format", "it is not a known one");
+    if ((shape_.types & numeric) == Shape::fraction)
+      document_.cannot_enforce(*type_owner_, "type", negated);
+    if ((shape_.types & Shape::array) != 0) gather_items(schemas);
+    if ((shape_.types & Shape::object) != 0) gather_properties(document_, schemas, shape_);
+    if (shape_.open && shape_.property_count.least > 1 + std::ssize(shape_.properties)) {
+      document_.cannot_enforce(*count_owner_, "minProperties",
+                               "it needs more than one property that is not listed");
     }
     return std::move(shape_);
   }
@@ -95,15 +110,14 @@ class ShapeReader {
     document_.spend(std::ssize(schema));
     if (schema.is_boolean() && !is_true(&schema)) shape_.types = 0;
     if (const Schema* type = keyword_of(schema, "type")) {
-      int types = 0;
-      bool known = !type->empty();
       document_.spend(std::ssize(*type));
-      for (const Schema& name : *type) {  // a string is its own only element
-        types |= types_named(name);
-        known &= types_named(name) != 0;
+      const int types = types_named(*type);
+      if (types != 0 || type->is_binary()) {
+        shape_.types &= types;
+      } else {
+        document_.cannot_enforce(schema, "type", malformed);
       }
-      if (known) shape_.types &= types;
-      if (!known) document_.cannot_enforce(schema, "type", malformed);
+      if ((types & numeric) == Shape::fraction) type_owner_ = &schema;
     }
     if (const Schema* value = keyword_of(schema, "const")) keep_values({value});
     if (const Schema* list = keyword_of(schema, "enum")) {
@@ -131,32 +145,64 @@ class ShapeReader {
     if (name == "type" || name == "enum" || name == "const") return nullptr;
     if (name == "minLength" || name == "maxLength") return read_count(shape_.length, name, value);
     if (name.ends_with("imum")) return read_bound(schema, name, value);
-    if (shape_.values && name == "format") return nullptr;
-    if (name == "not" && value.is_object() && value.empty()) {  // zod's way to write `false`
-      shape_.types = 0;
+    if (name == "multipleOf") return read_step(schema, value);
+    if (name == "pattern" || name == "format") {
+      if (!value.is_string()) return malformed;
+      read_text_keyword(schema, name, value.get_ref<const std::string&>());
       return nullptr;
     }
+    if (name == "uniqueItems" && value == false) return nullptr;
     if (shape_.values) return "it stands beside `enum` or `const`";
     if (name == "minItems" || name == "maxItems") return read_count(shape_.item_count, name, value);
-    if (name == "pattern" || name == "format") {
-      const Schema*& owner = name == "format" ? shape_.format_owner : shape_.pattern_owner;
-      if (!value.is_string()) return malformed;
-      if (owner != nullptr && *keyword_of(*owner, name.data()) != value)
-        return "a different one applies to the same string";
-      owner = &schema;
-      return nullptr;
+    if (name == "minProperties" || name == "maxProperties") {
+      if (name == "minProperties") count_owner_ = &schema;
+      return read_count(shape_.property_count, name, value);
+    }
+    if (name == "uniqueItems") {
+      shape_.unique_owner = &schema;
+      return is_true(&value) ? nullptr : malformed;
     }
     if (name == "required" || name == "prefixItems") return value.is_array() ? nullptr : malformed;
-    if (name == "properties") return value.is_object() ? nullptr : malformed;
-    if (name == "items" || name == "propertyNames" || name.starts_with("additional"))
-      return nullptr;
-    const bool idle = (name == "uniqueItems" && !is_true(&value)) ||
-                      (name == "minProperties" && value == 0) ||
-                      (name == "multipleOf" && value == 1 && shape_.numbers.integer);
-    return idle ? nullptr : "it is not supported";
+    if (name == "properties" || name == "patternProperties")
+      return value.is_object() ? nullptr : malformed;
+    if (name == "items")
+      return value.is_array() && schema.contains("prefixItems") ? malformed : nullptr;
+    if (name == "propertyNames" || name.starts_with("additional")) return nullptr;
+    if (name.starts_with("unevaluated")) {
+      const bool idle = is_true(&value) || (value.is_object() && value.empty());
+      return idle || !applies_others(schema) ? nullptr
+                                             : "it stands beside `$ref`, a union or a condition";
+    }
+    return "it is not supported";
   }
 
-  static const char* read_count(Shape::Counts& counts, std::string_view name, const Schema& value) {
+  void read_text_keyword(const Schema& schema, std::string_view name, std::string_view value) {
+    if (name == "pattern") {
+      has_pattern_ |= !document_.is_derived(schema);
+      return shape_.patterns.push_back({&schema, name, value});
+    }
+    const Format* format = format_named(value);
+    if (format == nullptr) {
+      if ((shape_.types & Shape::string) != 0) unknown_format_ = &schema;
+      return;
+    }
+    if (!format->pattern.empty()) shape_.patterns.push_back({&schema, name, format->pattern});
+    shape_.length.most = std::min(shape_.length.most, format->longest);
+    shape_.numbers.raise_low(format->numbers.low);
+    shape_.numbers.lower_high(format->numbers.high);
+  }
+
+  const char* read_step(const Schema& schema, const Schema& value) {
+    shape_.step_owner = &schema;
+    if (!value.is_number() || number_of(value) <= 0) return malformed;
+    const Decimal step(value.dump());
+    if (step.digits.size() > most_step_digits) return "it has over 9 digits";
+    std::optional<Decimal>& known = shape_.numbers.step;
+    if (!known || step.is_multiple_of(*known)) known = step;
+    return known->is_multiple_of(step) ? nullptr : "a different one applies to the same number";
+  }
+
+  static const char* read_count(Counts& counts, std::string_view name, const Schema& value) {
     if (type_of(value) != Shape::integer || number_of(value) < 0) return malformed;
     const long double count = number_of(value);
     if (name.starts_with("max")) {
@@ -181,10 +227,12 @@ class ShapeReader {
 
   [[nodiscard]] bool fits(const Schema& value) const {
     if ((type_of(value) & shape_.types) == 0) return false;
-    if (value.is_number()) return shape_.numbers.contains(number_of(value));
-    if (!value.is_string()) return true;
-    const Size length = std::ssize(code_points(value.get_ref<const std::string&>()));
-    return length >= shape_.length.least && length <= shape_.length.most;
+    if (value.is_string())
+      return admits_text(document_, shape_, value.get_ref<const std::string&>());
+    if (!value.is_number()) return true;
+    const std::optional<Decimal>& step = shape_.numbers.step;
+    return shape_.numbers.contains(number_of(value)) &&
+           (!step || Decimal(value.dump()).is_multiple_of(*step));
   }
 
   void add(Schemas& schemas, const Schema* schema) {
@@ -199,6 +247,8 @@ class ShapeReader {
       if (rest != nullptr && rest->is_array()) {  // before the draft of 2020
         prefix = std::exchange(rest, keyword_of(*schema, "additionalItems"));
       }
+      if (rest == nullptr && !applies_others(*schema))
+        rest = keyword_of(*schema, "unevaluatedItems");
       const std::size_t listed = prefix != nullptr && prefix->is_array() ? prefix->size() : 0;
       document_.spend(listed * shape_.items.size());
       if (listed > shape_.prefix_items.size()) shape_.prefix_items.resize(listed, shape_.items);
@@ -209,66 +259,61 @@ class ShapeReader {
     }
   }
 
-  void gather_properties(const Schemas& schemas) {
-    std::map<std::string_view, std::size_t> places;
-    const auto place_of = [&](std::string_view name) {
-      document_.spend(1 + name.size() / 8 + shape_.other_properties.size());
-      const auto [entry, added] = places.try_emplace(name, places.size());
-      if (added) shape_.properties.push_back({name, shape_.other_properties});
-      return entry->second;
-    };
-    bool lists_properties = false;
-    for (const Schema* schema : schemas) {
-      const Schema* others = keyword_of(*schema, "additionalProperties");
-      // Patterns are passed over, but the names that they admit must stay possible.
-      static const Schema anything = true;
-      if (keyword_of(*schema, "patternProperties") != nullptr) others = &anything;
-      Schemas own(places.size(), others);
-      if (const Schema* list = keyword_of(*schema, "properties"); list && list->is_object()) {
-        lists_properties |= !list->empty();
-        for (auto item = list->begin(); item != list->end(); ++item) {
-          const std::size_t place = place_of(item.key());
-          own.resize(places.size());
-          own[place] = &*item;
-        }
-      }
-      for (std::size_t at = 0; at < own.size(); ++at) add(shape_.properties[at].schemas, own[at]);
-      add(shape_.other_properties, others);
-      add(shape_.other_names, keyword_of(*schema, "propertyNames"));
-    }
-    const Schemas& extra = shape_.other_properties;
-    shape_.closed = std::ranges::any_of(extra, [](const Schema* one) { return *one == false; });
-    shape_.open = !shape_.closed && (!lists_properties || !extra.empty());
-    for (const Schema* schema : schemas) {
-      const Schema* required = keyword_of(*schema, "required");
-      if (required == nullptr || !required->is_array()) continue;
-      for (const Schema& name : *required) {
-        if (name.is_string()) {
-          shape_.properties[place_of(name.get_ref<const std::string&>())].required = true;
-        } else {
-          document_.spend(1);
-          document_.cannot_enforce(*schema, "required", malformed);
-        }
-      }
-    }
-    for (const Schema* schema : schemas) {
-      if (places.empty() || keyword_of(*schema, "propertyNames") == nullptr) continue;
-      document_.cannot_enforce(*schema, "propertyNames", "it stands beside named properties");
-    }
-  }
-
   SchemaDocument& document_;
   Shape shape_;
+  bool has_pattern_ = false;
+  const Schema* unknown_format_ = nullptr;  // these are the owners of keywords
+  const Schema* type_owner_ = nullptr;
+  const Schema* count_owner_ = nullptr;
 };
 
 }  // namespace
 
-bool shapes_a_value(const Schema& schema) {
-  if (!schema.is_object()) return schema.is_boolean() && !is_true(&schema);
-  for (auto item = schema.begin(); item != schema.end(); ++item) {
-    if (types_limited_by(item.key()) != 0) return true;
+int types_named(const Schema& names) {
+  if (names.is_binary()) return names.get_binary().subtype();
+  int types = 0;
+  for (const Schema& name : names) {  // a string is its own only element
+    if (type_named(name) == 0) return 0;
+    types |= type_named(name);
   }
-  return false;
+  return types;
+}
+
+Schema type_keyword(int types) { return Schema::binary({}, types); }
+
+long double number_of(const Schema& value) {
+  if (value.is_number_unsigned()) return value.get<std::uint64_t>();
+  if (value.is_number_integer()) return value.get<std::int64_t>();
+  return value.get<double>();
+}
+
+bool limits_a_value(std::string_view keyword) { return types_limited_by(keyword) != 0; }
+
+bool is_applicator(std::string_view keyword) {
+  static const std::set<std::string_view> keywords{"$ref",
+                                                   "allOf",
+                                                   "anyOf",
+                                                   "oneOf",
+                                                   "not",
+                                                   "if",
+                                                   "dependencies",
+                                                   "dependentRequired",
+                                                   "dependentSchemas"};
+  return keywords.contains(keyword);
+}
+
+bool applies_others(const Schema& schema) { return has_keyword(schema, is_applicator); }
+
+bool shapes_a_value(const Schema& schema) {
+  return schema == false || has_keyword(schema, limits_a_value);
+}
+
+bool admits_text(SchemaDocument& document, const Shape& shape, std::string_view text) {
+  const Size length = std::ssize(code_points(text));
+  return length >= shape.length.least && length <= shape.length.most &&
+         std::ranges::all_of(shape.patterns, [&](const Shape::Pattern& pattern) {
+           return document.matches(*pattern.owner, pattern.keyword, pattern.text, text);
+         });
 }
 
 Shape read_shape(SchemaDocument& document, const Schemas& schemas) {

@@ -14,6 +14,7 @@ bool is_plain_text(std::string_view text, const ByteSet& usable) {
   for (int count = 0; !text.empty(); ++count) {
     const Character next = first_character(text);
     if (count == TokenIndex::longest_plain || next.state != Character::State::whole) return false;
+    if (next.code == TokenIndex::marker_byte) return false;
     if (next.code < ' ' || next.code == '"' || next.code == '\\') return false;
     text.remove_prefix(next.bytes);
   }

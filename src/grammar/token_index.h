@@ -27,6 +27,8 @@ class TokenIndex {
   // Most tokens are plain: up to this many whole characters that JSON does not escape. Any open
   // string admits them all, so a mask there need only walk the others.
   static constexpr int longest_plain = 16;
+  // It starts each marker of Grammar::without, so no plain token holds it.
+  static constexpr std::uint8_t marker_byte = '<';
 
   // `ordinary` has each id's bytes, or none if the token is not ordinary.
   TokenIndex(std::vector<std::string> ordinary, std::vector<TokenId> ends);

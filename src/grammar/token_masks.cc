@@ -1,5 +1,6 @@
 #include "grammar/token_masks.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "base/fail.h"
@@ -28,6 +29,9 @@ const std::vector<bool>* TokenMasks::allowed() {
   mark(index_->others, mask);
   for (const TokenId id : outlook.tokens) mask[id] = true;
   for (const TokenId id : index_->end_ids) mask[id] = outlook.complete;
+  if (!outlook.marker_start.empty() && std::find(mask.begin(), mask.end(), true) == mask.end()) {
+    fail("a schema or grammar asks for a value that holds the markup of a call, which none can");
+  }
   return &(masks_[state_] = std::move(mask));
 }
 

@@ -79,11 +79,6 @@ const CodeRange* find_range(std::span<const CodeRange> ranges, char32_t code) {
   return range != ranges.end() && range->first <= code ? &*range : nullptr;
 }
 
-std::string_view category(char32_t code) {
-  if (const CodeRange* range = find_range(recent, code)) return range->category;
-  return utf8proc_category_string(static_cast<utf8proc_int32_t>(code));
-}
-
 bool is_kept_from_normalization(char32_t code) {
   // U+11A7 composes with nothing, but utf8proc 2.8 swallows it after a Hangul syllable.
   return code == 0x11A7 || find_range(marks_after_unicode_9, code) != nullptr ||
@@ -115,12 +110,22 @@ void flush_composed(std::vector<utf8proc_int32_t>& decomposed, std::string& text
 
 std::span<const CodeRange> recent_characters() { return recent; }
 
+std::string_view general_category(char32_t code) {
+  if (const CodeRange* range = find_range(recent, code)) return range->category;
+  return utf8proc_category_string(static_cast<utf8proc_int32_t>(code));
+}
+
+char32_t folded_case(char32_t code) {
+  if (code == 0x130 || code == 0x131) return code;  // Turkish İ and ı are no case of i
+  return utf8proc_tolower(utf8proc_toupper(static_cast<utf8proc_int32_t>(code)));
+}
+
 bool is_white_space(char32_t code) {
-  return (code >= '\t' && code <= '\r') || code == 0x85 || category(code)[0] == 'Z';
+  return (code >= '\t' && code <= '\r') || code == 0x85 || general_category(code)[0] == 'Z';
 }
 
 bool is_word_character(char32_t code) {
-  const std::string_view kind = category(code);
+  const std::string_view kind = general_category(code);
   const bool joiner = code == 0x200C || code == 0x200D;
   return kind[0] == 'L' || kind[0] == 'M' || kind == "Nd" || kind == "Nl" || kind == "Pc" ||
          joiner || find_range(enclosed_letters, code) != nullptr;

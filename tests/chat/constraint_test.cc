@@ -170,6 +170,44 @@ TEST(ChatConstraint, OpensNoCallWithoutTools) {
   EXPECT_EQ(chat_model("v4").format.prompt(plain).constraint->allowed(), nullptr);
 }
 
+TEST(ChatConstraint, HoldsACustomToolToItsGrammar) {
+  Conversation conversation = with_tools();
+  conversation.tools.back() = {
+      .name = "g",
+      .parameters = R"({"properties": {"input": {"type": "string"}}})",
+      .input_grammar = TextGrammar{TextGrammar::Syntax::lark, R"(start: /[0-9]{2}/ "\"\n")"}};
+  std::mt19937 random(1);
+  for (const std::string& format : chat_formats) {
+    Conversation named = conversation;
+    named.tool_choice = ToolChoice::named;
+    named.named_tool = "g";
+    const std::string arguments =
+        random_reply(chat_model(format), named, random).tool_calls.at(0).arguments;
+    EXPECT_THAT(parse_json(arguments, format).value("input", ""),
+                testing::MatchesRegex("[0-9]{2}\"\n"));
+  }
+
+  // A loose pattern must not take the tag that ends its value for more of the value.
+  conversation.tools.back().input_grammar = {TextGrammar::Syntax::regex, "(?s).*!"};
+  for (const bool control_tokens : {true, false}) {
+    const ChatModel model("v4", control_tokens);
+    EXPECT_TRUE(admits(model, conversation, dsml("{B}{I:g}{P:input:true}</a>!{/P}{/I}{/B}")));
+    EXPECT_FALSE(admits(model, conversation, dsml("{B}{I:g}{P:input:true}a{/P}{/I}{/B}")));
+  }
+  conversation.tools.back().input_grammar->definition = "(";
+  EXPECT_THAT(error_of([&] { return chat_model("v4").text(conversation); }),
+              testing::HasSubstr("the grammar of g: it is malformed"));
+}
+
+TEST(ChatConstraint, HoldsAForcedCallToTheWholeSchema) {
+  Conversation conversation = with_tools();
+  conversation.tool_choice = ToolChoice::required;
+  conversation.tools = {
+      {.name = "g", .parameters = R"({"additionalProperties": {"multipleOf": 5}})"}};
+  EXPECT_TRUE(admits(chat_model("v4"), conversation, dsml("{B}{I:g}{P:n:false}15{/P}{/I}{/B}")));
+  EXPECT_FALSE(admits(chat_model("v4"), conversation, dsml("{B}{I:g}{P:n:false}16{/P}{/I}{/B}")));
+}
+
 TEST(ChatConstraint, HoldsADeferredToolToItsSchema) {
   std::mt19937 random(1);
   for (const std::string& format : chat_formats) {

@@ -1,10 +1,7 @@
 // The input is a JSON Schema. It is refused with an Error, or its masks have no dead end and lead
 // only to valid JSON.
 
-#include <nlohmann/json.hpp>
-
-#include "../grammar/replies.h"
-#include "fuzz/targets.h"
+#include "fuzz/masks.h"
 
 namespace kogia::test {
 namespace {
@@ -12,19 +9,13 @@ namespace {
 void fuzz_schema(std::string_view input) {
   const auto schema = nlohmann::ordered_json::parse(input, nullptr, false);
   if (schema.is_discarded()) return;
-  std::mt19937 random(input.size());
   property_types(schema, "a");
-  Grammar grammar(small_index());
-  std::unique_ptr<Constraint> constraint;
-  if (!accepts([&] { constraint = grammar.constraint(grammar.json(schema)); })) return;
-  const std::string refusal = error_of([&] {
-    bool stuck = false;
-    const auto reply = random_reply(*constraint, random, 60, stuck);
-    demand(!stuck && (!reply || nlohmann::ordered_json::accept(*reply)));
-    grammar.properties(schema);
+  demand_json_replies(input.size(), [&](Grammar& grammar) { return grammar.json(schema); });
+  demand_json_replies(input.size(), [&](Grammar& grammar) {
+    const auto number = [&](Rule, Rule, Rule) { return grammar.literal("1"); };
+    const Rule list = grammar.arguments(schema, {"<", grammar.literal(","), number});
+    return grammar.sequence({grammar.literal("["), list, grammar.literal("]")});
   });
-  // Any refusal will do, but that of a token which the mask allowed.
-  demand(!refusal.starts_with("token "));
 }
 
 Seeds schema_seeds() {

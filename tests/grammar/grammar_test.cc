@@ -2,22 +2,13 @@
 
 #include <nlohmann/json.hpp>
 
-#include "replies.h"
-#include "support/support.h"
+#include "languages.h"
 #include "text/utf8.h"
 
 namespace kogia::test {
 namespace {
 
 using testing::HasSubstr;
-
-void expect_language(const Grammar& grammar, Rule rule, const std::vector<std::string>& inside,
-                     const std::vector<std::string>& outside) {
-  for (unsigned seed = 0; seed < 4; ++seed) {
-    for (const std::string& text : inside) EXPECT_TRUE(admits(grammar, rule, text, seed)) << text;
-    for (const std::string& text : outside) EXPECT_FALSE(admits(grammar, rule, text, seed)) << text;
-  }
-}
 
 TEST(Grammar, CombinesRules) {
   Grammar g(small_index());
@@ -81,22 +72,46 @@ TEST(Grammar, RangesOfCharactersEndWhereTheyShould) {
   }
 }
 
-TEST(Grammar, ListsPropertiesWithRawStrings) {
+TEST(Grammar, WritesArgumentsWithRawNamesAndStrings) {
   Grammar g(small_index());
-  const auto lists = g.properties(nlohmann::ordered_json::parse(R"({
+  const ArgumentSyntax syntax{
+      "=:;", g.literal(";"), [&](Rule name, Rule string, Rule other) {
+        return g.sequence({name, g.choice({g.sequence({g.literal("="), string, g.token(markup_id)}),
+                                           g.sequence({g.literal(":"), other})})});
+      }};
+  const auto arguments = [&](const char* schema) {
+    return g.arguments(nlohmann::ordered_json::parse(schema), syntax);
+  };
+  expect_language(
+      g, arguments(R"({
     "$ref": "#/$defs/call", "$defs": {"mode": {"enum": ["a\"b", 1]}, "call": {"properties": {
       "path": {"type": "string", "nullable": true}, "mode": {"$ref": "#/$defs/mode"},
-      "list": {"type": "array"}}, "required": ["mode"]}}})"));
-  ASSERT_EQ(lists.size(), 1);
-  const std::vector<PropertyRules>& list = lists[0];
-  ASSERT_EQ(list.size(), 3);
-  EXPECT_EQ(list[0].name + list[1].name + list[2].name, "pathmodelist");
-  EXPECT_TRUE(!list[0].required && list[1].required);
-  expect_language(g, list[0].string, {"", "a\n\"\\"}, {"\xFF"});
-  expect_language(g, list[0].other, {"null"}, {"\"a\""});
-  expect_language(g, list[1].string, {"a\"b"}, {"1", "a"});
-  expect_language(g, list[1].other, {"1"}, {R"("a\"b")"});
-  expect_language(g, g.choice({list[2].string, list[2].other}), {"[\"a\"]"}, {"", "a"});
+      "list": {"type": "array"}}, "required": ["mode"]}}})"),
+      {"mode:1", "path=a\n\"\\\2;mode=a\"b\2", "path:null;mode:1;list:[\"a\"]"},
+      {"", "mode=1\2", R"(mode:"a\"b")", "path:\"a\";mode:1", "mode:1;list=\2", "mode:1;x:1"});
+  expect_language(
+      g,
+      arguments(
+          R"({"properties": {"a": {"const": 1}}, "maxProperties": 2, "additionalProperties": {"type": "null"}})"),
+      {"", "a:1;ab:null", "b:null;c:null"}, {"a:null", "b:1", ":null", "a:1;b:null;c:null"});
+  expect_language(
+      g,
+      arguments(
+          R"({"patternProperties": {"^x": {"const": 1}}, "minProperties": 1, "additionalProperties": false})"),
+      {"x:1", "xa:1;xb:1"}, {"", "y:1", "x:2", "x=:1"});
+  EXPECT_THAT(error_of([&] { arguments(R"({"required": ["a=b"]})"); }),
+              HasSubstr("the name \"a=b\""));
+}
+
+TEST(Grammar, KeepsMarkersOutOfAValue) {
+  Grammar g(small_index());
+  const Rule close = g.literal("</>");
+  const Rule loose = g.without(g.regex("(?s).*!", Spelling::raw), {"</>", "<ab"});
+  expect_language(g, g.sequence({loose, close, g.text()}), {"!</>", "<</<a!</></><ab"},
+                  {"a</>!</>", "<<abc!</>", "</>"});
+  expect_language(g, g.sequence({g.without(g.text(), {"</>"}), close}), {"<ab.</</>"},
+                  {"</></>", "a.</></>"});
+  EXPECT_THAT(error_of([&] { admits(g, g.without(close, {"</>"}), "</"); }), HasSubstr("markup"));
 }
 
 TEST(Grammar, AvoidsBytesThatHaveNoToken) {

@@ -5,6 +5,7 @@
 
 #include <cmath>
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "base/files.h"
 #include "grammar/recognizer.h"
@@ -49,8 +50,9 @@ bool fits(const Schema& value, const Schema& schema, const Schema& root) {
     }
     if (key == "const") return value == given;
     if (key == "enum") return std::find(given.begin(), given.end(), value) != given.end();
+    if (key == "if") return fitted(schema.value(fitted(given) ? "then" : "else", Schema(true)));
     if (key == "not") return !fitted(given);
-    if (key.ends_with("Of")) {
+    if (key.ends_with("Of") && given.is_array()) {
       const auto count = std::count_if(given.begin(), given.end(), fitted);
       return key == "anyOf" ? count > 0 : count == (key == "oneOf" ? 1 : std::ssize(given));
     }
@@ -60,6 +62,8 @@ bool fits(const Schema& value, const Schema& schema, const Schema& root) {
       return fitted(root.at(Schema::json_pointer(pointer)));
     }
     if (value.is_number()) {
+      if (key == "multipleOf")
+        return std::abs(std::remainder(value.get<double>(), given.get<double>())) < 1e-9;
       if (key == "minimum") return value >= given;
       if (key == "maximum") return value <= given;
       if (key == "exclusiveMinimum") return value > given;
@@ -73,10 +77,17 @@ bool fits(const Schema& value, const Schema& schema, const Schema& root) {
     } else if (value.is_array()) {
       if (key == "minItems") return std::ssize(value) >= given.get<int>();
       if (key == "maxItems") return std::ssize(value) <= given.get<int>();
-    } else if (value.is_object() && key == "required") {
-      return std::all_of(given.begin(), given.end(), [&](const Schema& name) {
-        return value.contains(name.get<std::string>());
-      });
+      if (key == "uniqueItems")
+        return given == false || std::set(value.begin(), value.end()).size() == value.size();
+    } else if (value.is_object()) {
+      const auto has = [&](const Schema& name) { return value.contains(name.get<std::string>()); };
+      if (key == "required") return std::ranges::all_of(given, has);
+      if (key == "minProperties") return std::ssize(value) >= given.get<int>();
+      if (key == "maxProperties") return std::ssize(value) <= given.get<int>();
+      for (auto need = given.begin(); key.starts_with("dependent") && need != given.end(); ++need) {
+        if (has(need.key()) && !fitted(need->is_array() ? Schema{{"required", *need}} : *need))
+          return false;
+      }
     }
     return true;
   };
@@ -94,9 +105,16 @@ bool fits(const Schema& value, const Schema& schema, const Schema& root) {
           fits(*item, listed.is_array() && at < listed.size() ? listed[at] : part("items"), root);
     } else {
       const std::string& name = item.key();
-      result &=
-          fits(name, part("propertyNames"), root) &&
-          fits(*item, listed.contains(name) ? listed[name] : part("additionalProperties"), root);
+      bool described = listed.contains(name);
+      result &= fits(name, part("propertyNames"), root) &&
+                (!described || fits(*item, listed[name], root));
+      const Schema patterns = schema.value("patternProperties", Schema::object());
+      for (const auto& pattern : patterns.items()) {
+        if (!holds_match(name, pattern.key())) continue;
+        described = true;
+        result &= fits(*item, pattern.value(), root);
+      }
+      result &= described || fits(*item, part("additionalProperties"), root);
     }
   }
   return result;
@@ -147,7 +165,7 @@ TEST(Schema, MasksEqualTryingEveryToken) {
   for (const Schema& one : schema_cases()) {
     Grammar g(small_index());
     const auto constraint = g.constraint(g.json(one["schema"]));
-    grammar::SharedRules shared(index.single_bytes);
+    grammar::SharedRules shared(index.single_bytes, false);
     const Rule rule = grammar::SchemaRules(shared, one["schema"]).value();
     grammar::Recognizer recognizer(shared.rules.finish(), rule);
     const auto after = [&](TokenId id) {
@@ -177,9 +195,10 @@ TEST(Schema, BoundsAdmitExactlyTheirNumbers) {
   };
   for (int round = 0; round < 60; ++round) {
     const auto [low, high] = std::minmax({any_number(), any_number()});
-    const Schema schema = {{"type", {round % 2 == 0 ? "number" : "integer", "null"}},
-                           {round % 3 == 0 ? "exclusiveMinimum" : "minimum", low},
-                           {round % 5 < 2 ? "exclusiveMaximum" : "maximum", high}};
+    Schema schema = {{"type", {round % 2 == 0 ? "number" : "integer", "null"}},
+                     {round % 3 == 0 ? "exclusiveMinimum" : "minimum", low},
+                     {round % 5 < 2 ? "exclusiveMaximum" : "maximum", high}};
+    if (round % 7 < 3) schema["multipleOf"] = std::array{0.002, 3.0, 20.0}[round % 7];
     Grammar g(small_index());
     const Rule rule = g.json(schema);
     for (const double near : {low, high, 0.0, any_number()}) {
@@ -194,12 +213,23 @@ TEST(Schema, BoundsAdmitExactlyTheirNumbers) {
 }
 
 TEST(Schema, ReadsOlderDialects) {
-  for (const auto& [schema, valid, invalid] : std::vector<std::array<const char*, 3>>{
-           {R"({"type": "integer", "minimum": 1, "exclusiveMinimum": true})", "2", "1"},
-           {R"({"items": [{"const": 1}], "additionalItems": {"const": 2}})", "[1,2]", "[1,1]"},
-           {R"({"allOf": [{"enum": ["a"]}], "nullable": true})", "null", "1"},
-           {R"({"$ref": "#/definitions/a/0", "definitions": {"a": [{"const": 1}]}})", "1", "2"},
-       }) {
+  for (
+      const auto& [schema, valid, invalid] : std::vector<std::array<const char*, 3>>{
+          {R"({"type": "integer", "minimum": 1, "exclusiveMinimum": true})", "2", "1"},
+          {R"({"items": [{"const": 1}], "additionalItems": {"const": 2}})", "[1,2]", "[1,1]"},
+          {R"({"allOf": [{"enum": ["a"]}], "nullable": true})", "null", "1"},
+          {R"({"$ref": "#/definitions/a/0", "definitions": {"a": [{"const": 1}]}})", "1", "2"},
+          {R"({"dependencies": {"a": ["b"]}})", R"({"a":1,"b":1})", R"({"a":1})"},
+          {R"({"$ref": "#a", "$defs": {"x": {"$anchor": "a", "const": 1}}})", "1", "2"},
+          {R"({"items": {"$id": "n", "type": "array", "items": {"$ref": "n"}}})", "[[[]]]",
+           "[[1]]"},
+          {R"({"items": {"$id": "n", "$ref": "#/a", "a": {"const": 1}}, "a": {}})", "[1]", "[2]"},
+          {R"({"properties": {"a": {}}, "unevaluatedProperties": {"const": 1}})", R"({"b":1})",
+           R"({"b":2})"},
+          {R"({"prefixItems": [{}], "unevaluatedItems": false})", "[1]", "[1,1]"},
+          {R"({"discriminator": {"propertyName": "k"}, "oneOf": [{"properties": {"k": {"const": 1}}}]})",
+           R"({"k":1})", "{}"},
+      }) {
     Grammar g(small_index());
     const Rule rule = g.json(Schema::parse(schema));
     EXPECT_TRUE(admits(g, rule, valid) && !admits(g, rule, invalid)) << schema;
@@ -208,22 +238,31 @@ TEST(Schema, ReadsOlderDialects) {
 
 TEST(Schema, NamesWhatItCannotEnforce) {
   for (const auto& [text, message] : std::vector<std::array<const char*, 2>>{
-           {R"({"items": {"not": {"const": 1}}})", "`not` at #/items "},
-           {R"({"multipleOf": 2})", "`multipleOf`"},
+           {R"({"items": {"contains": {}}})", "`contains` at #/items "},
+           {R"({"not": {"properties": {"a": {"items": false}}}})",
+            "`items` at #/not/properties/a "},
+           {R"({"not": {"type": "integer"}})", "`type` at #/not "},
+           {R"({"multipleOf": 0})", "`multipleOf`"},
+           {R"({"multipleOf": 99991})", "too many multiples"},
+           {R"({"allOf": [{"multipleOf": 2}, {"multipleOf": 3}]})", "`multipleOf` at #/allOf/1"},
            {R"({"uniqueItems": true})", "`uniqueItems`"},
-           {R"({"if": true, "then": false})", "`if`"},
-           {R"({"patternProperties": {"a": {}}, "additionalProperties": false})",
-            "`patternProperties`"},
-           {R"({"pattern": "^(?!a).$"})", "`pattern`"},
+           {R"({"minProperties": 2})", "`minProperties`"},
+           {R"({"allOf": [{}], "unevaluatedProperties": false})", "`unevaluatedProperties`"},
+           {R"({"$ref": "#/$defs/a", "$defs": {"a": {}}, "unevaluatedItems": false})",
+            "`unevaluatedItems`"},
+           {R"({"$dynamicRef": "#a"})", "`$dynamicRef`"},
+           {R"({"dependentRequired": []})", "`dependentRequired`"},
+           {R"({"prefixItems": [], "items": []})", "`items`"},
+           {R"({"const": [1], "maxItems": 0})", "`maxItems`"},
+           {R"({"patternProperties": {"(": {}}})", "`patternProperties`"},
+           {R"({"pattern": "^x$", "format": "date"})", "no string also fits"},
+           {R"({"pattern": "(?<!a)b"})", "lookbehind"},
            {R"({"pattern": "^(a"})", "`pattern`"},
            {R"({"pattern": "((a{999}){999}){999}"})", "`pattern`"},
            {R"({"pattern": "^a+$", "maxLength": 9999999})", "`pattern`"},
-           {R"({"pattern": "a", "enum": ["b"]})", "`pattern`"},
            {R"({"format": "colour"})", "`format`"},
-           {R"({"oneOf": [{"type": "number"}, {"type": "integer"}]})", "`oneOf`"},
-           {R"({"oneOf": [{"const": 1}, {"const": 1.0}]})", "`oneOf`"},
-           {R"({"type": "object", "oneOf": [{"required": ["a"]}, {"required": ["b"]}]})",
-            "`oneOf`"},
+           {R"({"oneOf": [{"items": false}, {"maxItems": 1}]})", "`oneOf`"},
+           {R"({"not": {"$ref": "#"}})", "leads to itself"},
            {R"({"$ref": "other.json"})", "`$ref`"},
            {R"({"$ref": "#"})", "leads to itself"},
            {R"({"anyOf": [{"$ref": "#"}, {"$ref": "#"}]})", "leads to itself"},

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <tuple>
+
+#include "grammar/json_rules.h"
+#include "grammar/number_rules.h"
+#include "grammar/pattern_rules.h"
+
+namespace kogia::grammar {
+
+// What all parts of one grammar share.
+struct SharedRules {
+  SharedRules(const ByteSet& usable, bool stray_backslashes)
+      : rules(usable), characters(rules, stray_backslashes) {}
+
+  RuleSet rules;
+  CharacterRules characters;
+  JsonRules json{rules, characters};
+  PatternRules patterns{rules, characters};
+  std::map<std::tuple<long double, bool, long double, bool, bool, std::optional<Decimal>>, Rule>
+      numbers;
+  Size schema_work = 0;
+};
+
+}  // namespace kogia::grammar

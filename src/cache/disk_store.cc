@@ -88,7 +88,8 @@ std::vector<StoredEntry> stored_entries(const fs::path& model) {
   for (fs::path& path : contents_of(model)) {
     const std::string name = path.filename();
     if (!is_digest(name.substr(0, digits))) continue;
-    const std::string suffix = name.substr(digits, name.find('.', digits + 1) - digits);
+    // An earlier version's unfinished entries hold prompts too.
+    const std::string suffix = name.substr(digits, name.find(".partial-") - digits);
     const std::optional<FileFacts> facts = file_facts(path);
     if (!facts || std::ranges::count(suffixes, suffix) == 0) continue;
     entries.push_back({std::move(path), round_up(facts->size, disk_block), facts->modified,

@@ -101,8 +101,7 @@ SquaredSums encode_band(const Kernels& kernels, const Band& band, Format format,
   const Tensor rows = scratch.matrix(band.rows, band.weight.cols);
   kernels.decode_rows(band.weight, band.first_row, rows, scratch);
   const double squares = sum_of_squares(kernels, rows);
-  if (!std::isfinite(squares) ||
-      (band.weight.format == Format::fp8 && has_fp8_nan(band.stored()))) {
+  if (!std::isfinite(squares) || has_hidden_nan(band.weight.format, band.stored())) {
     refuse_damaged(tensor);
   }
   const Format stored = band.weight.format;

@@ -56,7 +56,7 @@ class Repacker {
       part.scales.data = fetch(whole.scales.data + band.first_row * whole.scale_cols(),
                                part.scale_bytes(), scratch);
     }
-    if (whole.format == Format::fp8 && has_fp8_nan({part.data, part.data + bytes})) {
+    if (has_hidden_nan(whole.format, {part.data, part.data + bytes})) {
       device_.refuse_nan(whole);
     }
     const Size before =

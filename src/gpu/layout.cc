@@ -151,8 +151,8 @@ bool send_matrix(const Weight& weight, std::byte* place, Size panel_rows, Thread
           writer.from_stored(first + i, codes + i * pitch, scales + i * scale_pitch);
         }
         if (fp8 && has_fp8_nan({codes + i * pitch, codes + (i + 1) * pitch})) sound = false;
-        // The kernels read E8M0's NaN as infinity, which a clamp would hide.
-        if (weight.format == Format::fp4 &&
+        // The kernels read E8M0's NaN as a number too.
+        if (writer.shape.format == Format::mxfp4 &&
             has_non_finite(Format::e8m0,
                            {scales + i * scale_pitch, scales + (i + 1) * scale_pitch})) {
           sound = false;

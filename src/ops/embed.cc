@@ -33,7 +33,7 @@ Tensor embed(Pass& pass, const Weight& table, std::span<const TokenId> ids, Size
     });
     return out;
   }
-  if (!ids.empty()) check_fp8_codes(pass, table);
+  if (!ids.empty()) check_for_hidden_nan(pass, table);
   pass.for_runs(out.rows, out.rows * out.cols, [&](Size begin, Size end, Arena& scratch) {
     for (Size t = begin; t < end; ++t) {
       float* const row = out.row(t);

@@ -110,7 +110,7 @@ Tensor absorb(Pass& pass, Tensor queries, const HeadBlocks& key_up) {
   pass.record([&pass, queries, &key_up, out] { absorb_backward(pass, queries, key_up, out); });
   const Size cost = queries.rows * key_up.rows * latent;
   const double bytes = static_cast<double>(key_up.weight.row_bytes() * key_up.heads * key_up.rows);
-  check_fp8_codes(pass, key_up.weight);
+  check_for_hidden_nan(pass, key_up.weight);
   const auto timed = pass.timed("absorb", {bytes, 2 * static_cast<double>(cost)},
                                 format_name(key_up.weight.format));
   pass.for_runs(key_up.heads * token_blocks, cost, [&](Size begin, Size end, Arena& scratch) {

@@ -160,13 +160,14 @@ std::span<Slab> plan_slabs(Pass& pass, std::span<const Product> products,
 
 }  // namespace
 
-void check_fp8_codes(Pass& pass, const Weight& weight) {
+void check_for_hidden_nan(Pass& pass, const Weight& weight) {
   Repacked* const state = weight.repacked;
-  if (weight.format != Format::fp8 || state == nullptr || state->ready || state->is_checked) return;
+  if (!hides_nan(weight.format) || state == nullptr || state->ready || state->is_checked) return;
+  const Size bytes = weight.row_bytes();
   std::atomic<bool> has_nan = false;
   pass.for_runs(
       weight.rows, weight.rows * weight.cols, [&](Size begin, Size end, Arena& /*scratch*/) {
-        if (has_fp8_nan({weight.data + begin * weight.cols, weight.data + end * weight.cols}))
+        if (has_hidden_nan(weight.format, {weight.data + begin * bytes, weight.data + end * bytes}))
           has_nan = true;
       });
   if (has_nan) pass.device().refuse_nan(weight);
@@ -177,7 +178,7 @@ void multiply_stored(Pass& pass, std::span<const Product> products, std::string_
   const std::span<PackedInput> inputs = plan_inputs(pass, products);
   const std::span<Slab> slabs = plan_slabs(pass, products, inputs);
   if (slabs.empty()) return;
-  for (const Slab& slab : slabs) check_fp8_codes(pass, *slab.whole.weight);
+  for (const Slab& slab : slabs) check_for_hidden_nan(pass, *slab.whole.weight);
   pack_inputs(pass, inputs);
   Size cost = 0;
   Effort effort;

@@ -17,8 +17,7 @@ struct Product {
 // Neighbours with the same input pack it once.
 void multiply_stored(Pass& pass, std::span<const Product> products, std::string_view name);
 
-// The kernels read FP8's NaN code as a number, so a matrix that runs from its file is searched for
-// it at its first use.
-void check_fp8_codes(Pass& pass, const Weight& weight);
+// A matrix that runs from its file is searched at its first use, if its format hides NaN.
+void check_for_hidden_nan(Pass& pass, const Weight& weight);
 
 }  // namespace kogia

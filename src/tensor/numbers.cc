@@ -62,6 +62,14 @@ bool has_fp8_nan(std::span<const std::byte> codes) {
   return any_has_bits<std::uint8_t>(codes, 0x7F);
 }
 
+bool has_hidden_nan(Format format, std::span<const std::byte> rows) {
+  if (format != Format::mxfp4) return format == Format::fp8 && has_fp8_nan(rows);
+  for (Size block = 0; block < std::ssize(rows); block += facts(Format::mxfp4).block_bytes) {
+    if (rows[block] == std::byte{0xFF}) return true;
+  }
+  return false;
+}
+
 bool has_non_finite(Format format, std::span<const std::byte> values) {
   if (format == Format::f32) return any_has_bits<std::uint32_t>(values, 0x7F800000);
   if (format == Format::f16) return any_has_bits<std::uint16_t>(values, 0x7C00);

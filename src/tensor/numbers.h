@@ -18,6 +18,9 @@ float decode_e8m0(std::uint8_t bits);  // a power of two; 0xFF is NaN
 
 // The kernels read FP8's NaN as a number, so whoever loads weights looks for it.
 bool has_fp8_nan(std::span<const std::byte> codes);
+// The kernels read FP8's NaN, and the NaN scale of an MXFP4 block, as numbers.
+constexpr bool hides_nan(Format format) { return format == Format::fp8 || format == Format::mxfp4; }
+bool has_hidden_nan(Format format, std::span<const std::byte> rows);
 // Of values that are floats on their own. False for other formats.
 bool has_non_finite(Format format, std::span<const std::byte> values);
 

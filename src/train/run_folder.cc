@@ -101,7 +101,10 @@ void RunFolder::clear(const std::map<std::string_view, std::string>& rewritten) 
 }
 
 void RunFolder::restore_permissions() {
-  if (cleared_[run_file::metrics]) publish_text(run_file::metrics, "");
+  if (std::optional<FileAccess>& access = cleared_[run_file::metrics]) {
+    access->mode |= FileAccess().mode;  // it is written in place
+    publish_text(run_file::metrics, "");
+  }
   if (cleared_[run_file::report]) {
     publish_text(run_file::report, "<!DOCTYPE html>\n<p>This run has no report yet.</p>\n");
   }

@@ -6,8 +6,10 @@
 
 #include "base/files.h"
 #include "engine/engine.h"
+#include "io/gguf_file.h"
 #include "io/safetensors.h"
 #include "module_copy.h"
+#include "support/gguf_draft.h"
 
 namespace kogia::test {
 namespace {
@@ -103,6 +105,25 @@ TEST_F(Damage, ANanScaleOfAnExpertIsAnError) {
   for (const Size memory : {Size{1}, Size{1} << 40}) {
     Engine engine = load(memory);
     EXPECT_THAT(error_of([&] { scores(engine); }), testing::HasSubstr("not finite"));
+  }
+}
+
+TEST_F(Damage, ANanScaleInAnMxfp4BlockIsAnError) {
+  std::string text = GgufDraft::golden("v4-released").bytes();
+  const auto bytes = std::as_bytes(std::span(text));
+  for (const GgufTensor& tensor : parse_gguf(bytes, "golden").tensors) {
+    if (tensor.format != Format::mxfp4) continue;
+    // Of every block, so that it does not matter which experts are chosen.
+    for (Size at = 0; at < std::ssize(tensor.bytes); at += 17)
+      text[&tensor.bytes[at] - bytes.data()] = '\xFF';
+  }
+  model = folder.write("model.gguf", text);
+  for (const Size memory : {Size{1}, Size{1} << 40}) {
+    const auto run = [&] {
+      Engine engine = load(memory);
+      scores(engine);
+    };
+    EXPECT_THAT(error_of(run), testing::HasSubstr("it holds NaN"));
   }
 }
 

@@ -28,6 +28,14 @@ TEST(Swiglu, ClampsTheGateFromAboveAndUpFromBothSides) {
               ElementsAre(FloatNear(silu(10) * -10, 1e-4F), FloatNear(silu(-50) * 10, 1e-24F)));
 }
 
+TEST(Swiglu, DoesNotClampInfinityAway) {
+  OnePass one({0});
+  Floats gate = {INFINITY, 1, 1};
+  Floats up = {1, INFINITY, -INFINITY};
+  EXPECT_THAT(values_of(swiglu(one.pass, view(gate, 3), view(up, 3), 10)),
+              ElementsAre(INFINITY, INFINITY, -INFINITY));
+}
+
 TEST(Route, VeryLowLogitsGiveNoNotANumber) {
   OnePass one({0});
   Floats logits(4, -200);

@@ -78,10 +78,13 @@ inline void add_scaled(const float* x, float factor, Size count, float* out) {
 }
 
 inline void swiglu(const float* gate, const float* up, float limit, Size count, float* out) {
-  const Floats top = broadcast(limit);
   for (Size i = 0; i < count; i += lanes) {
-    const Floats g = min(load_some(gate + i, count - i), top);
-    const Floats u = max(min(load_some(up + i, count - i), top), -top);
+    const Floats gates = load_some(gate + i, count - i);
+    const Floats ups = load_some(up + i, count - i);
+    // Infinity comes of damaged weights. It makes the limit NaN, which clamps nothing.
+    const Floats top = gates * 0.0F * ups + limit;
+    const Floats g = min(gates, top);
+    const Floats u = max(min(ups, top), -top);
     store_some(out + i, count - i, g / (1.0F + exp(-g)) * u);
   }
 }

@@ -10,7 +10,7 @@ namespace kogia {
 
 Continuation::Continuation(History& history, std::vector<TokenId> prompt,
                            const Tokenizer* tokenizer, GenerateOptions options,
-                           const ProgressCallback& progress)
+                           const ProgressCallback& progress, Size reusable)
     : history_(history),
       tokens_(std::move(prompt)),
       prompt_tokens_(std::ssize(tokens_)),
@@ -22,8 +22,8 @@ Continuation::Continuation(History& history, std::vector<TokenId> prompt,
   if (tokenizer != nullptr) decoder_.emplace(*tokenizer);
   if (history.engine().most_drafts() > 0) drafter_.emplace(history.engine());
   history.engine().check_ids(tokens_, 0);
-  cached_tokens_ = history.resume(
-      std::span(tokens_).first(options_.score_prompt ? 1 : prompt_tokens_), progress);
+  reusable = options_.score_prompt ? 0 : std::min(reusable, prompt_tokens_ - 1);
+  cached_tokens_ = history.resume(std::span(tokens_).first(reusable + 1), progress);
   for (const TokenId id : tokens_) sampler_.remember(id);
 }
 

@@ -26,9 +26,10 @@ struct Reading {
 // next logits ready in case it was that token, so it cannot change the reply.
 class Continuation {
  public:
-  // Resumes `history` at the prompt.
+  // Resumes `history` at the prompt, and takes at most `reusable` of its tokens from any cache.
   Continuation(History& history, std::vector<TokenId> prompt, const Tokenizer* tokenizer,
-               GenerateOptions options, const ProgressCallback& progress);
+               GenerateOptions options, const ProgressCallback& progress,
+               Size reusable = GenerateOptions::unlimited);
 
   [[nodiscard]] History& history() const { return history_; }
   [[nodiscard]] std::span<const TokenId> prompt() const {

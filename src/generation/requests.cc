@@ -38,6 +38,12 @@ SchedulerStatistics Requests::statistics() const {
   return now;
 }
 
+ReusePoints Requests::points_of(const Request& request, bool and_reply) const {
+  const std::span<const TokenId> prompt = request.continuation->prompt();
+  const bool is_longer = and_reply && request.history->length() > std::ssize(prompt);
+  return {is_longer ? request.history->ids() : prompt, std::ssize(prompt), tokenizer_};
+}
+
 // Whether a running request is about to read much of this one's prompt. Prompts are long, so they
 // are compared only when it has no leader.
 bool Requests::must_follow(Request& request) {
@@ -52,34 +58,50 @@ bool Requests::must_follow(Request& request) {
   const auto known = std::ranges::find(running_, request.leader, &Request::mailbox);
   if (known != running_.end() && awaits(*known, request.awaited)) return true;
   if (request.options.score_prompt) return false;
-  const History* const kept = kept_.best_for(request.prompt);
-  const Size reach = kept != nullptr ? kept->reach(request.prompt) : 0;
-  const auto shareable = std::span(request.prompt).first(request.prompt.size() - 1);
+  const Size reach = kept_.best_for(request.prompt).reach;
   return std::ranges::any_of(running_, [&](Request& leader) {
-    const Size common = common_length(leader.continuation->prompt(), shareable);
+    const Size common = points_of(leader).shared_with(request.prompt);
     return common - std::max(reach, leader.history->length()) >= shortest_branch &&
            awaits(leader, common);
   });
 }
 
-void Requests::start(Request& request, const std::atomic<bool>& stopping) {
-  const History* source = kept_.best_for(request.prompt);
-  Size best_reach = source != nullptr ? source->reach(request.prompt) : 0;
-  Size common = kept_.longest_common(request.prompt);
-  for (const Request& other : running_) {
-    if (const Size reach = other.history->reach(request.prompt); reach > best_reach) {
-      source = &*other.history;
-      best_reach = reach;
-    }
-    common = std::max(common, common_length(other.history->ids(), request.prompt));
+// What another process has stored is restored here, since nothing but the disk knows of it.
+Size Requests::reusable_from_disk(Request& request, Size shared, const ProgressCallback& progress) {
+  if (std::ssize(request.prompt) < ModelOptions::shortest_stored || request.options.score_prompt ||
+      engine_->disk() == nullptr) {
+    return 0;
   }
-  History& history = request.history.emplace(source != nullptr ? *source : History(*engine_));
+  const auto [known, reusable] = stored_.match(request.prompt);
+  if (known < last_boundary(std::ssize(request.prompt))) {
+    History restored = *request.history;
+    if (restored.resume(request.prompt, progress) > known) {
+      return std::max(reusable, request.history.emplace(std::move(restored)).length());
+    }
+  }
+  // Memory thins out the snapshots that the disk keeps.
+  const Size interval = request.history->cache().snapshot_interval();
+  return std::max(reusable, shared / interval * interval);
+}
+
+void Requests::start(Request& request, const std::atomic<bool>& stopping) {
+  const ProgressCallback progress = [&](const Progress& /*progress*/) {
+    if (stopping || request.mailbox->cancelled) throw Unwanted();
+  };
+  Reuse reuse = kept_.best_for(request.prompt);
+  for (const Request& other : running_) {
+    reuse.consider(*other.history, points_of(other), request.prompt);
+  }
+  request.history.emplace(reuse.source != nullptr ? *reuse.source : History(*engine_))
+      .rewind(reuse.reach);
+  const Size reusable = std::max(reuse.reach, reusable_from_disk(request, reuse.shared, progress));
+  History& history = *request.history;
   request.continuation =
       std::make_unique<Continuation>(history, std::move(request.prompt), tokenizer_,
-                                     std::move(request.options), [&](const Progress& /*progress*/) {
-                                       if (stopping || request.mailbox->cancelled) throw Unwanted();
-                                     });
-  if (common - history.length() >= shortest_branch) request.branch = common;
+                                     std::move(request.options), progress, reusable);
+  stored_.add(points_of(request), history.length());
+  const Size branch = points_of(request).last_within(reuse.shared);
+  if (branch - history.length() >= shortest_branch) request.branch = branch;
   totals_.cached_tokens += history.length();
 }
 
@@ -173,7 +195,7 @@ void Requests::run(std::span<Request* const> batch, const std::atomic<bool>& sto
     if (unread[i] > 0 && !continuation.finished() &&
         (continuation.unread() == 0 || request.history->length() == request.branch)) {
       request.history->mark_end();
-      kept_.keep(*request.history);
+      kept_.keep(*request.history, points_of(request));
     }
   }
   counted_();
@@ -193,7 +215,9 @@ void Requests::trim(Size bytes, Size fewest) {
 void Requests::retire() {
   const auto retired = running_.remove_if([&](Request& request) {
     if (!request.continuation->finished() && !request.mailbox->cancelled) return false;
-    if (!request.continuation->failure()) kept_.keep(*request.history);
+    if (request.continuation->failure()) return true;
+    kept_.keep(*request.history, points_of(request, true));
+    stored_.add(points_of(request, true), request.history->length());
     return true;
   });
   // Past half of the memory, pages would start to spill. The newest two are one conversation's.

@@ -7,6 +7,7 @@
 
 #include "generation/continuation.h"
 #include "generation/kept_prefixes.h"
+#include "generation/stored_prompts.h"
 
 namespace kogia {
 
@@ -62,8 +63,11 @@ class Requests {
   void drop_all(const std::exception_ptr& reason);
 
  private:
+  // Of its prompt, or with `and_reply` of all that it holds.
+  [[nodiscard]] ReusePoints points_of(const Request& request, bool and_reply = false) const;
   [[nodiscard]] bool must_follow(Request& request);
   void admit(const std::atomic<bool>& stopping);
+  Size reusable_from_disk(Request& request, Size shared, const ProgressCallback& progress);
   void start(Request& request, const std::atomic<bool>& stopping);
   std::vector<Request*> plan();
   void run(std::span<Request* const> batch, const std::atomic<bool>& stopping);
@@ -78,6 +82,7 @@ class Requests {
   std::list<Request> waiting_;
   std::list<Request> running_;
   KeptPrefixes kept_;
+  StoredPrompts stored_;
   Size others_cache_bytes_ = 0;  // on the fullest other rank, when the prefixes were last trimmed
   double owed_seconds_ = 0;      // to the replies, before a long prompt goes on
   SchedulerStatistics totals_;

@@ -123,7 +123,7 @@ TEST_F(Steps, RequestsThatArriveTogetherReadTheirCommonStartOnce) {
   const Box later = send(prompts[2], tokens_wanted(2));
   finish();
   EXPECT_EQ(first->news.cached_tokens, 0);
-  EXPECT_GE(second->news.cached_tokens, 700);
+  EXPECT_GE(second->news.cached_tokens, 640);
   EXPECT_GE(later->news.cached_tokens, 640);
   expect_as_alone(second, prompts[1], tokens_wanted(2));
 }
@@ -170,6 +170,47 @@ TEST_F(Steps, AFollowerAndAShortPromptsLongReplyAreOnDiskAfterARestart) {
   EXPECT_EQ(again[1]->news.cached_tokens, 1024);
   expect_as_alone(again[1], talk, tokens_wanted(1));
 }
+
+class Secrets : public Steps, public testing::WithParamInterface<std::string> {
+ protected:
+  Size cached(const Tokens& prompt) {
+    const Box box = send(prompt, tokens_wanted(1));
+    finish();
+    return box->news.cached_tokens.value_or(-1);
+  }
+};
+
+// The guesser pads the other's prompt so that the secret's next token ends a block of the cache.
+TEST_P(Secrets, ARightGuessAtATokenReusesNoMoreThanAWrongOne) {
+  cache_folder = folder.path() / "cache";
+  load(GetParam());
+  const Tokens start = draw(1000);
+  const Tokens secret{3, 5, 6, 4};
+  for (Size known = 0; known < std::ssize(secret); ++known) {
+    Tokens prompt = start;
+    prompt.resize(1023 - known, 9);
+    prompt.insert(prompt.end(), secret.begin(), secret.end());
+    Tokens guess(prompt.begin(), prompt.begin() + 1024);
+    guess.push_back(1);
+    prompt = joined(prompt, 20);
+    cached(prompt);
+    const Size if_right = cached(guess);
+    guess[1023] = 2;
+    EXPECT_LE(if_right, cached(guess)) << known;
+    EXPECT_GE(cached(joined(prompt, 5)), std::ssize(prompt));
+  }
+}
+
+TEST_P(Secrets, TheDiskStillServesAPromptThatMemoryHasDropped) {
+  cache_folder = folder.path() / "cache";
+  load(GetParam(), {.memory = 1});
+  const Tokens prompt = draw(1100);
+  cached(prompt);
+  for (int other = 0; other < 3; ++other) cached(draw(5));
+  EXPECT_EQ(cached(joined(prompt, 5)), 1024);
+}
+
+INSTANTIATE_TEST_SUITE_P(Families, Secrets, testing::Values("gqa", "v4"), test::case_name);
 
 TEST_F(Steps, APassThatThrowsEndsOnlyTheRequestAtFault) {
   constexpr TokenId poisoned = 60;  // its embedding is NaN, at which the indexer throws

@@ -2,7 +2,8 @@
 set(headers ${PROJECT_BINARY_DIR}/layers/cli)
 file(MAKE_DIRECTORY ${headers})
 file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${headers}/cli SYMBOLIC)
-add_library(kogia_console STATIC progress_line.cc signals.cc table.cc terminal.cc text.cc)
+add_library(kogia_console STATIC background_writer.cc progress_line.cc signals.cc table.cc
+                                 terminal.cc text.cc)
 kogia_settings(kogia_console)
 target_include_directories(kogia_console PUBLIC ${headers})
 # The engine's code without its headers: commands see only include/kogia and base.

@@ -60,7 +60,8 @@ class Chat {
         view_(editor_          ? ChatView::Style::terminal
               : arguments.json ? ChatView::Style::json
                                : ChatView::Style::plain),
-        model_(arguments) {
+        model_(arguments),
+        takes_commands_(arguments.commands || (is_terminal(stdin) && !arguments.json)) {
     transcript_.system = arguments.system.value_or(transcript_.system);
     if (arguments.think) set_thinking(*arguments.think);
   }
@@ -89,7 +90,7 @@ class Chat {
  private:
   void take(const std::string& line) {
     if (without_blanks(line).empty()) return;
-    if (!is_command(line)) return send(line);
+    if (!takes_commands_ || !is_command(line)) return send(line);
     const std::string name = line.substr(0, line.find(' '));
     const std::string_view rest = without_blanks(std::string_view(line).substr(name.size()));
     if (name == "/file") return attach(typed_path(rest, name));
@@ -233,6 +234,7 @@ class Chat {
   std::unique_ptr<LineEditor> editor_;  // null for plain lines
   ChatView view_;
   ChatModel model_;
+  bool takes_commands_;
   std::string attached_;  // goes before the next message
   Size lines_ = 0;
   Size attempt_ = 0;

@@ -100,6 +100,17 @@ void ChatModel::write_answer(const ChatPrompt& prompt, ReplyParser& parser, cons
   });
 }
 
+ChatPrompt ChatModel::fitting_prompt(const Conversation& conversation) const {
+  try {
+    return format_.prompt(conversation, model_.context());
+  } catch (const TooManyTokens&) {
+    fail(
+        "the context is full: with this message the conversation has more than the {} tokens that "
+        "the model holds. Nothing is lost: /undo takes messages back, and /new starts again",
+        grouped(model_.context()));
+  }
+}
+
 Answer ChatModel::answer(const Transcript& transcript, Size attempt, const Show& show) {
   Answer answer;
   answer.seed = arguments_.seed ? *arguments_.seed + attempt : random_seed();
@@ -107,14 +118,8 @@ Answer ChatModel::answer(const Transcript& transcript, Size attempt, const Show&
   try {
     Conversation conversation = conversation_of(transcript);
     if (!transcript.awaits_answer()) conversation.messages.pop_back();
-    const ChatPrompt prompt = format_.prompt(conversation);
+    const ChatPrompt prompt = fitting_prompt(conversation);
     answer.prompt_tokens = std::ssize(prompt.ids);
-    if (answer.prompt_tokens > model_.context()) {
-      fail(
-          "the context is full: with this message the conversation has {} tokens, and the model "
-          "holds {}. Nothing is lost: /undo takes messages back, and /new starts again",
-          grouped(answer.prompt_tokens), grouped(model_.context()));
-    }
     write_answer(prompt, parser.emplace(prompt, options_.stop_strings), show, answer);
   } catch (const StopStringReached&) {
     answer.finish = Finish::stop_string;

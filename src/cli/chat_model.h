@@ -43,6 +43,7 @@ class ChatModel {
   void store(const Transcript& transcript);
 
  private:
+  [[nodiscard]] ChatPrompt fitting_prompt(const Conversation& conversation) const;
   void write_answer(const ChatPrompt& prompt, ReplyParser& parser, const Show& show,
                     Answer& answer);
   Size resume(std::span<const TokenId> prompt, const ProgressCallback& progress);

@@ -53,6 +53,7 @@ struct GenerateArguments : SamplingArguments {
 
 struct ChatArguments : SamplingArguments {
   std::optional<std::filesystem::path> conversation;
+  bool commands = false;  // also in input that is not typed
   // Each replaces that of the conversation.
   std::optional<std::string> system;
   std::optional<std::string> think;

@@ -69,16 +69,16 @@ void ProgressLine::show(const Progress& progress, Clock::time_point now) {
     // A line that wraps cannot be rewritten. The task's name is the first to give way.
     const Size columns = terminal_columns() - 1;
     const std::string line = std::string(fit(task, columns - std::ssize(rest))) + rest;
-    std::fputs(fmt::format("\r{}\x1b[K", fit(line, columns)).c_str(), stream_);
+    write_log(stream_, fmt::format("\r{}\x1b[K", fit(line, columns)));
     drawn_ = true;
   } else {
-    std::fputs((task + rest + '\n').c_str(), stream_);
+    write_log(stream_, task + rest + '\n');
   }
   next_line_ = now + (rewrites_ ? on_terminal : in_log).between_lines;
 }
 
 void ProgressLine::erase() {
-  if (drawn_) std::fputs("\r\x1b[K", stream_);
+  if (drawn_) write_log(stream_, "\r\x1b[K");
   drawn_ = false;
 }
 

@@ -141,6 +141,8 @@ void declare_chat(Flags& flags, ChatArguments& arguments) {
                 if (!problem.empty()) throw UsageError(problem);
                 arguments.think = text;
               });
+  flags.toggle("--commands", arguments.commands,
+               "Obey /file and the other commands in piped input");
   add_sampling(flags, arguments, "Most tokens in an answer; no limit by default");
   add_chat_model(flags, arguments, arguments.chat_template);
 }

@@ -60,6 +60,7 @@ void announce(const ServeArguments& arguments, int port) {
 }  // namespace
 
 void run_serve(const ServeArguments& arguments) {
+  write_in_background();
   // Both outlive the server, which has work to finish as it ends.
   std::optional<Model> model;
   std::optional<DeferInterrupt> until_the_cache_is_kept;

@@ -1,5 +1,6 @@
 #include "cli/signals.h"
 
+#include <poll.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -61,7 +62,10 @@ void exit_interrupted() {
   if (const auto action = last_action.load()) action();
   std::string_view message = "\nkogia: interrupted\n";  // a terminal has just echoed "^C"
   if (isatty(STDERR_FILENO) == 0) message.remove_prefix(1);
-  [[maybe_unused]] const auto written = write(STDERR_FILENO, message.data(), message.size());
+  // A log that has stalled must not keep the process alive.
+  if (pollfd errors{STDERR_FILENO, POLLOUT, 0}; poll(&errors, 1, 100) > 0) {
+    [[maybe_unused]] const auto written = write(STDERR_FILENO, message.data(), message.size());
+  }
   _exit(130);
 }
 

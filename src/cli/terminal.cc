@@ -4,21 +4,26 @@
 #include <unistd.h>
 
 #include <array>
+#include <atomic>
 #include <cerrno>
 #include <system_error>
 
 #include "base/fail.h"
 #include "base/files.h"
+#include "cli/background_writer.h"
 #include "cli/text.h"
 
 namespace kogia::cli {
 namespace {
 
 bool output_is_relayed = false;
+std::atomic<BackgroundWriter*> background_output = nullptr;
+std::atomic<BackgroundWriter*> background_errors = nullptr;
 
 std::string last_failure() { return std::generic_category().message(errno); }
 
 void write_output(std::string_view bytes) {
+  if (BackgroundWriter* const writer = background_output) return writer->write(bytes);
   if (std::fwrite(bytes.data(), 1, bytes.size(), stdout) != bytes.size() ||
       std::fflush(stdout) != 0) {
     fail("cannot write to standard output: {}", last_failure());
@@ -62,8 +67,19 @@ void print_dim(std::string_view text) {
   write_output(fmt::format("\x1b[2m{}\x1b[0m", printable(text, "\n\t")));
 }
 
-void say(std::string_view message) {
-  std::fputs(("kogia: " + printable(message) + '\n').c_str(), stderr);
+void say(std::string_view message) { write_log(stderr, "kogia: " + printable(message) + '\n'); }
+
+void write_log(std::FILE* stream, const std::string& text) {
+  BackgroundWriter* const writer = background_errors;
+  if (stream == stderr && writer != nullptr) return writer->write(text);
+  std::fputs(text.c_str(), stream);
+}
+
+void write_in_background() {
+  static BackgroundWriter output(STDOUT_FILENO);
+  static BackgroundWriter errors(STDERR_FILENO);
+  background_output = &output;
+  background_errors = &errors;
 }
 
 }  // namespace kogia::cli

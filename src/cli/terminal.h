@@ -27,5 +27,9 @@ void print_dim(std::string_view text);
 
 // Writes "kogia: message" to standard error, as one line.
 void say(std::string_view message);
+// Writes what is no result, as it is. Failing to is no error.
+void write_log(std::FILE* stream, const std::string& text);
+// From here on, nothing waits for the readers of standard output and standard error.
+void write_in_background();
 
 }  // namespace kogia::cli

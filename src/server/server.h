@@ -32,7 +32,8 @@ struct Offer {
 // OpenAI's and Anthropic's APIs over HTTP, on threads of its own.
 class Server {
  public:
-  // Listens at once, and answers 503 until it has a model. `log` gets one line at a time.
+  // Listens at once, and answers 503 until it has a model. `log` gets one line at a time, and
+  // requests wait for it.
   Server(const ServerOptions& options, std::function<void(std::string_view)> log);
   // Lets requests finish for a moment, cancels the rest, and completes the disk cache.
   ~Server();

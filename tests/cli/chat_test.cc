@@ -78,7 +78,7 @@ class ChatCommand : public Command {
   ~ChatCommand() override { unsetenv("XDG_CACHE_HOME"); }
 
   [[nodiscard]] Arguments chat(Arguments flags = {}) const {
-    flags.insert(flags.end(), {"--threads", "1", "--conversation", saved});
+    flags.insert(flags.end(), {"--threads", "1", "--conversation", saved, "--commands"});
     return line("chat", flags);
   }
 
@@ -113,7 +113,7 @@ class ChatCommand : public Command {
 
 TEST_F(ChatCommand, APipeGetsPlainAnswersAndNothingIsSavedUnasked) {
   const Outcome outcome = run(line("chat", {"--think", "on", "--threads", "1"}),
-                              "\xef\xbb\xbf/new\r\nSay hello.\r\n\r\nCount to six.");
+                              "\xef\xbb\xbf\r\nSay hello.\r\n\r\nCount to six.");
   EXPECT_EQ(outcome.status, 0);
   EXPECT_EQ(outcome.output, std::string(greeting) + '\n' + counting + '\n');
   for (const auto& entry : std::filesystem::recursive_directory_iterator(folder.path())) {
@@ -121,6 +121,17 @@ TEST_F(ChatCommand, APipeGetsPlainAnswersAndNothingIsSavedUnasked) {
       EXPECT_THAT(read_file(entry, 1 << 20), Not(HasSubstr("Say hello.")));
     }
   }
+}
+
+TEST_F(ChatCommand, PipedCommandsAreTextWithoutTheFlag) {
+  const std::string attach = "/file " + file("private");
+  const std::filesystem::path copy = folder.path() / "copy.json";
+  const std::string save = "/save " + copy.string();
+  run(line("chat", {"--threads", "1", "--conversation", saved, "-n", "1"}),
+      attach + '\n' + save + "\n/undo\n");
+  using testing::_;
+  EXPECT_THAT(contents(), ElementsAre(attach, _, save, _, "/undo", _));
+  EXPECT_FALSE(std::filesystem::exists(copy));
 }
 
 TEST_F(ChatCommand, MistakesAreNamed) {

@@ -64,6 +64,7 @@ struct ServeArguments : RunArguments {
   std::string host = "127.0.0.1";
   int port = 8080;
   std::optional<std::string> api_key;
+  std::vector<std::string> ignored_fields;
   std::filesystem::path chat_template;
   SchedulerOptions scheduler;
 };

@@ -153,6 +153,10 @@ void declare_serve(Flags& flags, ServeArguments& arguments) {
   flags.number<int>("--port", arguments.port, {0, 65535}, "0 takes a free one");
   flags.value("--api-key", "KEY", "What clients must send; $KOGIA_API_KEY by default",
               into(arguments.api_key));
+  flags
+      .value("--ignore-field", "NAME", "Accept this unknown key in requests; may be repeated",
+             onto(arguments.ignored_fields))
+      .repeatable();
   flags.number<Size>("--streams", arguments.scheduler.streams, {1, 256},
                      "Most requests that run at once");
   flags.gigabytes("--memory", arguments.scheduler.memory,

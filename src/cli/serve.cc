@@ -1,5 +1,8 @@
 #include <cstdlib>
 #include <thread>
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
 
 #include "base/ascii.h"
 #include "base/fail.h"
@@ -61,12 +64,18 @@ void announce(const ServeArguments& arguments, int port) {
 
 void run_serve(const ServeArguments& arguments) {
   write_in_background();
+#ifdef __GLIBC__
+  // Or each connection's thread would keep the memory of the largest body that it has read.
+  mallopt(M_MMAP_THRESHOLD, server::large_body_bytes);
+  mallopt(M_TRIM_THRESHOLD, 2 * server::large_body_bytes);
+#endif
   // Both outlive the server, which has work to finish as it ends.
   std::optional<Model> model;
   std::optional<DeferInterrupt> until_the_cache_is_kept;
   server::Server server({.host = arguments.host,
                          .port = arguments.port,
                          .api_key = choose_key(arguments),
+                         .ignored_fields = arguments.ignored_fields,
                          .scheduler = arguments.scheduler},
                         say);
   server::Offer offer = prepare_offer(arguments);

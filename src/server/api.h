@@ -24,6 +24,7 @@ struct Request {
   const Service& service;
   Connection& connection;
   Journal& journal;
+  Size most_tokens;  // of a prompt that is tokenized to its end
 };
 
 // One prompt to continue.
@@ -40,13 +41,11 @@ struct Work {
   std::unique_ptr<Writer> writer{};
 };
 
-Work read_completion(const Request& request);
-Work read_chat_completion(const Request& request);
-Work read_response(const Request& request);
-Work read_message(const Request& request);
-
-Document count_response_tokens(const Request& request);
-Document count_message_tokens(const Request& request);
+// Each sets the writer before it tokenizes, since an overflow may have to be said in a stream.
+void read_completion(const Request& request, Work& work);
+void read_chat_completion(const Request& request, Work& work);
+void read_response(const Request& request, Work& work);
+void read_message(const Request& request, Work& work);
 
 Document openai_error(const Refusal& refusal);
 Document anthropic_error(const Refusal& refusal);

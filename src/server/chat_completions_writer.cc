@@ -5,6 +5,7 @@
 #include "server/chat_completions.h"
 #include "server/chunk_writer.h"
 #include "server/token_scores.h"
+#include "server/tools.h"
 
 namespace kogia::server {
 namespace {
@@ -14,32 +15,26 @@ std::string_view chat_finish_reason(const Reply& reply) {
   return reply.calls() > 0 ? "tool_calls" : "stop";
 }
 
-Document chat_call(const Part& part) {
-  return {{"id", "call_" + part.id},
-          {"type", "function"},
-          {"function", {{"name", part.name}, {"arguments", part.text}}}};
-}
-
 class ChatWriter final : public ChunkWriter {
  public:
-  ChatWriter(const Request& request, bool with_scores)
+  ChatWriter(const Request& request, bool with_scores, std::set<std::string> custom_tools)
       : ChunkWriter(request, "chatcmpl-", "chat.completion.chunk"),
         service_(request.service),
-        with_scores_(with_scores) {}
+        with_scores_(with_scores),
+        custom_tools_(std::move(custom_tools)) {}
 
  private:
   void on_begin(const Reply& /*reply*/) override {
     send_delta({{"role", "assistant"}, {"content", ""}});
   }
 
-  void on_open(const Part& part) override {
-    if (part.kind != Part::Kind::call) return;
-    ++call_index_;
-    send_call(chat_call(part));
+  void on_call(const Part& part) override {
+    Document call = chat_call(part);
+    call["index"] = calls_++;
+    send_delta({{"tool_calls", Document::array({call})}});
   }
 
   void on_text(const Part& part, const std::string& text, std::span<const Token> tokens) override {
-    if (part.kind == Part::Kind::call) return send_call({{"function", {{"arguments", text}}}});
     if (part.kind == Part::Kind::reasoning) return send_delta({{"reasoning_content", text}});
     send_choice(choice("delta", {{"content", text}}, scores(tokens), nullptr));
   }
@@ -73,9 +68,15 @@ class ChatWriter final : public ChunkWriter {
 
   void send_delta(const Document& delta) { send_choice(choice("delta", delta, nullptr, nullptr)); }
 
-  void send_call(Document call) {
-    call["index"] = call_index_;
-    send_delta({{"tool_calls", Document::array({call})}});
+  [[nodiscard]] Document chat_call(const Part& part) const {
+    const bool is_custom = custom_tools_.contains(part.name);
+    const char* const type = is_custom ? "custom" : "function";
+    return {
+        {"id", "call_" + part.id},
+        {"type", type},
+        {type,
+         {{"name", part.name},
+          {is_custom ? "input" : "arguments", is_custom ? custom_input(part.text) : part.text}}}};
   }
 
   [[nodiscard]] Document scores(std::span<const Token> tokens) const {
@@ -90,13 +91,15 @@ class ChatWriter final : public ChunkWriter {
 
   const Service& service_;
   bool with_scores_;
-  Size call_index_ = -1;
+  std::set<std::string> custom_tools_;
+  Size calls_ = 0;
 };
 
 }  // namespace
 
-std::unique_ptr<Writer> chat_completion_writer(const Request& request, bool with_scores) {
-  return std::make_unique<ChatWriter>(request, with_scores);
+std::unique_ptr<Writer> chat_completion_writer(const Request& request, bool with_scores,
+                                               std::set<std::string> custom_tools) {
+  return std::make_unique<ChatWriter>(request, with_scores, std::move(custom_tools));
 }
 
 }  // namespace kogia::server

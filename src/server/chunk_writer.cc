@@ -36,6 +36,8 @@ Document ChunkWriter::with_usage(std::string_view type, const Document& choices)
       {"completion_tokens", usage.new_tokens},
       {"total_tokens", usage.prompt_tokens + usage.new_tokens},
       {"prompt_tokens_details", {{"cached_tokens", usage.cached_tokens}}},
+      {"prompt_cache_hit_tokens", usage.cached_tokens},  // DeepSeek's names
+      {"prompt_cache_miss_tokens", usage.prompt_tokens - usage.cached_tokens},
       {"completion_tokens_details", {{"reasoning_tokens", usage.reasoning_tokens}}}};
   return response;
 }

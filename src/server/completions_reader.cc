@@ -16,26 +16,33 @@ constexpr Size most_prompt_tokens = 16'000'000;  // of all choices together
 constexpr Size most_biases = 1'000'000;
 constexpr Size most_echoed_scores = 2'000'000;
 
-TextPrompt read_prompt(const Field& field, const Service& service) {
+TextPrompt read_prompt(const Request& request, const Field& field) {
+  const Service& service = request.service;
   const std::optional<Tokenizer>& tokenizer = service.offer.tokenizer;
   TextPrompt prompt;
+  const Field adds_tokens = request.body["add_special_tokens"];  // ids get none either way
   if (!field.is_text()) {
     prompt.ids = field.ids(service.vocabulary);
-    if (tokenizer) prompt.text = tokenizer->decode(prompt.ids);
   } else if (tokenizer) {
-    prompt.text = field.text();
-    prompt.ids = tokenizer->encode_prompt(prompt.text);
-    if (!prompt.text.starts_with(tokenizer->decode(tokenizer->prompt_prefix()))) {
+    adds_tokens.must_be(true, "send token ids instead");
+    prompt.ids = tokenizer->encode_prompt(field.text(), request.most_tokens);
+    if (!field.text().starts_with(tokenizer->decode(tokenizer->prompt_prefix()))) {
       prompt.added_tokens = std::ssize(tokenizer->prompt_prefix());
     }
   } else {
     field.refuse("must be token ids, since the model has no tokenizer");
   }
   if (prompt.ids.empty()) field.refuse("is empty");
+  const Size tokens = std::ssize(prompt.ids);
+  if (tokens > service.context) throw overflow(tokens, service.context);
+  if (tokenizer && request.body["echo"].flag_or(false)) {
+    prompt.text = field.is_text() ? field.text() : tokenizer->decode(prompt.ids);
+  }
   return prompt;
 }
 
-std::vector<TextPrompt> read_prompts(const Request& request, Size copies) {
+// `most` is for the tokens of all choices.
+std::vector<TextPrompt> read_prompts(const Request& request, Size copies, Size most) {
   const Field field = request.body["prompt"].required();
   const Document& value = field.value();
   const bool is_list = value.is_array() && !value.empty() && !value.front().is_number();
@@ -43,20 +50,20 @@ std::vector<TextPrompt> read_prompts(const Request& request, Size copies) {
     field.refuse(fmt::format("and n ask for more than {} choices", most_choices));
   }
   std::vector<TextPrompt> prompts;
+  Size tokens = 0;
   for (const Field& one : is_list ? field.items() : std::vector{field}) {
-    prompts.push_back(read_prompt(one, request.service));
+    tokens += copies * std::ssize(prompts.emplace_back(read_prompt(request, one)).ids);
+    if (tokens > most) field.refuse(fmt::format("has over {} tokens in all choices", most));
   }
   return prompts;
 }
 
 }  // namespace
 
-Work read_completion(const Request& request) {
+void read_completion(const Request& request, Work& work) {
   const Field& body = request.body;
-  GenerateOptions options = read_options(request);
-  if (options.max_tokens == GenerateOptions::unlimited) {
-    options.max_tokens = default_completion_tokens;
-  }
+  GenerateOptions options = read_options(request, default_completion_tokens);
+  body["skip_special_tokens"].must_be(false);
   const Size copies = body["n"].integer_or(1, 1, most_choices);
   if (body["best_of"].integer_or(copies, 1, most_choices) != copies) {
     body["best_of"].refuse("is not supported, unless it equals n");
@@ -69,17 +76,13 @@ Work read_completion(const Request& request) {
   if (rivals >= 0) options.logprobs = rivals;
   options.score_prompt = echoes && rivals >= 0;
 
-  std::vector<TextPrompt> prompts = read_prompts(request, copies);
-  Size tokens = 0;
-  for (const TextPrompt& prompt : prompts) tokens += copies * std::ssize(prompt.ids);
-  const Size most = options.score_prompt ? most_echoed_scores / (rivals + 1) : most_prompt_tokens;
-  if (tokens > most) body["prompt"].refuse(fmt::format("has over {} tokens in all choices", most));
-
+  std::vector<TextPrompt> prompts =
+      read_prompts(request, copies,
+                   options.score_prompt ? most_echoed_scores / (rivals + 1) : most_prompt_tokens);
   if (std::ssize(options.sampling.logit_bias) * copies * std::ssize(prompts) > most_biases) {
     body["logit_bias"].refuse(fmt::format("has over {} entries in all choices", most_biases));
   }
 
-  Work work;
   for (const TextPrompt& prompt : prompts) {
     for (Size copy = 0; copy < copies; ++copy) {
       work.orders.push_back({.prompt = prompt.ids, .options = options, .repeats_prompt = copy > 0});
@@ -88,7 +91,6 @@ Work read_completion(const Request& request) {
   }
   if (!echoes) prompts.clear();
   work.writer = completion_writer(request, std::move(prompts), copies, rivals >= 0);
-  return work;
 }
 
 }  // namespace kogia::server

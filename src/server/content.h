@@ -9,10 +9,14 @@
 
 namespace kogia::server {
 
-// Text, or a list of parts. What is not text becomes a placeholder.
+// Text, or a list of parts. An image, a sound or a file that is not text becomes a placeholder.
 std::string read_content(const Field& content, std::string_view separator = "\n\n");
 // One such part.
 std::string read_content_part(const Field& part);
+// An item or a block as JSON, such as what a hosted tool found, without what no model could read.
+std::string read_record(const Field& record);
+// Codex puts plain text in `encrypted_content` too. What really is encrypted is refused.
+std::string read_unencrypted(const Field& field);
 // Adds `text`, after `separator` unless it is the first.
 void append_text(std::string& joined, std::string_view text, std::string_view separator = "\n\n");
 

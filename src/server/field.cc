@@ -12,13 +12,16 @@ constexpr std::size_t most_items = 200'000;
 
 }  // namespace
 
-Field::Field(const Document& body, std::set<std::string>& asked) : JsonPlace(body), asked_(&asked) {
+Field::Field(const Document& body, Reads& reads) : JsonPlace(body), reads_(&reads) {
   if (!body.is_object()) refuse("must be a JSON object");
 }
 
 Field Field::operator[](std::string_view key) const {
-  if (path().empty()) asked_->emplace(key);
-  return JsonPlace::operator[](key);
+  Field member = JsonPlace::operator[](key);
+  if (member) reads_->members.push_back(&member.value());
+  std::vector<const Document*>& objects = reads_->objects;
+  if (*this && (objects.empty() || objects.back() != &value())) objects.push_back(&value());
+  return member;
 }
 
 std::vector<Field> Field::items() const {
@@ -29,7 +32,7 @@ std::vector<Field> Field::items() const {
 std::size_t Field::one_of(std::initializer_list<std::string_view> words) const {
   const auto* found = std::ranges::find(words, text());
   if (found != words.end()) return found - words.begin();
-  std::string complaint = "must be one of:";
+  std::string complaint = fmt::format("cannot be '{:.60}', and must be one of:", text());
   for (const std::string_view word : words) complaint += fmt::format(" '{}'", word);
   refuse(complaint);
 }
@@ -51,6 +54,18 @@ std::string Field::object_text() const {
   if (!*this) return "";
   if (!value().is_object()) refuse("must be an object");
   return to_text(value());
+}
+
+void Field::accept_members() const {
+  for (const auto& [name, member] : members()) reads_->members.push_back(&member);
+}
+
+void Field::must_be(const Document& only, std::string_view advice) const {
+  if (*this && value() != only) refuse(fmt::format("must be {}: {}", to_text(only), advice));
+}
+
+void Field::refuse_value() const {
+  refuse(fmt::format("is '{:.60}', which is not supported", text()));
 }
 
 void Field::refuse(std::string_view complaint) const {

@@ -21,7 +21,7 @@ Document message_block(const Part& part) {
   return {{"type", "tool_use"},
           {"id", "toolu_" + part.id},
           {"name", part.name},
-          {"input", part.is_open ? Document::object() : parse_arguments(part.text)}};
+          {"input", parse_arguments(part.text)}};
 }
 
 Document message_usage(const Usage& usage) {
@@ -64,7 +64,12 @@ class MessageWriter final : public Writer {
                std::span<const Token> /*tokens*/) override {
     if (part.kind == Part::Kind::content) send_delta("text_delta", "text", text);
     if (part.kind == Part::Kind::reasoning) send_delta("thinking_delta", "thinking", text);
-    if (part.kind == Part::Kind::call) send_delta("input_json_delta", "partial_json", text);
+  }
+
+  void on_call(const Part& call) override {
+    on_open({.kind = call.kind, .id = call.id, .name = call.name, .text = "{}"});
+    send_delta("input_json_delta", "partial_json", call.text);
+    on_close(call);
   }
 
   void on_close(const Part& part) override {

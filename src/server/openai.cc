@@ -2,6 +2,7 @@
 
 #include <array>
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "server/reading.h"
 
@@ -29,18 +30,27 @@ void read_tool_choice(const Request& request, const Field& allowed,
                       Conversation& conversation) {
   conversation.parallel_calls = request.body["parallel_tool_calls"].flag_or(true);
   const Field choice = request.body["tool_choice"];
-  if (!choice || has_only_hosted_tools(request, conversation)) return;
+  if (!choice) return;
   const auto mode = [](const Field& word) {
     using enum ToolChoice;
     return std::array{automatic, none, required}[word.one_of({"auto", "none", "required"})];
   };
   if (choice.is_text()) {
     conversation.tool_choice = mode(choice);
-  } else if (choice["type"].one_of({"allowed_tools", "function", "custom"}) == 0) {
+  } else if (choice["type"].text() == "allowed_tools") {
     conversation.tool_choice = mode(allowed["mode"]);
-    std::set<std::string> names;
-    for (const Field& tool : allowed["tools"].items()) names.insert(name_of(tool));
-    std::erase_if(conversation.tools, [&](const Tool& tool) { return !names.contains(tool.name); });
+    std::set<std::string_view> given;
+    for (const Tool& tool : conversation.tools) given.insert(tool.name);
+    for (const Field& tool : allowed["tools"].items()) {
+      std::string name = name_of(tool);
+      tool.accept_members();  // it may be a whole definition
+      if (name.empty()) continue;
+      if (!given.contains(name)) tool.refuse("is not among the tools");
+      conversation.allowed_tools.push_back(std::move(name));
+    }
+    if (!conversation.allowed_tools.empty()) return;
+    if (conversation.tool_choice == ToolChoice::required) choice.refuse(unmet_choice);
+    conversation.tool_choice = ToolChoice::none;
   } else {
     conversation.tool_choice = ToolChoice::named;
     conversation.named_tool = name_of(choice);

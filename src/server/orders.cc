@@ -1,21 +1,9 @@
 #include "server/orders.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 
 namespace kogia::server {
 namespace {
-
-void check_room(Size prompt_tokens, Size context) {
-  if (prompt_tokens <= context) return;
-  // Clients know an overflow by these words: the first are Anthropic's, the rest OpenAI's.
-  throw Refusal(400,
-                fmt::format("prompt is too long: {0} tokens > {1} maximum. This model's maximum "
-                            "context length is {1} tokens.",
-                            prompt_tokens, context),
-                overflow_code);
-}
 
 // A request that has been accepted fails through no fault of the client's.
 Update next_update(Ticket& ticket) {
@@ -59,15 +47,15 @@ class Relay {
 
  private:
   void parse(ReplyParser& parser, const Token& token) {
-    const bool ends_text = std::ranges::count(order_.options.eos_ids, token.id) > 0;
-    if (ends_text && !order_.options.ignore_eos) {
-      is_interrupted_ = std::ranges::count(order_.turn_ends, token.id) == 0;
+    const bool ends_turn = std::ranges::count(order_.turn_ends, token.id) > 0;
+    if (std::ranges::count(order_.options.eos_ids, token.id) > 0) {
+      is_interrupted_ = !ends_turn;
       return;
     }
     const std::vector<ReplyEvent> events = parser.push(token.id);
     const bool is_reasoning = parser.reasoning_tokens() > reply_->usage.reasoning_tokens;
     reply_->usage.reasoning_tokens = parser.reasoning_tokens();
-    if (order_.options.logprobs && !is_reasoning && !ends_text) unspoken_.push_back(token);
+    if (order_.options.logprobs && !is_reasoning && !ends_turn) unspoken_.push_back(token);
     pass_on(events);
   }
 
@@ -103,7 +91,10 @@ class Relay {
 }  // namespace
 
 void carry_out(Work& work, const Workshop& workshop, Connection& connection) {
-  for (const Order& order : work.orders) check_room(std::ssize(order.prompt), workshop.context);
+  for (const Order& order : work.orders) {
+    const Size tokens = std::ssize(order.prompt);
+    if (tokens > workshop.context) throw overflow(tokens, workshop.context);
+  }
   const Clock::time_point start = Clock::now();
   std::vector<Ticket> tickets;
   tickets.reserve(work.orders.size());

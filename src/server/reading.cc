@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/fail.h"
+#include "server/content.h"
 
 namespace kogia::server {
 namespace {
@@ -12,16 +13,34 @@ namespace {
 constexpr std::size_t longest_model_name = 256;  // every event repeats it
 
 // Each server has its own names for this, and clients mix them.
-void read_thinking(const Request& request, Conversation& conversation) {
-  const Field& body = request.body;
+void read_thinking(const Field& body, Conversation& conversation) {
+  const Field reasoning = body["reasoning"];
+  const Field thinking = body["thinking"];
+  if (reasoning["max_tokens"]) conversation.thinking = true;
+  for (const Field& budget :
+       {reasoning["max_tokens"], body["thinking_budget"], body["thinking_token_budget"],
+        body["thinking_budget_tokens"], thinking["budget_tokens"]}) {
+    if (budget) conversation.thinking_budget = read_limit(budget);
+  }
   read_effort(body["reasoning_effort"], conversation);
-  read_effort(body["reasoning"]["effort"], conversation);
-  for (const Field& flag : {body["reasoning"]["enabled"], body["enable_thinking"]}) {
+  read_effort(reasoning["effort"], conversation);
+  reasoning["mode"].must_be("standard");
+  for (const Field& flag : {reasoning["enabled"], body["enable_thinking"]}) {
     if (flag) conversation.thinking = flag.flag_or(false);
   }
-  if (const Field thinking = body["thinking"]) {
-    conversation.thinking = thinking["type"].text() != "disabled";
-    if (thinking["budget_tokens"]) request.journal.note_left_out("field", "thinking.budget_tokens");
+  // No format lets a model think between its calls alone.
+  if (thinking) {
+    conversation.thinking =
+        thinking["type"].one_of({"enabled", "adaptive", "disabled", "between_tools"}) < 2;
+  }
+}
+
+void check_tool_choice(const Field& choice, const Conversation& conversation) {
+  const std::vector<Tool>& tools = conversation.tools;
+  if ((conversation.tool_choice == ToolChoice::required && tools.empty()) ||
+      (conversation.tool_choice == ToolChoice::named &&
+       std::ranges::count(tools, conversation.named_tool, &Tool::name) == 0)) {
+    choice.refuse(unmet_choice);
   }
 }
 
@@ -35,7 +54,6 @@ void tell_of_missing_tools(Conversation& conversation) {
                   {ChatRole::system,
                    "No tool is available here, not even web search. If you are asked to use "
                    "one, say that it is unavailable, and do not make up its results."});
-  conversation.tool_choice = ToolChoice::automatic;
 }
 
 }  // namespace
@@ -43,25 +61,6 @@ void tell_of_missing_tools(Conversation& conversation) {
 std::string read_model_name(const Request& request) {
   const std::string name = request.body["model"].text_or("");
   return name.empty() || name.size() > longest_model_name ? request.service.offer.name : name;
-}
-
-Tool read_tool(const Field& tool, std::string_view schema_key) {
-  Tool read{.name = tool["name"].text(),
-            .parameters = tool[schema_key].object_text(),
-            .strict = tool["strict"].flag_or(false)};
-  if (const Field description = tool["description"]) read.description = description.text();
-  return read;
-}
-
-std::string definition_of(const Tool& tool) {
-  Document definition{{"name", tool.name}};
-  if (tool.description) definition["description"] = *tool.description;
-  if (!tool.parameters.empty()) definition["parameters"] = parse_body(tool.parameters);
-  return "This tool can now be called: " + to_text(definition);
-}
-
-bool has_only_hosted_tools(const Request& request, const Conversation& conversation) {
-  return conversation.tools.empty() && !request.body["tools"].items().empty();
 }
 
 void read_effort(const Field& effort, Conversation& conversation) {
@@ -74,38 +73,66 @@ void read_effort(const Field& effort, Conversation& conversation) {
   if (index > 0) conversation.effort = levels[index];
 }
 
-void read_format(const Field& format, const Field& holder, Conversation& conversation) {
-  if (!format) return;
+void read_format(const Field& format, Conversation& conversation, bool replaces) {
   using enum ResponseFormat;
-  conversation.response_format =
-      std::array{text, json_object,
-                 json_schema}[format["type"].one_of({"text", "json_object", "json_schema"})];
-  if (conversation.response_format == json_schema) {
-    conversation.response_schema = holder["schema"].required().object_text();
+  if (!format) return;
+  const std::size_t type = format["type"].one_of({"text", "json_object", "json_schema"});
+  if (type == 0 && !replaces) return;
+  if (conversation.response_format != text && !replaces) format.refuse("is a second format");
+  conversation.response_format = type == 0 ? text : json_object;
+  if (type == 0) return;
+  // llama.cpp's clients put a schema beside either type.
+  const Field holder = format["json_schema"] ? format["json_schema"] : format;
+  if (type == 1 && !holder["schema"]) return;
+  conversation.response_format = json_schema;
+  conversation.response_schema = holder["schema"].required().object_text();
+  // The model is shown the schema.
+  if (const Field description = holder["description"]) {
+    Document schema = holder["schema"].value();
+    std::string both = description.text();
+    if (const Document& own = schema["description"]; own.is_string()) {
+      append_text(both, own.get_ref<const std::string&>());
+    }
+    schema["description"] = both;
+    conversation.response_schema = to_text(schema);
   }
 }
 
-ChatPrompt render(const Request& request, Conversation& conversation) {
+Conversation start_conversation(const Request& request) {
   const Field& body = request.body;
+  for (const Field& choices : {body["n"], body["best_of"]}) {
+    choices.must_be(1, "send a request for each reply");
+  }
+  body["add_special_tokens"].must_be(false);
+  body["skip_special_tokens"].must_be(true);
+  Conversation conversation;
+  read_format(body["response_format"], conversation);
+  read_thinking(body, conversation);
+  conversation.template_variables = body["chat_template_kwargs"].object_text();
+  return conversation;
+}
+
+ChatPrompt render(const Request& request, const Conversation& conversation) {
   const Offer& offer = request.service.offer;
   if (!offer.chat) fail("this model serves only /v1/completions: {}", offer.why_no_chat);
-  for (const Field& choices : {body["n"], body["best_of"]}) {
-    if (choices && choices.value() != 1) choices.refuse("must be 1: send a request for each reply");
-  }
-  read_format(body["response_format"], body["response_format"]["json_schema"], conversation);
-  read_thinking(request, conversation);
-  conversation.template_variables = body["chat_template_kwargs"].object_text();
-  if (has_only_hosted_tools(request, conversation)) tell_of_missing_tools(conversation);
-  return offer.chat->prompt(conversation);
+  return offer.chat->prompt(conversation, request.most_tokens);
 }
 
-Work chat_work(const ChatPrompt& prompt, GenerateOptions options, std::unique_ptr<Writer> writer) {
-  options.eos_ids.insert(options.eos_ids.end(), prompt.end_ids.begin(), prompt.end_ids.end());
+void order_reply(const Request& request, Conversation conversation, GenerateOptions options,
+                 Work& work) {
+  const Field& body = request.body;
+  check_tool_choice(body["tool_choice"], conversation);
+  if (conversation.tools.empty() && !body["tools"].list().empty()) {
+    tell_of_missing_tools(conversation);
+  }
+  ChatPrompt prompt = render(request, conversation);
+  if (!body["ignore_eos"].flag_or(false)) {
+    options.eos_ids.insert(options.eos_ids.end(), prompt.end_ids.begin(), prompt.end_ids.end());
+  }
   options.constraint = prompt.constraint;
   ReplyParser parser(prompt, std::exchange(options.stop_strings, {}));
-  Work work{.writer = std::move(writer)};
-  work.orders.push_back({prompt.ids, std::move(options), std::move(parser), false, prompt.end_ids});
-  return work;
+  work.orders.push_back(
+      {std::move(prompt.ids), std::move(options), std::move(parser), false, prompt.end_ids});
 }
 
 }  // namespace kogia::server

@@ -2,6 +2,7 @@
 
 // What the APIs' requests have in common.
 
+#include <optional>
 #include <string>
 
 #include "server/api.h"
@@ -9,24 +10,26 @@
 namespace kogia::server {
 
 constexpr Size most_top_logprobs = 20;
+constexpr std::string_view unmet_choice =
+    "cannot be met: it asks for a tool that is not given, or that only a provider can run";
 
+// A number of tokens, or none for -1, which other servers take for no limit.
+std::optional<Size> read_limit(const Field& field);
 // The sampling fields, over the checkpoint's defaults. Every API takes all of them.
-GenerateOptions read_options(const Request& request);
+GenerateOptions read_options(const Request& request,
+                             Size default_tokens = GenerateOptions::unlimited);
 // The name that the client used, since any is served.
 std::string read_model_name(const Request& request);
 
-Tool read_tool(const Field& tool, std::string_view schema_key);
-// What a message says of a deferred tool.
-std::string definition_of(const Tool& tool);
-// Whether the request had tools, and all of them have been left out.
-bool has_only_hosted_tools(const Request& request, const Conversation& conversation);
 // An effort switches thinking on, or with "none" off.
 void read_effort(const Field& effort, Conversation& conversation);
-// `format` has the type, and `holder` the schema.
-void read_format(const Field& format, const Field& holder, Conversation& conversation);
+// Refuses a second one, unless it `replaces` the first.
+void read_format(const Field& format, Conversation& conversation, bool replaces = false);
 
-// Adds the fields that every chat API takes to the conversation, and renders it.
-ChatPrompt render(const Request& request, Conversation& conversation);
-Work chat_work(const ChatPrompt& prompt, GenerateOptions options, std::unique_ptr<Writer> writer);
+// With the fields that every chat API takes, and no messages yet.
+Conversation start_conversation(const Request& request);
+ChatPrompt render(const Request& request, const Conversation& conversation);
+void order_reply(const Request& request, Conversation conversation, GenerateOptions options,
+                 Work& work);
 
 }  // namespace kogia::server

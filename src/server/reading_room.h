@@ -9,6 +9,8 @@ namespace kogia::server {
 // libstdc++ 12's own semaphore can miss a wake-up.
 class ReadingRoom {
  public:
+  explicit ReadingRoom(int seats) : seats_(seats) {}
+
   void lock() {
     std::unique_lock guard(mutex_);
     has_seat_.wait(guard, [this] { return seats_ > 0; });
@@ -24,7 +26,7 @@ class ReadingRoom {
  private:
   std::mutex mutex_;
   std::condition_variable has_seat_;
-  int seats_ = 4;
+  int seats_;
 };
 
 }  // namespace kogia::server

@@ -10,16 +10,6 @@
 namespace kogia::server {
 namespace {
 
-// What the model wrote for a custom tool, also if it chose another name for the argument.
-std::string custom_input(const Part& part) {
-  if (part.is_open) return "";
-  const Document arguments = parse_arguments(part.text);
-  if (arguments.empty()) return "";
-  const auto named = arguments.find(custom_argument);
-  const Document& input = named != arguments.end() ? *named : arguments.front();
-  return input.is_string() ? input.get<std::string>() : to_text(input);
-}
-
 // The members of a response that repeat its request.
 Document response_settings(const Request& request, const GenerateOptions& options) {
   Document settings{{"id", "resp_" + random_id()},
@@ -53,38 +43,45 @@ class ResponseWriter final : public Writer {
 
   void on_open(const Part& part) override {
     emit("output_item.added", {{"output_index", part_index()}, {"item", item(part)}});
-    if (part.kind == Part::Kind::call) return;
     emit_about(part, "content_part.added", {{"part", content(part)}});
   }
 
   void on_text(const Part& part, const std::string& text, std::span<const Token> tokens) override {
     if (part.kind == Part::Kind::reasoning) {
       emit_about(part, "reasoning_text.delta", {{"delta", text}});
-    } else if (part.kind == Part::Kind::content) {
+    } else {
       emit_about(part, "output_text.delta",
                  {{"delta", text}, {"logprobs", token_scores(tokens, service_)}});
-    } else if (!tool(part).is_custom) {
-      emit_about(part, "function_call_arguments.delta", {{"delta", text}});
     }
   }
 
   void on_close(const Part& part) override {
     if (part.kind == Part::Kind::reasoning) {
       emit_about(part, "reasoning_text.done", {{"text", part.text}});
-    } else if (part.kind == Part::Kind::content) {
+    } else {
       emit_about(part, "output_text.done",
                  {{"text", part.text}, {"logprobs", token_scores(part.tokens, service_)}});
-    } else if (tool(part).is_custom) {
-      emit_about(part, "custom_tool_call_input.delta", {{"delta", custom_input(part)}});
-      emit_about(part, "custom_tool_call_input.done", {{"input", custom_input(part)}});
-    } else {
-      emit_about(part, "function_call_arguments.done",
-                 {{"name", tool(part).name}, {"arguments", part.text}});
     }
-    if (part.kind != Part::Kind::call) {
-      emit_about(part, "content_part.done", {{"part", content(part)}});
-    }
+    emit_about(part, "content_part.done", {{"part", content(part)}});
     emit("output_item.done", {{"output_index", part_index()}, {"item", item(part)}});
+  }
+
+  // Functions and custom tools have events for their text, and other items come whole.
+  void on_call(const Part& call) override {
+    const Document done = item(call);
+    const bool is_function = done["type"] == "function_call";
+    const bool has_text = is_function || done["type"] == "custom_tool_call";
+    const std::string key = is_function ? "arguments" : "input";
+    Document added = done;
+    added["status"] = "in_progress";
+    if (has_text) added[key] = "";
+    emit("output_item.added", {{"output_index", part_index()}, {"item", added}});
+    if (has_text) {
+      const std::string event = done["type"].get<std::string>() + '_' + key;
+      emit_about(call, event + ".delta", {{"delta", done[key]}});
+      emit_about(call, event + ".done", {{"name", done["name"]}, {key, done[key]}});
+    }
+    emit("output_item.done", {{"output_index", part_index()}, {"item", done}});
   }
 
   void on_reply(const Reply& reply) override {
@@ -97,7 +94,11 @@ class ResponseWriter final : public Writer {
   }
 
   void on_refusal(const Refusal& refusal) override {
-    if (sequence_ == 0) on_silence();
+    if (sequence_ == 0) {
+      // They may be what is too long, and each event has a copy.
+      settings_.update({{"instructions", nullptr}, {"tools", Document::array()}});
+      on_silence();
+    }
     Document failed = response("failed");
     failed["error"] = {{"code", refusal.code.empty() ? "server_error" : refusal.code},
                        {"message", refusal.what()}};
@@ -141,11 +142,12 @@ class ResponseWriter final : public Writer {
 
   [[nodiscard]] ClientTool tool(const Part& part) const {
     const auto found = tools_.find(part.name);
-    return found == tools_.end() ? ClientTool{part.name} : found->second;
+    return found == tools_.end() ? ClientTool{"function", part.name} : found->second;
   }
 
   [[nodiscard]] std::string item_id(const Part& part) const {
-    if (part.kind == Part::Kind::call) return (tool(part).is_custom ? "ctc_" : "fc_") + part.id;
+    if (part.kind == Part::Kind::call)
+      return (tool(part).type == "custom_tool" ? "ctc_" : "fc_") + part.id;
     return (part.kind == Part::Kind::reasoning ? "rs_" : "msg_") + part.id;
   }
 
@@ -162,13 +164,8 @@ class ResponseWriter final : public Writer {
     const char* status = part.is_open ? "in_progress" : part.is_cut ? "incomplete" : "completed";
     Document written{{"id", item_id(part)}, {"status", status}};
     if (part.kind == Part::Kind::call) {
-      const ClientTool called = tool(part);
-      written["type"] = called.is_custom ? "custom_tool_call" : "function_call";
       written["call_id"] = "call_" + part.id;
-      written["name"] = called.name;
-      if (!called.space.empty()) written["namespace"] = called.space;
-      written[called.is_custom ? "input" : "arguments"] =
-          called.is_custom ? custom_input(part) : part.text;
+      written.update(call_item(tool(part), part.text));
       return written;
     }
     written["content"] = part.is_open ? Document::array() : Document::array({content(part)});

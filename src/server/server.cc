@@ -9,27 +9,36 @@
 #include "server/access.h"
 #include "server/orders.h"
 #include "server/reading_room.h"
+#include "server/unread_fields.h"
 
 namespace kogia::server {
 namespace {
 
 constexpr int client_left = 499;  // nginx's status, for the log and the metrics alone
 
-// A route that takes a JSON body. It generates, or else it counts.
+// A route that takes a JSON body. It generates, unless it has an object for the count of tokens.
 struct Endpoint {
   std::string_view path;
-  Work (*read)(const Request&) = nullptr;
-  Document (*count)(const Request&) = nullptr;
+  void (*read)(const Request&, Work&);
+  const char* count = nullptr;
 };
 
 constexpr std::array<Endpoint, 6> endpoints{{
     {"/v1/completions", read_completion},
     {"/v1/chat/completions", read_chat_completion},
     {"/v1/responses", read_response},
-    {"/v1/responses/input_tokens", nullptr, count_response_tokens},
+    {"/v1/responses/input_tokens", read_response, R"({"object": "response.input_tokens"})"},
     {"/v1/messages", read_message},
-    {"/v1/messages/count_tokens", nullptr, count_message_tokens},
+    {"/v1/messages/count_tokens", read_message, "{}"},
 }};
+
+// A client's base URL may lack /v1, or end in /beta or /anthropic as DeepSeek's do.
+std::string under_v1(std::string_view path) {
+  for (const std::string_view base : {"/anthropic/", "/beta/", "/v1/"}) {
+    if (path.starts_with(base)) path.remove_prefix(base.size() - 1);
+  }
+  return fmt::format("/v1{}", path);
+}
 
 // Call it while handling an exception.
 Refusal current_refusal() {
@@ -54,7 +63,8 @@ void respond_with(Connection& connection, const Document& body, int status = 200
 
 void respond_with_error(Connection& connection, const Refusal& refusal) {
   const RequestHead& head = connection.head();
-  if (head.path.starts_with("/v1/messages") || head.headers.contains("anthropic-version")) {
+  if (under_v1(head.path).starts_with("/v1/messages") ||
+      head.headers.contains("anthropic-version")) {
     const int overloaded = 529;
     respond_with(connection, anthropic_error(refusal),
                  refusal.status == 503 ? overloaded : refusal.status);
@@ -136,8 +146,9 @@ class Server::Router {
 
   void route(Connection& connection, Visit& visit) {
     const RequestHead& head = connection.head();
+    const std::string asked = under_v1(head.path);
     const auto is_at = [&](std::string_view path, bool takes_body) {
-      if (head.path != path && !(path == "/v1/models" && head.path.starts_with("/v1/models/"))) {
+      if (asked != under_v1(path) && !(path == "/v1/models" && asked.starts_with("/v1/models/"))) {
         return false;
       }
       visit.route = path;
@@ -164,7 +175,7 @@ class Server::Router {
 
   void list_models(Connection& connection) const {
     const Document model = describe_model(service_, started_);
-    if (connection.head().path != "/v1/models") return respond_with(connection, model);
+    if (under_v1(connection.head().path) != "/v1/models") return respond_with(connection, model);
     respond_with(connection, {{"object", "list"},
                               {"data", Document::array({model})},
                               {"has_more", false},
@@ -173,36 +184,41 @@ class Server::Router {
   }
 
   void post(const Endpoint& endpoint, Connection& connection, Work& work) {
-    if (const Document count = read(endpoint, connection, work); !count.is_null()) {
+    if (endpoint.count != nullptr) {
+      Work counted;
+      read(endpoint, connection, counted, std::max(most_counted_tokens, service_.context));
+      Document count = parse_body(endpoint.count);
+      count["input_tokens"] = counted.orders.front().prompt.size();
       return respond_with(connection, count);
     }
+    // Clients shorten a prompt by what the refusal says, so one that nearly fits is counted.
+    read(endpoint, connection, work, 2 * service_.context);
     carry_out(work, {*scheduler_, service_.context, options_.limits.keep_alive, journal_},
               connection);
     note_cache_problem();
   }
 
-  // Returns the answer of an endpoint that counts, and fills `work` for any other.
-  Document read(const Endpoint& endpoint, Connection& connection, Work& work) {
+  void read(const Endpoint& endpoint, Connection& connection, Work& work, Size most_tokens) {
     if (const std::string coding = connection.head().header("content-encoding");
         !coding.empty() && coding != "identity") {
       throw Refusal(415, "the body must not be compressed");
     }
     std::string text = connection.read_body();
-    const std::lock_guard seat(reading_room_);
+    const std::lock_guard seat(std::ssize(text) > large_body_bytes ? large_bodies_ : small_bodies_);
     const Document body = parse_body(std::move(text));
-    std::set<std::string> asked;
-    const Request request{{body, asked}, service_, connection, journal_};
-    if (endpoint.count != nullptr) return endpoint.count(request);
-    work = endpoint.read(request);
-    for (const auto& [name, value] : request.body.members()) {
-      if (!asked.contains(name) && !value.is_null()) journal_.note_left_out("field", name);
+    Reads reads;
+    const Request request{{body, reads}, service_, connection, journal_, most_tokens};
+    try {
+      endpoint.read(request, work);
+    } catch (const TooManyTokens&) {
+      throw overflow(most_tokens, service_.context, false);
     }
-    return nullptr;
+    refuse_unread_fields(request, std::move(reads), options_.ignored_fields);
   }
 
   void record(const Visit& visit, int status) {
     std::string details = status == 200 || visit.route == "/health" ? "" : "refused";
-    if (visit.work.writer) {
+    if (visit.work.writer && status != 400) {
       const Usage usage = visit.work.writer->total_usage();
       details = fmt::format("{} prompt tokens, {} of them cached, and {} new, in {:.2f} s",
                             usage.prompt_tokens, usage.cached_tokens, usage.new_tokens,
@@ -229,7 +245,8 @@ class Server::Router {
   const std::time_t started_ = std::time(nullptr);
   Access access_;
   Journal journal_;
-  ReadingRoom reading_room_;
+  ReadingRoom small_bodies_{4};
+  ReadingRoom large_bodies_{1};
   Service service_;
   std::unique_ptr<Scheduler> scheduler_;
   std::atomic<bool> is_ready_ = false;

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "kogia/chat.h"
 #include "kogia/scheduler.h"
@@ -14,8 +15,9 @@ namespace kogia::server {
 
 struct ServerOptions {
   std::string host = "127.0.0.1";
-  int port = 8080;        // 0 for any free one
-  std::string api_key{};  // empty for none, and then the host must be loopback
+  int port = 8080;                            // 0 for any free one
+  std::string api_key{};                      // empty for none, and then the host must be loopback
+  std::vector<std::string> ignored_fields{};  // names that are accepted, though unknown
   Limits limits{};
   SchedulerOptions scheduler{};
 };

@@ -17,43 +17,39 @@ Reply& Writer::begin_reply(Reply reply) {
 
 void Writer::add(const ReplyEvent& event, std::span<const Token> tokens) {
   using Event = ReplyEvent::Kind;
-  if (event.kind == Event::call_end) return close_part(false);
-  const bool starts_call = event.kind == Event::call_start;
-  const Part::Kind kind = event.kind == Event::reasoning ? Part::Kind::reasoning
-                          : event.kind == Event::content ? Part::Kind::content
-                                                         : Part::Kind::call;
   std::vector<Part>& parts = replies_.back().parts;
-  if (starts_call || parts.empty() || !parts.back().is_open || parts.back().kind != kind) {
-    close_part(is_in_call());
-    parts.push_back({.kind = kind, .id = random_id(), .name = starts_call ? event.text : ""});
+  if (event.kind == Event::call_start) {
+    close_part(false);
+    return parts.push_back(
+        {.kind = Part::Kind::call, .id = random_id(), .name = event.text, .is_open = false});
+  }
+  if (event.kind == Event::call_arguments || event.kind == Event::call_end) {
+    parts.back().text += event.text;
+    if (streams_ && event.kind == Event::call_end) on_call(parts.back());
+    return;
+  }
+  const auto kind = event.kind == Event::reasoning ? Part::Kind::reasoning : Part::Kind::content;
+  if (parts.empty() || !parts.back().is_open || parts.back().kind != kind) {
+    close_part(false);
+    parts.push_back({.kind = kind, .id = random_id()});
     if (streams_) on_open(parts.back());
   }
-  if (starts_call) return;
   Part& part = parts.back();
   part.text += event.text;
   part.tokens.insert(part.tokens.end(), tokens.begin(), tokens.end());
   if (streams_) on_text(part, event.text, tokens);
 }
 
-bool Writer::is_in_call() const {
-  const std::vector<Part>& parts = replies_.back().parts;
-  return !parts.empty() && parts.back().kind == Part::Kind::call;
-}
-
 void Writer::close_part(bool is_cut) {
   std::vector<Part>& parts = replies_.back().parts;
   if (parts.empty() || !parts.back().is_open) return;
-  if (is_cut && is_in_call()) {
-    replies_.back().lost_call = true;
-    return parts.pop_back();
-  }
   parts.back().is_open = false;
   parts.back().is_cut = is_cut;
   if (streams_) on_close(parts.back());
 }
 
 void Writer::end_reply() {
-  close_part(replies_.back().is_cut() || is_in_call());
+  close_part(replies_.back().is_cut());
   if (streams_) on_reply(replies_.back());
 }
 

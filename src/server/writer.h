@@ -23,8 +23,8 @@ struct Part {
   std::string name{};  // of the tool
   std::string text{};  // or the arguments
   std::vector<Token> tokens{};
-  bool is_open = true;
-  bool is_cut = false;  // it ended early; never so for a call
+  bool is_open = true;  // never so for a call, which comes whole
+  bool is_cut = false;  // by the limit on tokens
 };
 
 struct Usage {
@@ -42,12 +42,9 @@ struct Reply {
   std::vector<Part> parts{};
   Finish finish = Finish::length;
   std::string stop_string{};
-  // Its last call was cut short or was not JSON. That is not among the parts, and is never closed
-  // in a stream, since clients run whatever has been closed.
-  bool lost_call = false;
 
   [[nodiscard]] bool is_cut() const {
-    return finish == Finish::length || finish == Finish::context_full || lost_call;
+    return finish == Finish::length || finish == Finish::context_full;
   }
   [[nodiscard]] Size calls() const;
 };
@@ -75,12 +72,13 @@ class Writer {
   [[nodiscard]] Usage total_usage() const;
 
  protected:
-  // Each is about the last reply, and the last part of it.
+  // Each is about the last reply, and the last part of it. A call gets on_call alone.
   virtual void on_begin(const Reply& /*reply*/) {}
   virtual void on_open(const Part& /*part*/) {}
   virtual void on_text(const Part& part, const std::string& text,
                        std::span<const Token> tokens) = 0;
   virtual void on_close(const Part& /*part*/) {}
+  virtual void on_call(const Part& /*call*/) {}
   virtual void on_reply(const Reply& reply) = 0;
   virtual void on_end() {}
   virtual void on_silence() = 0;  // may come before any reply has begun
@@ -95,7 +93,6 @@ class Writer {
   [[nodiscard]] Size part_index() const { return std::ssize(replies_.back().parts) - 1; }
 
  private:
-  [[nodiscard]] bool is_in_call() const;
   void close_part(bool is_cut);
 
   Connection& connection_;

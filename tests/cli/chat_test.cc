@@ -281,7 +281,7 @@ TEST_F(ChatCommand, AFullContextLosesNothing) {
   change("config.json", {{"max_position_embeddings", 64}});
   Talk talk(arguments);
   talk.enter("first", "stopped early: the context is full");
-  talk.enter(nonsense(64), "and the model holds 64");
+  talk.enter(nonsense(64), "the 64 tokens that the model holds");
   EXPECT_THAT(contents(), ElementsAre("first", Not(testing::IsEmpty()), nonsense(64)));
   talk.enter("/undo\r/undo\ragain", "stopped early");
   EXPECT_THAT(contents(), ElementsAre("again", testing::_));

@@ -82,6 +82,24 @@ def test_choice_and_format_are_enforced(chat):
     assert list(json.loads(reply.choices[0].message.content)) == ["fine"]
 
 
+def test_custom_and_allowed_tools(server):
+    tools = [WEATHER, {"type": "custom", "custom": {"name": "apply_patch"}}]
+
+    def answer(*messages, **fields):
+        create = server.openai.chat.completions.create
+        return create(model="x", messages=messages, tools=tools, **fields).choices[0].message
+
+    message = answer(user("Patch the file."))
+    (call,) = message.tool_calls
+    assert (call.custom.name, call.custom.input) == ("apply_patch", '+ "a"\n')
+    result = {"role": "tool", "tool_call_id": call.id, "content": "fine"}
+    assert answer(user("Patch the file."), message.model_dump(), result).content == "Done."
+
+    only = {"type": "allowed_tools", "allowed_tools": {"mode": "auto", "tools": tools[1:]}}
+    calls = answer(user(ASK_WEATHER), tool_choice=only, max_tokens=80).tool_calls or []
+    assert "function" not in [call.type for call in calls]
+
+
 def test_stops_and_prefix(chat):
     stopped = chat(user("Count to six."), stop=["ree, f"]).choices[0]
     assert (stopped.message.content, stopped.finish_reason) == ("one, two, th", "stop")

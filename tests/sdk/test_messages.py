@@ -44,6 +44,8 @@ def test_text_and_thinking(ask):
     thought, text = ask(user("Say hello."), thinking=THINKING).content
     assert (thought.thinking, text.text) == ("A greeting will do.", HELLO)
     assert thought.signature
+    brief = ask(user("Say hello."), thinking=THINKING | {"budget_tokens": 3}, max_tokens=20)
+    assert 0 < len(brief.content[0].thinking) < len(thought.thinking)
 
 
 def test_tool_round_trip_as_claude_code_sends_it(server, ask, system):

@@ -2,6 +2,7 @@ import json
 
 import openai
 import pytest
+from conftest import ROOT
 from dialogues import (
     ASK_WEATHER,
     HELLO,
@@ -41,6 +42,8 @@ def respond(server, stream):
         done = [event.item for event in events if event.type == "response.output_item.done"]
         assert [item.id for item in done] == [item.id for item in response.output]
         for item in done:
+            if item.type not in ("message", "reasoning", "function_call", "custom_tool_call"):
+                continue
             deltas = [e.delta for e in events if e.type.endswith(".delta") and e.item_id == item.id]
             whole = item.to_dict()
             assert "".join(deltas) == (
@@ -93,6 +96,35 @@ def test_custom_and_namespace_tools(respond, system, asked, expected):
     second = respond([user(asked), call.to_dict(), result], instructions=system, tools=CODEX_TOOLS)
     assert second.output_text == "Done."
     assert second.usage.input_tokens_details.cached_tokens >= first.usage.total_tokens - 1
+
+
+def favouring(*texts):
+    """Makes the model close a value that it has never learnt to write."""
+    words = json.loads((ROOT / "tests/data/chat/tokenizer.json").read_text())
+    ids = words["model"]["vocab"] | {one["content"]: one["id"] for one in words["added_tokens"]}
+    return {"logit_bias": {ids[text]: 100 for text in (*texts, "｜DSML｜")}}
+
+
+@pytest.mark.parametrize(
+    ("kind", "closer", "output"),
+    [
+        ("shell", "]", [{"stdout": "", "stderr": "", "outcome": {"type": "timeout"}}]),
+        ("local_shell", "]", "fine"),
+        ("apply_patch", "</", "fine"),
+        ("computer", "]", {"type": "computer_screenshot", "file_id": "a"}),
+    ],
+)
+def test_built_in_tools_have_items_of_their_own(respond, system, kind, closer, output):
+    tool = {"type": kind}
+    fields = dict(instructions=system, tools=[WEATHER, tool], max_output_tokens=200)
+    fields |= dict(extra_body=favouring(closer))
+    only = {"type": "allowed_tools", "mode": "required", "tools": [tool]}
+    first = respond("Say hello.", tool_choice=only, parallel_tool_calls=False, **fields)
+    (call,) = first.output
+    assert (call.type, call.status) == (kind + "_call", "completed")
+    result = {"type": kind + "_call_output", "call_id": call.call_id, "output": output}
+    second = respond([user("Say hello."), call.to_dict(), result], **fields)
+    assert second.usage.input_tokens_details.cached_tokens >= first.usage.input_tokens
 
 
 def test_format_and_length(respond):

@@ -90,6 +90,13 @@ std::string http_request(std::string_view method, std::string_view path, std::st
                      body.size(), body);
 }
 
+Json asking(std::string_view path, const std::string& text) {
+  if (path == "/v1/completions") return {{"max_tokens", 1}, {"prompt", text}};
+  return {
+      {"max_tokens", 1},
+      {path == "/v1/responses" ? "input" : "messages", {{{"role", "user"}, {"content", text}}}}};
+}
+
 void ServerFixture::listen() {
   server_ = std::make_unique<server::Server>(options_, [this](std::string_view line) {
     const std::lock_guard lock(log_mutex_);

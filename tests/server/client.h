@@ -49,6 +49,9 @@ class RawClient {
 std::string http_request(std::string_view method, std::string_view path, std::string_view body = "",
                          std::string_view headers = "Host: localhost\r\n");
 
+// A request for one token, in the form that `path` takes.
+Json asking(std::string_view path, const std::string& text = "Hi");
+
 class ServerFixture : public testing::Test {
  protected:
   // Without a model, it answers as while loading.

@@ -60,22 +60,39 @@ TEST_F(LongRequest, KeepAlivesAreRealEvents) {
   EXPECT_EQ(count(call, "/content_block/type", "tool_use"), 1);
   EXPECT_EQ(count(call, "/content_block/type", "text"), 0);
 
-  body["input"] = "Say hello.";
+  body = asking("/v1/responses");
+  body["stream"] = true;
   EXPECT_EQ(count(post("/v1/responses", body), "/type", "response.created"), 1);
 
   // A short request may be over before the first is due.
-  body = long_message(1, true);
-  body["messages"][0]["content"] = body["input"] = std::string(60'000, '#');
   for (const auto& [route, mark] : {std::pair{"/v1/messages", "event: ping\n"},
                                     {"/v1/chat/completions", R"("delta":{})"},
                                     {"/v1/responses", "event: response.in_progress\n"},
                                     {"/v1/completions", R"("token_ids":[])"}}) {
-    if (route == std::string_view("/v1/completions")) body["prompt"] = body["input"];
+    body = asking(route, std::string(60'000, '#'));
+    body["stream"] = true;
     RawClient client(server_->port());
     client.send(http_request("POST", route, body.dump()));
     for (int heard = 0; heard < 3; ++heard) {
       ASSERT_THAT(client.read_through(mark), testing::EndsWith(mark)) << route;
     }
+  }
+}
+
+// Special tokens give no event, as when a long call is held back.
+TEST_F(LongRequest, KeepAlivesFlowWhileTokensSayNothing) {
+  options_.limits.keep_alive = std::chrono::milliseconds(1);
+  start();
+  const TokenId silent = *Tokenizer(data_path("chat")).end_of_text();
+  Json body = asking("/v1/messages");
+  body.update({{"stream", true},
+               {"max_tokens", -1},
+               {"ignore_eos", true},
+               {"logit_bias", {{std::to_string(silent), 100}}}});
+  RawClient client(server_->port());
+  client.send(http_request("POST", "/v1/messages", body.dump()));
+  for (Size heard = 0; heard < 3 || metric("generated_tokens_total") < 200; ++heard) {
+    ASSERT_THAT(client.read_through("event: ping\n"), testing::Not(testing::HasSubstr("_block")));
   }
 }
 
@@ -89,7 +106,7 @@ TEST_F(LongRequest, AFullQueueRefusesAndALeaverFreesItsPlace) {
   waiting.send(http_request("POST", "/v1/messages", long_message(1, false).dump()));
   await_metric("requests_waiting", 1, 1);
   EXPECT_EQ(post("/v1/messages", long_message(1, true)).status, 529);
-  EXPECT_EQ(post("/v1/chat/completions", long_message(1, true)).status, 503);
+  EXPECT_EQ(post("/v1/chat/completions", asking("/v1/chat/completions")).status, 503);
   running.reset();
   EXPECT_EQ(waiting.read_answer().status, 200);
   EXPECT_LT(metric("generated_tokens_total"), 60'000);

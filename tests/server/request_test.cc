@@ -108,36 +108,6 @@ TEST_F(Requests, AnyValueInAnyPlaceIsServedOrRefused) {
   EXPECT_GT(refused, 100);
 }
 
-TEST_F(Requests, WhatIsNotHonouredIsRefusedByName) {
-  start();
-  const Json cases = Json::parse(R"([
-    ["/v1/completions", "best_of", 2], ["/v1/completions", "suffix", "x"],
-    ["/v1/completions", "prompt", [99999]], ["/v1/completions", "prompt", []],
-    ["/v1/completions", "logprobs", 21], ["/v1/completions", "n", 129],
-    ["/v1/chat/completions", "n", 2], ["/v1/chat/completions", "typical_p", 0.5],
-    ["/v1/chat/completions", "top_logprobs", 2], ["/v1/chat/completions", "temperature", -1],
-    ["/v1/chat/completions", "logit_bias", {"99999": 1}], ["/v1/chat/completions", "seed", 0.5],
-    ["/v1/chat/completions", "functions", [{}]], ["/v1/chat/completions", "reasoning_effort", "x"],
-    ["/v1/responses", "previous_response_id", "resp_1"], ["/v1/responses", "background", true],
-    ["/v1/completions", "mirostat_mode", 2], ["/v1/completions", "typical", 0.5],
-    ["/v1/completions", "tfs", 0.5], ["/v1/completions", "smoothing_factor", 0.2],
-    ["/v1/completions", "penalty_alpha", 0.5], ["/v1/completions", "min_new_tokens", 1],
-    ["/v1/completions", "response_format", {"type": "json_object"}],
-    ["/v1/messages", "mirostat", 2], ["/v1/messages", "logprobs", true]])");
-  for (const Json& row : cases) {
-    Json body = Json::parse(R"({"input": "Hi", "typical_p": 1, "max_tokens": 1,
-                                "messages": [{"role": "user", "content": "Hi"}]})");
-    const std::string path = row[0];
-    const std::string name = row[1];
-    if (path == "/v1/completions") body["prompt"] = "Hi";
-    EXPECT_EQ(post(path, body).status, 200);
-    body[name] = row[2];
-    const HttpAnswer answer = post(path, body);
-    EXPECT_EQ(answer.status, 400) << row;
-    EXPECT_THAT(answer.json()["error"]["message"].get<std::string>(), testing::StartsWith(name));
-  }
-}
-
 TEST_F(Requests, OtherServersSamplingFieldsAreHonoured) {
   start("models/v4");
   const auto ids = [&](Json body) {
@@ -151,51 +121,80 @@ TEST_F(Requests, OtherServersSamplingFieldsAreHonoured) {
   EXPECT_NE(ids(random), ids(random));
 }
 
-TEST_F(Requests, TheModelIsToldWhenAllToolsWereHosted) {
+// The token limit cuts a call, or a stop token ends the reply in the middle of one.
+TEST_F(Requests, ACallThatIsNotWholeIsTextAndTheFinishIsTheTrueOne) {
   start();
-  const Json cases = Json::parse(R"({"/v1/chat/completions": "required",
-    "/v1/responses": {"type": "web_search"}, "/v1/messages": {"type": "tool", "name": "web_search"}})");
-  for (const auto& entry : cases.items()) {
-    Json body = Json::parse(
-        R"({"input": "Hi", "max_tokens": 1, "messages": [{"role": "user", "content": "Hi"}]})");
-    const auto tokens = [&] {
-      const Size before = metric("prompt_tokens_total") + metric("cached_tokens_total");
-      EXPECT_EQ(post(entry.key(), body).status, 200) << body;
-      return metric("prompt_tokens_total") + metric("cached_tokens_total") - before;
-    };
-    const Size plain = tokens();
-    body["tools"] = Json::parse(R"([{"type": "web_search", "name": "web_search"}])");
-    body["tool_choice"] = entry.value();
-    EXPECT_GT(tokens(), plain + 30) << entry.key();
+  const Json cases = Json::parse(R"([
+    ["/v1/chat/completions", "/choices/0/finish_reason", "length", "stop",
+     {"function": {"name": "get_weather"}}],
+    ["/v1/responses", "/status", "incomplete", "completed",
+     {"type": "function", "name": "get_weather"}],
+    ["/v1/messages", "/stop_reason", "max_tokens", "end_turn", {"name": "get_weather"}]])");
+  const Json paris = Tokenizer(data_path("chat")).encode("Paris");
+  for (const Json& row : cases) {
+    for (const bool at_limit : {true, false}) {
+      const std::string path = row[0];
+      Json body = asking(path, "What is the weather in Paris?");
+      body["tools"].push_back(row[4]);
+      body["max_tokens"] = at_limit ? 25 : 200;
+      if (!at_limit) body["stop_token_ids"] = paris;
+      const Json whole = post(path, body).json();
+      EXPECT_EQ(whole[Json::json_pointer(row[1].get<std::string>())], row[at_limit ? 2 : 3]);
+      body["stream"] = true;
+      for (const std::string& reply : {whole.dump(), post(path, body).body}) {
+        EXPECT_THAT(reply, testing::Not(testing::ContainsRegex("call_[0-9a-f]{24}|toolu_|DSML")));
+        EXPECT_THAT(reply, testing::ContainsRegex(R"re("(text|content)":"get_weather)re"));
+      }
+    }
   }
 }
 
-// The token limit cuts a call, or a stop token ends the reply in the middle of one.
-TEST_F(Requests, ACallThatIsNotWholeIsNeverClosed) {
+TEST_F(Requests, LimitsAndPenaltiesMeanWhatOtherServersMean) {
   start();
-  const Json cases = Json::parse(R"([
-    ["/v1/chat/completions", "/choices/0/finish_reason", "length", "\"tool_calls\"}"],
-    ["/v1/responses", "/status", "incomplete", ".done"],
-    ["/v1/messages", "/stop_reason", "max_tokens", "content_block_stop"]])");
-  const Json paris = Tokenizer(data_path("chat")).encode("Paris");
-  for (const Json& row : cases) {
-    for (const Json& limit : {Json{{"max_tokens", 25}}, Json{{"stop_token_ids", paris}}}) {
-      Json body = Json::parse(R"({"input": "What is the weather in Paris?", "temperature": 0,
-        "messages": [{"role": "user", "content": "What is the weather in Paris?"}],
-        "tools": [{"name": "get_weather", "function": {"name": "get_weather"}}]})");
-      const std::string path = row[0];
-      if (path == "/v1/responses") body["tools"][0]["type"] = "function";
-      body.update(limit);
-      const Json whole = post(path, body).json();
-      EXPECT_EQ(whole[Json::json_pointer(row[1].get<std::string>())], row[2]) << whole;
-      EXPECT_THAT(whole.dump(), testing::Not(testing::ContainsRegex("call_[0-9a-f]{24}|toolu_")));
-      body["stream"] = true;
-      EXPECT_THAT(post(path, body).body,
-                  testing::AllOf(testing::ContainsRegex("call_[0-9a-f]{24}|toolu_"),
-                                 testing::Not(testing::HasSubstr(row[3].get<std::string>()))))
-          << limit;
-    }
+  const auto ids = [&](Json body) {
+    body["prompt"] = "<｜User｜>Count to six.<｜Assistant｜></think>";
+    return post("/v1/completions", body).json()["choices"][0]["token_ids"];
+  };
+  const Json whole = ids({{"max_tokens", -1}});
+  EXPECT_GT(whole.size(), 16U);
+  EXPECT_EQ(ids({{"max_tokens", 5}, {"n_predict", -1}}).size(), 5U);
+  EXPECT_EQ(ids({{"ignore_eos", true}, {"stop_token_ids", {whole[0]}}}).size(), 1U);
+  EXPECT_EQ(ids({{"ignore_eos", true}, {"max_tokens", 60}}).size(), 60U);
+  const auto penalized = [&](int window) {
+    return ids({{"max_tokens", whole.size()}, {"repeat_penalty", 100}, {"repeat_last_n", window}});
+  };
+  EXPECT_EQ(penalized(0), whole);
+  EXPECT_NE(penalized(64), whole);
+  EXPECT_EQ(penalized(-1), penalized(1000));
+}
+
+TEST_F(Requests, RoutesAnswerAtEveryBaseUrl) {
+  start();
+  for (const std::string base : {"", "/beta", "/anthropic/v1"}) {
+    EXPECT_EQ(exchange(http_request("GET", base + "/models")).json()["object"], "list");
+    EXPECT_EQ(post(base + "/messages", asking("/v1/messages")).json()["type"], "message");
+    EXPECT_EQ(post(base + "/messages", Json::object()).json()["type"], "error");
+    const Json usage = post(base + "/chat/completions", asking("")).json()["usage"];
+    const Size hits = usage["prompt_cache_hit_tokens"];
+    EXPECT_EQ(hits, usage["prompt_tokens_details"]["cached_tokens"]);
+    EXPECT_EQ(usage["prompt_cache_miss_tokens"], usage["prompt_tokens"].get<Size>() - hits);
   }
+  EXPECT_EQ(exchange(http_request("GET", "/v1beta/models")).status, 404);
+}
+
+TEST_F(Requests, APromptFarBeyondTheContextIsNotTokenizedToItsEnd) {
+  start();
+  const std::string text(200'000, '#');
+  for (const char* path :
+       {"/v1/completions", "/v1/chat/completions", "/v1/responses", "/v1/messages"}) {
+    EXPECT_THAT(post(path, asking(path, text)).body,
+                testing::HasSubstr("prompt is too long: over 131072 tokens > 65536"));
+  }
+  Json body = asking("/v1/responses", text);
+  body["stream"] = true;
+  EXPECT_EQ(post("/v1/responses", body).events().back()["response"]["error"]["code"],
+            "context_length_exceeded");
+  EXPECT_GT(post("/v1/responses/input_tokens", body).json()["input_tokens"], 200'000);
 }
 
 TEST_F(Requests, AModelWithoutATokenizerContinuesIds) {

@@ -6,6 +6,7 @@
 
 #include "base/ascii.h"
 #include "base/fail.h"
+#include "base/file_kind.h"
 #include "base/files.h"
 #include "cli/json_text.h"
 #include "cli/terminal.h"
@@ -21,9 +22,6 @@ Size line_at(std::string_view bytes, Size offset) {
 }  // namespace
 
 void check_utf8(std::string_view bytes, std::string_view origin) {
-  if (bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff")) {
-    fail("{} is UTF-16 or UTF-32, not UTF-8: save it as UTF-8", origin);
-  }
   if (const auto offset = first_invalid_byte(bytes)) {
     fail("{} is not valid UTF-8 (line {}, byte {} is {}): convert it to UTF-8", origin,
          line_at(bytes, *offset), *offset, printable(bytes.substr(*offset, 1)));
@@ -32,6 +30,7 @@ void check_utf8(std::string_view bytes, std::string_view origin) {
 
 std::string read_text_file(const std::string& path) {
   const std::string file = read_file(path, largest_input);
+  refuse_encoded(file, path);
   check_utf8(file, path);
   // UTF-16 with no mark is often valid UTF-8, with a NUL beside every letter.
   if (file.find('\0') != std::string::npos) {
@@ -64,6 +63,7 @@ std::optional<std::string> read_input_line(Size number) {
   if (byte == EOF && line.empty()) return std::nullopt;
   if (number == 1) line = std::string(without_byte_order_mark(line));
   if (line.ends_with('\r')) line.pop_back();
+  if (number == 1) refuse_encoded(line, "standard input");
   check_utf8(line, origin);
   return line;
 }
@@ -72,10 +72,21 @@ Input read_input(const InputArguments& arguments) {
   if (const auto& path = arguments.ids_file) {
     return {*path, std::nullopt, parse_ids(read_text_file(*path), *path)};
   }
-  if (const auto& path = arguments.text_file) return {*path, read_text_file(*path), {}};
+  if (const auto& path = arguments.text_file) {
+    std::string text = read_text_file(*path);
+    // Whoever gives a data set means its rows' text, and not the marks around it.
+    if (const TextKind kind = text_kind(*path, text); kind != TextKind::plain) {
+      fail(
+          "{} is {}, and -f reads one plain text: export the text that you mean, or give the file "
+          "on standard input to read it as it is",
+          *path, describe(kind));
+    }
+    return {*path, std::move(text), {}};
+  }
 
   const char* const origin = arguments.prompt ? "the prompt" : "standard input";
   std::string text = arguments.prompt ? *arguments.prompt : read_standard_input(largest_input);
+  if (!arguments.prompt) refuse_encoded(text, origin);
   check_utf8(text, origin);
   return {origin, std::move(text), {}};
 }

@@ -37,6 +37,22 @@ TEST_F(Command, RefusesTextThatIsNotUtf8) {
   }
 }
 
+TEST_F(Command, ReadsNoDataSetOrDocumentFormatAsText) {
+  const std::string rows = "{\"text\": \"a\"}\n";
+  for (const char* command : {"generate", "score", "embed", "tokenize"}) {
+    for (const auto& [path, kind] : {std::pair{file(rows), "JSON Lines"},
+                                     {file("[" + rows + "]"), "a JSON array"},
+                                     {folder.write("a.csv", "a,b\n"), "CSV"},
+                                     {file("%PDF-1.4\n"), "a PDF"},
+                                     {file("version https://git-lfs.github.com/"), "Git LFS"}}) {
+      EXPECT_TRUE(fails(run(line(command, {"-f", path})), 1, kind));
+    }
+  }
+  EXPECT_TRUE(fails(run(line("score", {}), "%PDF-1.4\n"), 1, "a PDF"));
+  EXPECT_EQ(json("tokenize", {}, rows)["ids"].size(), rows.size());
+  EXPECT_EQ(json("tokenize", {"-f", file("{\"a\": ")})["ids"].size(), 6);
+}
+
 TEST_F(Command, RefusesAnEmptyInput) {
   change("tokenizer_config.json", {{"bos_token", "<s>"}, {"add_bos_token", true}});
   for (const char* command : {"generate", "score", "embed"}) {

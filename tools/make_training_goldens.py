@@ -87,7 +87,9 @@ def shrink(kogia: Path, recipe: str) -> tuple[Settings, Settings]:
     """The model's config and the optimizer's settings."""
     with tempfile.TemporaryDirectory() as name:
         run = Path(name) / "run"
-        train(kogia, recipe, ROOT / "docs" / "models.md", run, (SHRUNKEN + RECIPES[recipe]).split())
+        small = Path(name) / "small.toml"
+        small.write_text("\n".join([f"base = '{recipe}'", *SHRUNKEN.split()]))
+        train(kogia, str(small), ROOT / "docs" / "models.md", run, RECIPES[recipe].split())
         config = json.loads((run / "config.json").read_text())
         lines = (line.partition(" = ") for line in (run / "recipe.toml").read_text().splitlines())
         settings = {

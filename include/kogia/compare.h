@@ -43,7 +43,7 @@ struct RecipeResult {
   std::int64_t parameters = 0;
   std::int64_t active_parameters = 0;
   std::int64_t feed_forward_width = 0;  // with experts, theirs
-  // At Precision::fast: the cache that grows with a sequence, and the part of fixed size.
+  // In float16: the cache that grows with a sequence, and the part of fixed size.
   double cache_bytes_per_token = 0;
   std::int64_t fixed_cache_bytes = 0;
 

@@ -20,14 +20,14 @@ namespace kogia {
 struct TrainOptions {
   enum class Dtype : std::uint8_t { f32, bf16 };
 
-  std::string recipe;                  // a TOML file or a built-in name
+  std::string recipe;                  // a TOML file or a built-in name; `init` needs none
   std::vector<std::string> overrides;  // "section.key=value"
   std::vector<std::filesystem::path> data;
   std::vector<std::filesystem::path> valid;
   std::filesystem::path out;
   std::optional<std::int64_t> steps;  // none for the recipe's
   std::optional<std::uint64_t> seed;
-  std::filesystem::path init;       // a checkpoint folder to start from, with its tokenizer
+  std::filesystem::path init;       // a checkpoint or GGUF model to start from, with its tokenizer
   std::filesystem::path tokenizer;  // a folder or a tokenizer.json; empty to train one
 
   // These never change the trained weights.

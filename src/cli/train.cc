@@ -82,9 +82,9 @@ TrainResult train_with_progress(const TrainOptions& options) {
 
 void run_train(const TrainArguments& arguments) {
   const TrainOptions& options = arguments.options;
-  if (!options.resume && (options.recipe.empty() || options.data.empty())) {
-    throw UsageError(
-        "RECIPE and --data are required without --resume, in that order; see `kogia train --help`");
+  if (!options.resume &&
+      (options.data.empty() || (options.recipe.empty() && options.init.empty()))) {
+    throw UsageError("a new run needs RECIPE or --init, and then --data; see `kogia train --help`");
   }
   const TrainResult result = train_with_progress(options);
   if (result.step < result.steps) {

@@ -5,7 +5,6 @@
 
 #include "base/fail.h"
 #include "base/json.h"
-#include "data/documents.h"
 #include "data/merges.h"
 #include "text/byte_alphabet.h"
 #include "text/pre_tokenizer.h"
@@ -49,7 +48,7 @@ constexpr std::string_view tokenizer_config = R"({
 }
 )";
 
-WordCounts count_words(const DataFiles& data, Size sample_bytes, const ProgressCallback& progress) {
+WordCounts count_words(const Documents& data, Size sample_bytes, const ProgressCallback& progress) {
   const SplitRule rule{.pattern = std::string(gpt2_pattern)};
   const PreTokenizer pre_tokenizer({&rule, 1});
   Matcher matcher;
@@ -70,7 +69,7 @@ WordCounts count_words(const DataFiles& data, Size sample_bytes, const ProgressC
     }
     seen += bytes;
   };
-  read_documents(data, sample, "counting words", progress);
+  data.read(sample, "counting words", progress);
   return words;
 }
 
@@ -103,14 +102,14 @@ std::string tokenizer_json(std::span<const Merge> merges) {
 
 }  // namespace
 
-TrainedTokenizer train_tokenizer(std::span<const std::filesystem::path> paths, Size vocabulary_size,
+TrainedTokenizer train_tokenizer(const Documents& data, Size vocabulary_size,
                                  const ProgressCallback& progress, Size sample_bytes) {
   constexpr Size smallest = TrainedTokenizer::smallest_size;
   if (vocabulary_size < smallest) {
     fail("a vocabulary of {} is too small: the bytes and the special tokens take {}",
          vocabulary_size, smallest);
   }
-  const WordCounts words = count_words(list_data_files(paths), sample_bytes, progress);
+  const WordCounts words = count_words(data, sample_bytes, progress);
   const std::vector<Merge> merges = learn_merges(words, vocabulary_size - smallest, progress);
   return {tokenizer_json(merges), std::string(tokenizer_config), smallest + std::ssize(merges)};
 }

@@ -1,11 +1,9 @@
 #pragma once
 
-#include <filesystem>
-#include <span>
 #include <string>
 
 #include "base/integers.h"
-#include "kogia/progress.h"
+#include "data/documents.h"
 
 namespace kogia {
 
@@ -19,9 +17,9 @@ struct TrainedTokenizer {
   Size size = 0;  // less than was asked for if no pair is left that occurs twice
 };
 
-// Learns a byte-level BPE from the documents under `paths`, or from about `sample_bytes` of them,
+// Learns a byte-level BPE from the documents, or from about `sample_bytes` of them,
 // evenly spread, if there is more. The same input gives the same files.
-TrainedTokenizer train_tokenizer(std::span<const std::filesystem::path> paths, Size vocabulary_size,
+TrainedTokenizer train_tokenizer(const Documents& data, Size vocabulary_size,
                                  const ProgressCallback& progress = ignore_progress,
                                  Size sample_bytes = 64'000'000);
 

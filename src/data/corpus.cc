@@ -3,14 +3,13 @@
 #include <algorithm>
 
 #include "base/fail.h"
-#include "data/documents.h"
 #include "data/scratch_file.h"
 #include "data/shuffle.h"
 
 namespace kogia {
 
 struct Corpus::Stream {
-  Stream(const DataFiles& data, const Tokenizer& tokenizer, const std::filesystem::path& folder,
+  Stream(const Documents& data, const Tokenizer& tokenizer, const std::filesystem::path& folder,
          const ProgressCallback& progress)
       : token_file(folder), end_file(folder) {
     for (TokenId id = 0; id < tokenizer.size(); ++id) {
@@ -31,7 +30,7 @@ struct Corpus::Stream {
       end_file.append<Size>({&count, 1});
       hash = hash_step(hash, ~count);
     };
-    read_documents(data, add_part, "tokenizing", progress);
+    data.read(add_part, "tokenizing", progress);
     if (count == 0) fail("the tokenizer makes no tokens of the data");
     tokens = token_file.map<TokenId>();
     ends = end_file.map<Size>();
@@ -50,10 +49,9 @@ struct Corpus::Stream {
   std::uint64_t hash = 0;
 };
 
-Corpus::Corpus(std::span<const std::filesystem::path> paths, const Tokenizer& tokenizer,
+Corpus::Corpus(const Documents& data, const Tokenizer& tokenizer,
                const std::filesystem::path& scratch_folder, const ProgressCallback& progress)
-    : stream_(
-          std::make_shared<Stream>(list_data_files(paths), tokenizer, scratch_folder, progress)),
+    : stream_(std::make_shared<Stream>(data, tokenizer, scratch_folder, progress)),
       end_(std::ssize(stream_->tokens)) {}
 
 std::span<const TokenId> Corpus::tokens() const {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "base/excerpt.h"
-#include "kogia/progress.h"
+#include "data/documents.h"
 #include "kogia/tokenizer.h"
 
 namespace kogia {
@@ -32,7 +32,7 @@ class Corpus {
   struct Split;
 
   // `scratch_folder` exists, and has room for 4 bytes a token and 8 a document.
-  Corpus(std::span<const std::filesystem::path> paths, const Tokenizer& tokenizer,
+  Corpus(const Documents& data, const Tokenizer& tokenizer,
          const std::filesystem::path& scratch_folder,
          const ProgressCallback& progress = ignore_progress);
 

@@ -2,103 +2,174 @@
 
 #include <algorithm>
 #include <array>
+#include <fstream>
+#include <optional>
 #include <set>
 #include <string>
 #include <string_view>
 
 #include "base/ascii.h"
 #include "base/fail.h"
+#include "base/file_kind.h"
 
 namespace kogia {
 namespace {
 
 namespace fs = std::filesystem;
 
-std::string lower_case_extension(const fs::path& file) {
-  return lower_ascii(file.extension().string());
+using Names = std::initializer_list<std::string_view>;
+
+bool is_among(std::string_view word, Names names) { return std::ranges::count(names, word) > 0; }
+
+bool has_extension(const fs::path& file, Names extensions) {
+  return is_among(lower_ascii(file.extension().string()), extensions);
 }
 
-// Not .json: in a folder that is more often a config than data.
-bool counts_in_folder(const fs::path& file) {
-  constexpr std::array<std::string_view, 6> extensions = {".txt", ".text",  ".md",
-                                                          ".rst", ".jsonl", ".ndjson"};
-  return std::count(extensions.begin(), extensions.end(), lower_case_extension(file)) > 0;
+bool has_text_extension(const fs::path& file) {
+  return has_extension(file, {".txt", ".text", ".md", ".rst", ".jsonl", ".ndjson"});
 }
 
-void add_file(const fs::path& file, DataFiles& data) {
-  if (fs::is_other(file)) {
-    fail("{} is not a regular file; data is read more than once, so save it first", file.string());
-  }
-  data.bytes += static_cast<Size>(fs::file_size(file));
-  data.files.push_back(file);
+// What lies beside data and is none: its description, settings, scripts, pictures and models.
+bool accompanies_data(const fs::path& file) {
+  const std::string stem = lower_ascii(file.stem().string());
+  const std::string name = file.filename().string();
+  const Names notes = {"readme", "license", "licence", "copying", "notice", "citation", "makefile"};
+  const Names settings = {"config",   "info",      "infos",    "state",    "dataset_dict",
+                          "metadata", "tokenizer", "settings", "manifest", "tokens_map"};
+  return is_among(stem, notes) || name.starts_with("README") || name.starts_with("LICENSE") ||
+         name == "Thumbs.db" ||
+         (has_extension(file, {".json"}) &&
+          std::ranges::any_of(settings, [&](auto end) { return stem.ends_with(end); })) ||
+         has_extension(file,
+                       {".toml", ".yaml", ".yml", ".ini",  ".cfg", ".lock", ".log",        ".md5",
+                        ".py",   ".pyc",  ".sh",  ".bat",  ".css", ".js",   ".png",        ".jpg",
+                        ".jpeg", ".gif",  ".svg", ".webp", ".ico", ".gguf", ".safetensors"});
 }
 
 // A training run or a comparison, whose metrics and tables are no text to learn.
 bool holds_results(const fs::path& folder) {
-  return fs::exists(folder / "training-state") ||
+  return folder.filename() == "training-state" || fs::exists(folder / "training-state") ||
          (fs::exists(folder / "runs") && fs::exists(folder / "recipes") &&
           fs::exists(folder / "tokenizer"));
 }
 
-void add_folder(const fs::path& folder, DataFiles& data) {
-  std::vector<std::string> names;
-  for (const auto& entry : fs::directory_iterator(folder)) {
-    names.push_back(entry.path().filename().string());
+// What comes before the first of `words` that stands by itself in the path.
+std::optional<std::string> text_before(const fs::path& path, Names words) {
+  constexpr std::string_view letters = "abcdefghijklmnopqrstuvwxyz";
+  const std::string name = lower_ascii(path.string());
+  for (std::size_t at = name.find_first_of(letters); at != std::string::npos;) {
+    const std::size_t end = name.find_first_not_of(letters, at);
+    if (is_among(name.substr(at, end - at), words)) return name.substr(0, at);
+    at = name.find_first_of(letters, end);
   }
-  std::sort(names.begin(), names.end());
-  for (const std::string& name : names) {
-    const fs::path path = folder / name;
-    const bool hidden = name.starts_with('.');
-    // A link to a folder is not followed, as it may lead in a circle.
-    if (!hidden && fs::is_directory(fs::symlink_status(path)) && !holds_results(path)) {
-      add_folder(path, data);
-    } else if (!hidden && counts_in_folder(path) && !fs::is_directory(path)) {
-      add_file(path, data);
-    } else {
-      data.skipped.push_back(path);
+  return std::nullopt;
+}
+
+class DataLister {
+ public:
+  explicit DataLister(const DataListing& listing) : listing_(listing) {}
+
+  void add(const fs::path& path) {
+    if (!fs::is_directory(path)) return add_file(path);
+    std::vector<fs::path> files;
+    folders_ = {fs::canonical(path)};
+    walk(path, files);
+    if (files.empty()) {
+      fail("{} holds no .txt, .text, .md, .rst or JSONL data; name other files directly",
+           path.string());
+    }
+    if (listing_.sets_splits_apart) set_splits_apart(path, files);
+    for (const fs::path& file : files) {
+      add_file(file);
+      if (has_text_extension(file) || data_.files.back().json_lines) continue;
+      fail(
+          "{} is not a .txt, .text, .md, .rst or JSONL file: name it directly if it is text to "
+          "learn, or else move it out of {}",
+          file.string(), path.string());
     }
   }
-}
+
+  DataFiles take() { return std::move(data_); }
+
+ private:
+  void walk(const fs::path& folder, std::vector<fs::path>& files) {
+    for (const fs::path& path : std::set<fs::path>(fs::directory_iterator(folder), {})) {
+      if (listing_.ignores(path)) continue;
+      if (!counts(path)) {
+        data_.skipped.push_back(path);
+      } else if (fs::is_directory(path)) {
+        walk(path, files);
+      } else {
+        files.push_back(path);
+      }
+    }
+  }
+
+  bool counts(const fs::path& entry) {
+    if (entry.filename().string().starts_with('.')) return false;
+    if (!fs::is_directory(entry)) {
+      return listing_.by_extension ? has_text_extension(entry) : !accompanies_data(entry);
+    }
+    if (holds_results(entry) || (listing_.by_extension && fs::is_symlink(entry))) return false;
+    return folders_.insert(fs::canonical(entry)).second;
+  }
+
+  // data/test-0.jsonl is a split of its own only beside the like of data/train-0.jsonl.
+  void set_splits_apart(const fs::path& folder, std::vector<fs::path>& files) {
+    std::set<std::string> beginnings;
+    for (const fs::path& file : files) {
+      const auto before = text_before(file.lexically_relative(folder), {"train", "training"});
+      if (before) beginnings.insert(*before);
+    }
+    const auto move_to = [&](std::vector<fs::path>& split, Names words) {
+      std::erase_if(files, [&](const fs::path& file) {
+        const auto before = text_before(file.lexically_relative(folder), words);
+        if (!before || !beginnings.contains(*before)) return false;
+        split.push_back(file);
+        return true;
+      });
+    };
+    move_to(data_.validation_splits, {"validation", "valid", "val", "dev"});
+    move_to(data_.test_splits, {"test", "testing", "eval", "evaluation"});
+  }
+
+  void add_file(const fs::path& file) {
+    if (fs::is_other(file)) {
+      fail("{} is not a regular file; data is read more than once, so save it first",
+           file.string());
+    }
+    data_.bytes += static_cast<Size>(fs::file_size(file));
+    const bool json_lines = (!listing_.by_extension && kind_of(file) == TextKind::json_lines) ||
+                            has_extension(file, {".jsonl", ".ndjson", ".json"});
+    data_.files.push_back({file, json_lines});
+  }
+
+  // A file that cannot be read is reported when its lines are.
+  static TextKind kind_of(const fs::path& file) {
+    std::string head(file_head_bytes, '\0');
+    std::ifstream stream(file, std::ios::binary);
+    head.resize(stream.read(head.data(), std::ssize(head)).gcount());
+    refuse_encoded(head, file.string());
+    const TextKind kind = text_kind(file, head);
+    if (kind == TextKind::plain || kind == TextKind::json_lines) return kind;
+    fail(R"({} is {}: export it as JSONL, where each line is like {{"text": "a document"}})",
+         file.string(), describe(kind));
+  }
+
+  const DataListing& listing_;
+  DataFiles data_;
+  std::set<fs::path> folders_;  // those entered, as links may lead in a circle
+};
 
 }  // namespace
 
-std::vector<fs::path> without_validation(std::vector<fs::path> files,
-                                         std::span<const fs::path> named,
-                                         std::span<const fs::path> validation) {
-  const auto real_paths = [](std::span<const fs::path> paths) {
-    std::set<fs::path> result;
-    for (const fs::path& path : paths) result.insert(fs::canonical(path));
-    return result;
-  };
-  const std::set<fs::path> wanted = real_paths(named);
-  const std::set<fs::path> held_out = real_paths(validation);
-  const auto is_held_out = [&](const fs::path& file) {
-    const fs::path real = fs::canonical(file);
-    return held_out.contains(real) && !wanted.contains(real);
-  };
-  if (!std::ranges::all_of(files, is_held_out)) std::erase_if(files, is_held_out);
-  return files;
-}
-
-DataFiles list_data_files(std::span<const fs::path> paths) try {
+DataFiles list_data_files(std::span<const fs::path> paths, const DataListing& listing) try {
   if (paths.empty()) fail("there is no data: name a text file, a JSONL file or a folder");
-  DataFiles data;
-  for (const fs::path& path : paths) {
-    const std::size_t before = data.files.size();
-    (fs::is_directory(path) ? add_folder : add_file)(path, data);
-    if (data.files.size() == before) {
-      fail("{} holds no .txt, .text, .md, .rst, .jsonl or .ndjson file; name other files directly",
-           path.string());
-    }
-  }
-  return data;
+  DataLister lister(listing);
+  for (const fs::path& path : paths) lister.add(path);
+  return lister.take();
 } catch (const fs::filesystem_error& error) {
   fail("cannot read {}: {}", error.path1().string(), error.code().message());
-}
-
-bool is_json_lines(const fs::path& file) {
-  const std::string extension = lower_case_extension(file);
-  return extension == ".jsonl" || extension == ".ndjson" || extension == ".json";
 }
 
 }  // namespace kogia

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -8,23 +9,33 @@
 
 namespace kogia {
 
-struct DataFiles {
-  std::vector<std::filesystem::path> files;    // in reading order
-  std::vector<std::filesystem::path> skipped;  // entries of folders, for the caller to report
-  Size bytes = 0;                              // of `files`
+struct DataFile {
+  std::filesystem::path path;
+  bool json_lines = false;
 };
 
-// A named file always counts. A folder stands for the .txt, .text, .md, .rst, .jsonl and .ndjson
-// files under it that are not hidden, sorted by the bytes of their names.
-DataFiles list_data_files(std::span<const std::filesystem::path> paths);
+struct DataFiles {
+  std::vector<DataFile> files;                 // in reading order
+  std::vector<std::filesystem::path> skipped;  // entries of folders, for the caller to report
+  // What a data set's folder sets apart beside its training split.
+  std::vector<std::filesystem::path> validation_splits;
+  std::vector<std::filesystem::path> test_splits;
+  Size bytes = 0;  // of `files`
+};
 
-// Whether the file's extension is .jsonl, .ndjson or .json.
-bool is_json_lines(const std::filesystem::path& file);
+struct DataListing {
+  // Files that a folder holds for another purpose.
+  std::function<bool(const std::filesystem::path&)> ignores = [](const auto& /*file*/) {
+    return false;
+  };
+  bool sets_splits_apart = false;
+  // As a run of record format 1 chose its files: by their extensions alone.
+  bool by_extension = false;
+};
 
-// `files` less those of `validation` that came from a folder, and not by being `named` themselves.
-// Validating on all of the data can only be meant, so then none is left out.
-std::vector<std::filesystem::path> without_validation(
-    std::vector<std::filesystem::path> files, std::span<const std::filesystem::path> named,
-    std::span<const std::filesystem::path> validation);
+// A named file always counts. A folder stands for the text and JSONL files under it, sorted by the
+// bytes of their names. Data of any other kind is an Error that names the file.
+DataFiles list_data_files(std::span<const std::filesystem::path> paths,
+                          const DataListing& listing = {});
 
 }  // namespace kogia

@@ -31,11 +31,28 @@ std::size_t first_part_length(std::string_view text) {
   return cut;
 }
 
+// Exporters write a missing text as null, or leave its key out.
+bool is_empty_row(const Json& record) {
+  const auto is_empty = [](const Json& value) {
+    return value.is_string() ? value.get_ref<const std::string&>().empty()
+                             : value.is_primitive() || value.empty();
+  };
+  if (!record.is_object()) return record.is_null();
+  if (!record.contains("text")) return std::all_of(record.begin(), record.end(), is_empty);
+  return record["text"].is_null();
+}
+
 std::string text_of_record(std::string_view line, std::string_view place) try {
   Json record = parse_json(line, place);
   const auto text = record.find("text");
-  if (text == record.end() || !text->is_string()) fail(R"({} has no string named "text")", place);
-  return std::move(text->get_ref<std::string&>());
+  if (text != record.end() && text->is_string()) return std::move(text->get_ref<std::string&>());
+  for (const char* key : {"messages", "conversations"}) {
+    if (record.contains(key) && !record[key].empty()) {
+      fail(R"({} is a conversation in "{}", and training reads only text)", place, key);
+    }
+  }
+  if (!is_empty_row(record)) fail(R"({} has no string named "text")", place);
+  return {};
 } catch (const Error& error) {
   fail(R"({}; each line must be like {{"text": "a document"}})", error.what());
 }
@@ -46,6 +63,8 @@ class DocumentBuilder {
   explicit DocumentBuilder(const VisitPart& visit) : visit_(visit) {}
 
   [[nodiscard]] Size documents() const { return documents_; }
+
+  void start_file(const std::filesystem::path& file) { file_ = &file; }
 
   void add_text(const LineReader::Fragment& line) {
     if (line.starts_line && line.ends_line) {
@@ -90,25 +109,24 @@ class DocumentBuilder {
   }
 
   void emit(std::string_view text, bool last) {
-    visit_({text, !open_, last});
+    visit_({text, !open_, last, file_});
     open_ = !last;
     if (last) ++documents_;
   }
 
   const VisitPart& visit_;
+  const std::filesystem::path* file_ = nullptr;
   std::string pending_;
   bool open_ = false;  // a part of this document has been visited
   Size documents_ = 0;
 };
 
-}  // namespace
-
 void read_documents(const DataFiles& data, const VisitPart& visit, std::string_view task,
                     const ProgressCallback& progress) {
   DocumentBuilder builder(visit);
   Size done = 0;
-  for (const std::filesystem::path& file : data.files) {
-    const bool json = is_json_lines(file);
+  for (const auto& [file, json] : data.files) {
+    builder.start_file(file);
     LineReader reader(file);
     Size counted = 0;
     while (const auto line = reader.next()) {
@@ -123,10 +141,16 @@ void read_documents(const DataFiles& data, const VisitPart& visit, std::string_v
   }
   if (builder.documents() == 0) {
     fail("there is no text in {}", data.files.size() == 1
-                                       ? data.files[0].string()
+                                       ? data.files[0].path.string()
                                        : fmt::format("the {} data files", data.files.size()));
   }
   progress({task, Progress::Unit::bytes, data.bytes, data.bytes});
+}
+
+}  // namespace
+
+Documents documents_in(const DataFiles& data) {
+  return {std::bind_front(read_documents, data), data.bytes};
 }
 
 }  // namespace kogia

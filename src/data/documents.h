@@ -16,15 +16,21 @@ struct DocumentPart {
   std::string_view text;  // valid UTF-8, not empty
   bool first = false;
   bool last = false;
+  const std::filesystem::path* file = nullptr;  // where it is read straight from one
 };
 
 using VisitPart = std::function<void(const DocumentPart&)>;
 
-// Visits the documents in order, in bounded memory. A JSONL file has one in each line's `text`.
-// In a text file a line <|endoftext|> ends one, and the blank lines and final white space around
-// it are left out. Bad input is an Error that names the file and line, and so is data with no text.
-// Progress is in the files' bytes, under the name `task`.
-void read_documents(const DataFiles& data, const VisitPart& visit, std::string_view task = {},
-                    const ProgressCallback& progress = ignore_progress);
+// Text that can be read many times, in bounded memory.
+struct Documents {
+  // Visits them in order. Progress is in the files' bytes, under the name `task`.
+  std::function<void(const VisitPart&, std::string_view task, const ProgressCallback&)> read;
+  Size bytes = 0;  // about
+};
+
+// A JSONL file has one in each line's `text`. In a text file a line <|endoftext|> ends one, and the
+// blank lines and final white space around it are left out. Reading bad input is an Error that
+// names the file and line, and so is data with no text.
+Documents documents_in(const DataFiles& data);
 
 }  // namespace kogia

@@ -1,6 +1,5 @@
 #include "data/line_reader.h"
 
-#include <array>
 #include <cerrno>
 #include <system_error>
 #include <utility>
@@ -14,29 +13,12 @@ namespace {
 
 constexpr std::size_t block_bytes = 1 << 16;
 
-struct Signature {
-  std::string_view start;
-  std::string_view complaint;
-};
-
-constexpr std::array<Signature, 6> other_formats = {{
-    {"\xFF\xFE", "UTF-16 or UTF-32; convert it to UTF-8 with iconv"},
-    {"\xFE\xFF", "UTF-16; convert it to UTF-8 with iconv"},
-    {"\x1F\x8B", "compressed with gzip; unpack it first"},
-    {"\x28\xB5\x2F\xFD", "compressed with zstd; unpack it first"},
-    {"PK\x03\x04", "a zip archive; unpack it first"},
-    {"PAR1\x15", "Parquet; export it as JSONL"},
-}};
-
 }  // namespace
 
 LineReader::LineReader(std::filesystem::path path)
     : path_(std::move(path)), file_(std::fopen(path_.c_str(), "rb"), std::fclose) {
   if (!file_) fail_to_read();
   refill();
-  for (const auto& [start, complaint] : other_formats) {
-    if (buffer_.starts_with(start)) fail("{} line 1: the file is {}", path_.string(), complaint);
-  }
   position_ = buffer_.size() - without_byte_order_mark(buffer_).size();
 }
 

@@ -18,6 +18,8 @@ struct Rope {
   bool interleaved = false;  // pair i is (2i, 2i + 1); otherwise (i, i + pairs)
 
   [[nodiscard]] Size width() const { return 2 * std::ssize(frequencies); }
+
+  bool operator==(const Rope&) const = default;
 };
 
 enum class AttentionKind : std::uint8_t {
@@ -36,6 +38,8 @@ struct LayerConfig {
   Size window = 0;          // tokens seen, the query's own included; 0 for all
   Size compress_ratio = 0;  // tokens per compressed entry; 0 for none
   bool indexed = false;     // an indexer chooses the entries; compressed blocks then overlap (CSA)
+
+  bool operator==(const LayerConfig&) const = default;
 };
 
 struct AttentionConfig {
@@ -52,12 +56,16 @@ struct AttentionConfig {
   bool input_bias = false;       // on q, k and v; in MLA on the two down projections
   bool output_bias = false;
   bool split_up = false;  // MLA's kv_b is stored as Role::key_up and Role::value_up
+
+  bool operator==(const AttentionConfig&) const = default;
 };
 
 struct IndexerConfig {
   Size heads = 0;
   Size head_width = 0;
   Size top_k = 0;
+
+  bool operator==(const IndexerConfig&) const = default;
 };
 
 enum class RouterScore : std::uint8_t { softmax, sigmoid, sqrt_softplus };
@@ -72,6 +80,8 @@ struct RouterConfig {
   bool biased = false;  // a stored bias steers the choice, but not the weights
   bool normalised = false;
   float scale = 1;
+
+  bool operator==(const RouterConfig&) const = default;
 };
 
 struct FeedForwardConfig {
@@ -80,6 +90,8 @@ struct FeedForwardConfig {
   Size shared_width = 0;  // of all shared experts together; 0 for none
   float limit = 0;        // SwiGLU's clamp; 0 for none
   bool bias = false;      // on dense layers and shared experts
+
+  bool operator==(const FeedForwardConfig&) const = default;
 };
 
 // mHC. Without streams the residual is the plain pre-norm one.
@@ -88,6 +100,8 @@ struct HyperConfig {
   Size sinkhorn_rounds = 0;
   float epsilon = 0;
   bool constrained = true;  // otherwise plain hyper-connections: scale · tanh(u) + base throughout
+
+  bool operator==(const HyperConfig&) const = default;
 };
 
 // What is added to a token's embedding for its position p, in dimension i.
@@ -108,6 +122,8 @@ struct StorageConfig {
   Format fp8_scales = Format::f32;
   Size fp8_block_rows = 128;
   Size fp8_block_cols = 128;
+
+  bool operator==(const StorageConfig&) const = default;
 };
 
 struct ModelConfig {
@@ -133,6 +149,8 @@ struct ModelConfig {
   [[nodiscard]] const LayerConfig& layer(Size index) const {
     return index < std::ssize(layers) ? layers[index] : drafters[index - std::ssize(layers)];
   }
+
+  bool operator==(const ModelConfig&) const = default;
 };
 
 }  // namespace kogia

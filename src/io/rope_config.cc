@@ -40,11 +40,6 @@ void refuse_unknown_options(const ConfigKeys& scaling) {
   }
 }
 
-double original_context(const ConfigKeys& keys, const ConfigKeys& scaling, Size context) {
-  const ConfigKeys& owner = keys.has(original_key) ? keys : scaling;
-  return static_cast<double>(owner.integer(original_key, {1, Size{1} << 40}, context));
-}
-
 Rope unscaled(Size width, double theta) {
   Rope rope;
   for (Size i = 0; i < width; i += 2) {
@@ -145,6 +140,11 @@ Rope scaled_in_v4(const ConfigKeys& scaling, const Rotation& rotation) {
 }
 
 }  // namespace
+
+double original_context(const ConfigKeys& keys, const ConfigKeys& scaling, Size context) {
+  const ConfigKeys& owner = keys.has(original_key) ? keys : scaling;
+  return static_cast<double>(owner.integer(original_key, {1, Size{1} << 40}, context));
+}
 
 ConfigKeys rope_scaling_keys(const ConfigKeys& keys) {
   ConfigKeys released = keys.object("rope_scaling");

@@ -10,6 +10,9 @@ namespace kogia {
 // rope_scaling as released, or else rope_parameters as transformers saves it. It may be empty.
 ConfigKeys rope_scaling_keys(const ConfigKeys& keys);
 
+// The context that a scaling stretches.
+double original_context(const ConfigKeys& keys, const ConfigKeys& scaling, Size context);
+
 struct ScaledRope {
   Rope rope;
   double score_gain = 1;  // YaRN's μ(mscale_all_dim)², which only MLA applies

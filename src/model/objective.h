@@ -17,6 +17,8 @@ struct Objective {
   Size micro_tokens = 1024;  // excerpts are read in groups of at most this many tokens, or alone
   // Keeps only each layer's input, and runs the layer again for its gradient.
   bool recompute = false;
+
+  bool operator==(const Objective&) const = default;
 };
 
 // Adds to the weights' gradients that of

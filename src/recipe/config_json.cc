@@ -5,6 +5,7 @@
 #include "base/fail.h"
 #include "io/config_file.h"
 #include "io/own_config.h"
+#include "recipe/continued_config.h"
 #include "recipe/keys.h"
 #include "recipe/recipe.h"
 
@@ -84,16 +85,18 @@ void put_indexer(const IndexerConfig& indexer, Json& config) {
   config["index_topk"] = indexer.top_k;
 }
 
+void put_yarn(const ModelRecipe& model, Json& scaling) {
+  scaling["rope_type"] = "yarn";
+  scaling["factor"] = model.yarn_factor;
+  scaling["original_max_position_embeddings"] = model.yarn_context;
+}
+
 void put_rope(const ModelRecipe& model, Json& config) {
   config["rope_theta"] = model.rope_theta;
   if (model.uses({window, csa, hca})) config["compress_rope_theta"] = model.rope_theta;
   if (model.uses({mla, dsa, window, csa, hca}))
     config["qk_rope_head_dim"] = model.attention.rope_width;
-  if (model.positions != Positions::yarn) return;
-  Json& scaling = config["rope_scaling"];
-  scaling["rope_type"] = "yarn";
-  scaling["factor"] = model.yarn_factor;
-  scaling["original_max_position_embeddings"] = model.yarn_context;
+  if (model.positions == Positions::yarn) put_yarn(model, config["rope_scaling"]);
 }
 
 void put_attention(const ModelRecipe& model, const Family& family, Json& config) {
@@ -122,7 +125,7 @@ void put_attention(const ModelRecipe& model, const Family& family, Json& config)
     config["o_groups"] = attention.output_groups;
     config["o_lora_rank"] = attention.output_rank;
   }
-  if (model.uses({dsa, csa})) put_indexer(model.indexer, config);
+  if (model.has_indexer()) put_indexer(model.indexer, config);
   if (model.rotary()) put_rope(model, config);
 }
 
@@ -169,8 +172,8 @@ void put_feed_forward(const ModelRecipe& model, const Family& family, Json& conf
   }
 }
 
-void add_indexer(const Recipe& recipe, const ModelConfig& model, std::string_view origin,
-                 Json& config) {
+void add_indexer(const IndexerConfig& indexer, std::string_view origin, Json& config) {
+  const ModelConfig model = translate_config(config, origin);
   const bool as_v3 = model.family == v3.model_type && model.layers[0].rope.interleaved;
   bool added = as_v3;
   if (as_v3) {
@@ -185,16 +188,41 @@ void add_indexer(const Recipe& recipe, const ModelConfig& model, std::string_vie
   }
   if (!added || model.attention.query_rank == 0) {
     fail(
-        "{}: recipe {} has an indexer, which can be added only to V3's MLA with a query rank; "
+        "{}: the recipe has an indexer, which can be added only to V3's MLA with a query rank; "
         "choose a recipe without dsa layers",
-        origin, recipe.name);
+        origin);
   }
   if (const Size rope_width = config.value("qk_rope_head_dim", Size{0});
-      recipe.model.indexer.head_width < rope_width) {
+      indexer.head_width < rope_width) {
     fail("{}: RoPE turns {} dimensions of a head, so indexer.head_width must be at least that",
          origin, rope_width);
   }
-  put_indexer(recipe.model.indexer, config);
+  put_indexer(indexer, config);
+}
+
+// Leaves alone what a recipe's one theta and one scaling cannot stand for.
+void change_rope(const ModelRecipe& had, const ModelRecipe& wanted, Json& config) {
+  Json scaling = config.value("rope_scaling", Json());
+  if (scaling.empty()) scaling = config.value("rope_parameters", Json());
+  if (scaling.empty()) scaling = Json::object();
+  if (scaling.contains("main")) return;
+  const Json type = scaling.value("rope_type", scaling.value("type", Json("default")));
+  const bool compressed = had.uses({window, csa, hca});
+  const bool one_theta = !compressed || config["compress_rope_theta"] == had.rope_theta;
+  config["rope_theta"] = one_theta ? wanted.rope_theta : had.rope_theta;
+  if (compressed && one_theta) config["compress_rope_theta"] = wanted.rope_theta;
+  scaling.erase("rope_theta");
+  if (type == "default" || type == "yarn") {
+    config.erase("original_max_position_embeddings");
+    if (wanted.positions == Positions::yarn) {
+      if (scaling.contains("type")) scaling["type"] = "yarn";
+      put_yarn(wanted, scaling);
+    } else {
+      scaling = nullptr;
+    }
+  }
+  config.erase("rope_parameters");
+  config["rope_scaling"] = scaling;
 }
 
 }  // namespace
@@ -217,7 +245,7 @@ std::string config_json(const Recipe& recipe, Size vocabulary, TokenId begin_tok
   config["rms_norm_eps"] = 1e-6;
   if (model.residual == ResidualKind::hc || model.residual == ResidualKind::mhc) {
     config["hc_mult"] = model.streams;
-    config["hc_sinkhorn_iters"] = model.sinkhorn_rounds;
+    if (model.residual == ResidualKind::mhc) config["hc_sinkhorn_iters"] = model.sinkhorn_rounds;
     config["hc_eps"] = 1e-6;
   }
   if (&family == &own) {
@@ -230,17 +258,24 @@ std::string config_json(const Recipe& recipe, Size vocabulary, TokenId begin_tok
   return config.dump(2) + '\n';
 }
 
-std::string continued_config_json(const Recipe& recipe, std::string_view checkpoint_config,
-                                  std::string_view origin) {
-  Json config = parse_json(checkpoint_config, origin);
-  const ModelConfig model = translate_config(config, origin);
-  if (recipe.model.uses({dsa}) && model.indexer.heads == 0)
-    add_indexer(recipe, model, origin, config);
-  if (recipe.model.drafters > 0 && config.contains("dspark_block_size")) {
+Json continued_config(Json config, const ModelRecipe& had, const ModelRecipe& wanted,
+                      bool adds_indexer, std::string_view origin) {
+  if (adds_indexer) add_indexer(wanted.indexer, origin, config);
+  if (had.has_indexer()) config["index_topk"] = wanted.indexer.top_k;
+  // YaRN may take its two numbers from the context, so they are spelled out before that changes.
+  const auto rotation = [](const ModelRecipe& model) {
+    const bool yarn = model.positions == Positions::yarn;
+    return std::tuple(model.rope_theta, yarn ? model.yarn_factor : 0, yarn ? model.yarn_context : 0,
+                      yarn ? model.context : 0);
+  };
+  if (had.rotary() && wanted.rotary() && rotation(had) != rotation(wanted)) {
+    change_rope(had, wanted, config);
+  }
+  config["max_position_embeddings"] = wanted.context;
+  if (wanted.drafters > 0 && config.contains("dspark_block_size")) {
     fail("{}: DSpark's stages have the drafters' names; set model.drafters to 0", origin);
   }
-  config["num_nextn_predict_layers"] =
-      std::max(recipe.model.drafters, Size{std::ssize(model.drafters)});
+  config["num_nextn_predict_layers"] = wanted.drafters;
   config["dtype"] = "float32";
   // `auto_map` names code that is not copied.
   for (const char* key :
@@ -248,7 +283,7 @@ std::string continued_config_json(const Recipe& recipe, std::string_view checkpo
         "dspark_noise_token_id", "dspark_target_layer_ids", "dspark_markov_rank"}) {
     config.erase(key);
   }
-  return config.dump(2) + '\n';
+  return config;
 }
 
 }  // namespace kogia

@@ -28,7 +28,7 @@ std::optional<Conflict> in_rotation(const ModelRecipe& model) {
     return conflict("attention.rope_width", "must be {} attention.head_width, {}",
                     latent ? "less than" : "at most", attention.head_width);
   }
-  if (model.uses({dsa, csa}) && model.indexer.head_width < attention.rope_width) {
+  if (model.has_indexer() && model.indexer.head_width < attention.rope_width) {
     return conflict("indexer.head_width", "must be at least attention.rope_width, {}",
                     attention.rope_width);
   }
@@ -87,7 +87,7 @@ std::optional<Conflict> in_training(const Recipe& recipe) {
     return conflict("training.batch", "must be at most {} with sequences this long",
                     most_step_tokens / training.sequence_length);
   }
-  if (training.indexer_dense + training.indexer_warm_up > whole) {
+  if (recipe.model.has_indexer() && training.indexer_dense + training.indexer_warm_up > whole) {
     return conflict("indexer.warm_up", "and indexer.dense, {}, must add up to at most 1",
                     training.indexer_dense);
   }

@@ -33,7 +33,8 @@ RecipeKey whole(std::string_view name, Size& field, Size least, Size most) {
             field = static_cast<Size>(*real);
             return std::string();
           },
-          [&field] { return std::to_string(field); }};
+          [&field] { return static_cast<double>(field); },
+          {static_cast<double>(least), static_cast<double>(least + 1)}};
 }
 
 RecipeKey number(std::string_view name, double& field, double least, double most) {
@@ -46,7 +47,8 @@ RecipeKey number(std::string_view name, double& field, double least, double most
             field = *real;
             return std::string();
           },
-          [&field] { return fmt::format("{}", field); }};
+          [&field] { return field; },
+          {least, most}};
 }
 
 RecipeKey flag(std::string_view name, bool& field) {
@@ -56,7 +58,8 @@ RecipeKey flag(std::string_view name, bool& field) {
             field = std::get<bool>(value);
             return std::string();
           },
-          [&field] { return fmt::format("{}", field); }};
+          [&field] { return field; },
+          {false, true}};
 }
 
 template <class Enum>
@@ -72,10 +75,17 @@ std::string choose(const RecipeValue& value, Words words, Enum& field) {
   return {};
 }
 
+std::vector<RecipeValue> samples_of(Words words) {
+  std::vector<RecipeValue> samples;
+  for (const std::string_view word : words) samples.emplace_back(std::string(word));
+  return samples;
+}
+
 template <class Enum>
 RecipeKey choice(std::string_view name, Enum& field, Words words) {
   return {name, [&field, words](const RecipeValue& value) { return choose(value, words, field); },
-          [&field, words] { return fmt::format(R"("{}")", words[static_cast<int>(field)]); }};
+          [&field, words] { return std::string(words[static_cast<int>(field)]); },
+          samples_of(words)};
 }
 
 std::string choose_kinds(const RecipeValue& value, std::vector<Attention>& kinds) {
@@ -95,13 +105,27 @@ RecipeKey attention_kinds(std::string_view name, ModelRecipe& model) {
   return {name,
           [&model](const RecipeValue& value) { return choose_kinds(value, model.attention.kinds); },
           [&model] {
-            std::vector<std::string_view> words(model.layers);
+            std::vector<std::string> words(model.layers);
             for (Size i = 0; i < model.layers; ++i) words[i] = word_for(model.kind_of(i));
-            return fmt::format(R"(["{}"])", fmt::join(words, R"(", ")"));
-          }};
+            return words;
+          },
+          samples_of(attention_words)};
+}
+
+RecipeKey key_named(std::string_view name, Recipe& recipe) {
+  const std::vector<RecipeKey> keys = keys_of(recipe);
+  return keys.at(std::ranges::find(keys, name, &RecipeKey::name) - keys.begin());
 }
 
 }  // namespace
+
+std::string RecipeKey::text() const {
+  const RecipeValue value = get();
+  if (const auto* real = std::get_if<double>(&value)) return fmt::format("{}", *real);
+  if (const auto* truth = std::get_if<bool>(&value)) return fmt::format("{}", *truth);
+  if (const auto* word = std::get_if<std::string>(&value)) return fmt::format(R"("{}")", *word);
+  return fmt::format(R"(["{}"])", fmt::join(std::get<std::vector<std::string>>(value), R"(", ")"));
+}
 
 std::vector<RecipeKey> keys_of(Recipe& recipe) {
   ModelRecipe& model = recipe.model;
@@ -109,7 +133,6 @@ std::vector<RecipeKey> keys_of(Recipe& recipe) {
   FeedForwardRecipe& feed_forward = model.feed_forward;
   TrainingRecipe& training = recipe.training;
   OptimizerRecipe& optimizer = recipe.optimizer;
-  constexpr Size fewest_tokens = 258;  // the bytes, and a document's two ends
   constexpr double below_one = 0.999999;
   return {
       whole("model.vocabulary", recipe.vocabulary, fewest_tokens, most_tokens),
@@ -181,6 +204,26 @@ std::vector<RecipeKey> keys_of(Recipe& recipe) {
       number("optimizer.decay", optimizer.decay, 0, 1),
       number("optimizer.final_rate", optimizer.final_rate, 0, 1),
   };
+}
+
+std::string text_of_key(std::string_view key, Recipe recipe) {
+  return key_named(key, recipe).text();
+}
+
+void copy_key(std::string_view key, Recipe from, Recipe& to) {
+  // The kinds repeat over the layers of `to`.
+  if (key == "attention.kind") from.model.layers = to.model.layers;
+  key_named(key, to).set(key_named(key, from).get());
+}
+
+std::vector<Recipe> variants_of(Recipe recipe, std::string_view key) {
+  const RecipeKey varied = key_named(key, recipe);
+  std::vector<Recipe> variants;
+  for (const RecipeValue& sample : varied.samples) {
+    varied.set(sample);
+    variants.push_back(recipe);
+  }
+  return variants;
 }
 
 std::string_view word_for(Attention kind) { return attention_words[static_cast<int>(kind)]; }

@@ -72,6 +72,7 @@ struct ModelRecipe {
   }
   // Whether a layer has one of these kinds.
   [[nodiscard]] bool uses(std::initializer_list<Attention> kinds) const;
+  [[nodiscard]] bool has_indexer() const { return uses({Attention::dsa, Attention::csa}); }
   [[nodiscard]] bool rotary() const {
     return positions == Positions::rope || positions == Positions::yarn;
   }
@@ -94,6 +95,8 @@ struct OptimizerRecipe {
   double warm_up = 0.05;
   double decay = 0.4;
   double final_rate = 0.1;
+
+  bool operator==(const OptimizerRecipe&) const = default;
 };
 
 struct TrainingRecipe {
@@ -134,12 +137,6 @@ std::string canonical_text(const Recipe& recipe);
 // of model_type "kogia". A token that the tokenizer lacks is negative.
 std::string config_json(const Recipe& recipe, Size vocabulary, TokenId begin_token,
                         TokenId end_token);
-
-// The config.json to go on from a checkpoint that has `checkpoint_config`. It describes that
-// model, unquantized, with at least the recipe's number of drafters. A recipe with dsa layers adds
-// its indexer to a model of MLA layers. Its other model keys are not used. Errors name `origin`.
-std::string continued_config_json(const Recipe& recipe, std::string_view checkpoint_config,
-                                  std::string_view origin);
 
 // The recipe with the feed-forward width (with experts, their width) that brings `count` nearest
 // to `target`: a multiple of 16 if that comes within 1%. `count` must be linear in that width.

@@ -5,11 +5,11 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <map>
 
 #include "base/fail.h"
 #include "base/files.h"
 #include "recipe/conflicts.h"
+#include "recipe/draft.h"
 #include "recipe/keys.h"
 #include "recipe/nearest_word.h"
 #include "recipe/recipe.h"
@@ -62,7 +62,7 @@ RecipeValue value_of(std::string_view text) {
 
 class Reader {
  public:
-  explicit Reader(Recipe& recipe) : recipe_(recipe), keys_(keys_of(recipe)) {}
+  explicit Reader(RecipeDraft& draft) : draft_(draft), keys_(keys_of(draft.recipe)) {}
 
   // A path is relative to `folder`. `asker` begins the message if there is no such recipe.
   void read(std::string_view name_or_path, const fs::path& folder, const std::string& asker) {
@@ -71,7 +71,8 @@ class Reader {
     std::vector<std::string_view> names;
     for (const BuiltIn& built_in : built_ins) {
       if (built_in.name == name_or_path) {
-        return read_text(built_in.text, fmt::format("built-in recipe {}", built_in.name), {});
+        return read_text(built_in.text, fmt::format("built-in recipe {}", built_in.name), {},
+                         KeySource::built_in);
       }
       names.push_back(built_in.name);
     }
@@ -80,7 +81,8 @@ class Reader {
       fail(R"({}there is no recipe "{:.200}"; did you mean "{}"? Give a TOML file or one of {})",
            asker, path.string(), nearest_word(name_or_path, names), fmt::join(names, ", "));
     }
-    read_text(read_file(path, 32'000), path.string(), path.parent_path());
+    read_text(read_file(path, 32'000), path.string(), path.parent_path(),
+              files_ == 1 ? KeySource::file : KeySource::inherited);
   }
 
   void apply(std::string_view setting) {
@@ -89,19 +91,12 @@ class Reader {
     if (equals == std::string_view::npos) {
       fail("{}: write section.key=value, such as training.steps=100", place);
     }
-    set(trimmed(setting.substr(0, equals), " "), value_of(setting.substr(equals + 1)), place);
+    set(trimmed(setting.substr(0, equals), " "), value_of(setting.substr(equals + 1)),
+        {KeySource::setting, place});
   }
 
-  void check(std::string_view origin) const {
-    const std::optional<Conflict> conflict = find_conflict(recipe_);
-    if (!conflict) return;
-    const auto place = places_.find(conflict->key);
-    fail("{}: {} = {:.80} {}", place == places_.end() ? origin : place->second, conflict->key,
-         find(conflict->key)->text(), conflict->problem);
-  }
-
- private:
-  void read_text(std::string_view text, const std::string& origin, const fs::path& folder) {
+  void read_text(std::string_view text, const std::string& origin, const fs::path& folder,
+                 KeySource from) {
     const auto place = [&](const toml::source_region& source) {
       return fmt::format("{}:{}", origin, source.begin.line);
     };
@@ -121,25 +116,35 @@ class Reader {
         fail("{}: base must be a recipe's name or path", place(base->source()));
       read(base->as_string()->get(), folder, place(base->source()) + ": ");
     }
+    std::size_t count = 0;
+    const auto take = [&](std::string_view name, const toml::node& value, const toml::key& key) {
+      set(name, value_of(value), {from, place(key.source())});
+      ++count;
+    };
     for (const auto& [name, node] : file) {
       if (name == "format" || name == "base") continue;
       if (!node.is_table()) {
-        set(name.str(), value_of(node), place(name.source()));
+        take(name.str(), node, name);
         continue;
       }
       for (const auto& [key, value] : *node.as_table()) {
-        set(fmt::format("{}.{}", name.str(), key.str()), value_of(value), place(key.source()));
+        take(fmt::format("{}.{}", name.str(), key.str()), value, key);
       }
     }
+    // A run stores every key, whether or not anyone chose it.
+    if (count < keys_.size()) return;
+    for (auto& entry : draft_.keys) entry.second.source = KeySource::inherited;
   }
 
+ private:
   [[nodiscard]] const RecipeKey* find(std::string_view name) const {
     const auto found = std::find_if(keys_.begin(), keys_.end(),
                                     [&](const RecipeKey& key) { return key.name == name; });
     return found == keys_.end() ? nullptr : &*found;
   }
 
-  void set(std::string_view name, const RecipeValue& value, const std::string& place) {
+  void set(std::string_view name, const RecipeValue& value, const RecipeDraft::Origin& from) {
+    const std::string& place = from.place;
     const RecipeKey* const key = find(name);
     if (key == nullptr) {
       std::vector<std::string_view> names{"base"};
@@ -151,12 +156,11 @@ class Reader {
     if (const std::string problem = key->set(value); !problem.empty()) {
       fail("{}: {} {}", place, name, problem);
     }
-    places_[key->name] = place;
+    draft_.keys[key->name] = from;
   }
 
-  const Recipe& recipe_;
+  RecipeDraft& draft_;
   std::vector<RecipeKey> keys_;
-  std::map<std::string_view, std::string> places_;  // where each key was last set
   int files_ = 0;
 };
 
@@ -168,14 +172,38 @@ std::vector<std::string> built_in_recipes() {
   return names;
 }
 
-Recipe read_recipe(std::string_view name_or_path, std::span<const std::string> overrides) {
-  Recipe recipe;
-  recipe.name = fs::path(name_or_path).stem().string();
-  Reader reader(recipe);
-  reader.read(name_or_path, {}, "");
+KeySource RecipeDraft::source_of(std::string_view key) const {
+  return keys.contains(key) ? keys.at(key).source : KeySource::built_in;
+}
+
+Recipe RecipeDraft::checked() const {
+  const std::optional<Conflict> conflict = find_conflict(recipe);
+  if (!conflict) return recipe;
+  const std::string_view key = conflict->key;
+  fail("{}: {} = {:.80} {}", keys.contains(key) ? keys.at(key).place : origin, key,
+       text_of_key(key, recipe), conflict->problem);
+}
+
+RecipeDraft draft_recipe(std::string_view name_or_path, std::span<const std::string> overrides) {
+  RecipeDraft draft{
+      {}, std::string(name_or_path.empty() ? "the default recipe" : name_or_path), {}};
+  draft.recipe.name = fs::path(name_or_path).stem().string();
+  Reader reader(draft);
+  if (!name_or_path.empty()) reader.read(name_or_path, {}, "");
   for (const std::string& setting : overrides) reader.apply(setting);
-  reader.check(name_or_path);
-  return recipe;
+  return draft;
+}
+
+RecipeDraft draft_stored_recipe(std::string_view text, std::span<const std::string> overrides) {
+  RecipeDraft draft{{}, "the run's recipe", {}};
+  Reader reader(draft);
+  reader.read_text(text, draft.origin, {}, KeySource::inherited);
+  for (const std::string& setting : overrides) reader.apply(setting);
+  return draft;
+}
+
+Recipe read_recipe(std::string_view name_or_path, std::span<const std::string> overrides) {
+  return draft_recipe(name_or_path, overrides).checked();
 }
 
 }  // namespace kogia

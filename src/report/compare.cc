@@ -8,7 +8,7 @@
 #include "base/output.h"
 #include "base/staging.h"
 #include "data/bpe_trainer.h"
-#include "data/data_files.h"
+#include "data/split.h"
 #include "io/config_file.h"
 #include "kogia/report.h"
 #include "kogia/tokenizer.h"
@@ -37,8 +37,6 @@ void check_options(const CompareOptions& options) {
   if (options.data.empty() || options.valid.empty() || options.out.empty()) {
     fail("a comparison needs --data, --valid and --out");
   }
-  list_data_files(options.data);
-  list_data_files(options.valid);
 
   const fs::path& out = options.out;
   if (fs::exists(out) && !fs::is_directory(out))
@@ -80,9 +78,9 @@ Size prepare_folder(const CompareOptions& options, std::vector<Entrant>& entrant
   const fs::path folder = options.out / "tokenizer";
   std::optional<TrainedTokenizer> fresh;
   if (!fs::exists(folder / run_file::tokenizer)) {
-    const auto files = without_validation(list_data_files(options.data).files, options.data,
-                                          list_data_files(options.valid).files);
-    fresh = train_tokenizer(files, entrants.front().recipe.vocabulary, progress);
+    const DataSplit text = split_data(
+        {.data = options.data, .valid = options.valid, .listing = {}, .progress = progress});
+    fresh = train_tokenizer(text.training, entrants.front().recipe.vocabulary, progress);
   }
   const Size vocabulary = fresh ? fresh->size : Tokenizer(folder).size();
   match_entrants(entrants, options.match, vocabulary);
@@ -131,6 +129,12 @@ void record(RecipeResult& result, const fs::path& run, const TrainResult& traine
 Comparison compare(const CompareOptions& options, const CompareCallbacks& callbacks) {
   check_options(options);
   std::vector<Entrant> entrants = read_entrants(options);
+  // Recipes that the folder has are checked against it instead.
+  if (!std::ranges::all_of(entrants, [&](const Entrant& entrant) {
+        return fs::exists(recipe_file(options.out, entrant));
+      })) {
+    refuse_unused_overrides(entrants, options.match);
+  }
   Comparison comparison;
   comparison.match = options.match;
   comparison.steps = entrants.front().recipe.training.steps;

@@ -89,7 +89,8 @@ std::string Comparison::terms() const {
                         name_of(match), 100 * largest_mismatch(*this));
   return fmt::format(
       "Each run reads {} tokens in {} steps, with one tokenizer of {} tokens and one order for "
-      "each seed. {} Figures are means over seeds, ± their standard deviation.{}",
+      "each seed. {} Caches are counted in float16. Figures are means over seeds, ± their standard "
+      "deviation.{}",
       short_number(static_cast<double>(tokens)), steps, vocabulary, sizes,
       finished ? "" : " Some runs are still to be done.");
 }

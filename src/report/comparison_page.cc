@@ -109,7 +109,7 @@ Page comparison_page(const Comparison& comparison) {
               draw(validation_curves(comparison)));
 
   page.heading("Cost");
-  page.figure("Cache per token", "What each further token adds, at fast precision.",
+  page.figure("Cache per token", "What each further token adds, with every value in float16.",
               draw_bars(rows_of(comparison, cache_row)));
   page.figure("Training speed", "Tokens a second.",
               draw_bars(spread_rows(comparison, &RecipeResult::tokens_per_second, 0)));

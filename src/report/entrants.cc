@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <map>
 #include <nlohmann/json.hpp>
 
 #include "base/fail.h"
@@ -10,6 +11,8 @@
 #include "io/config_file.h"
 #include "io/config_weights.h"
 #include "model/transformer.h"
+#include "train/request.h"
+#include "train/unused_keys.h"
 
 namespace kogia {
 namespace {
@@ -56,6 +59,10 @@ std::vector<std::string> data_order_of(const Recipe& recipe) {
           fmt::format("training.sequence_length={}", recipe.training.sequence_length)};
 }
 
+std::string_view adjustable_key(const Recipe& recipe) {
+  return recipe.model.has_experts() ? "feed_forward.expert_width" : "feed_forward.width";
+}
+
 Size adjustable_width(const Recipe& recipe) {
   const FeedForwardRecipe& network = recipe.model.feed_forward;
   return recipe.model.has_experts() ? network.expert_width : network.width;
@@ -64,7 +71,12 @@ Size adjustable_width(const Recipe& recipe) {
 Entrant read_entrant(const std::string& name, std::vector<std::string> overrides) {
   const std::vector<std::string> parts = split_overrides(name);
   overrides.insert(overrides.end(), parts.begin() + 1, parts.end());
-  Entrant entrant{file_name_of(name), read_recipe(parts[0], overrides), {}};
+  if (parts[0].empty()) fail("it has no name");
+  const RecipeDraft draft = draft_recipe(parts[0], overrides);
+  Entrant entrant{file_name_of(name), draft.checked(), {}, {}};
+  for (const auto& [key, from] : draft.keys) {
+    if (from.source == KeySource::setting) entrant.set_keys.push_back(key);
+  }
   entrant.result.name = name;
   return entrant;
 }
@@ -84,8 +96,14 @@ RecipeResult measure(const Recipe& recipe, const std::string& name, Size vocabul
     result.parameters += weight.rows * weight.cols;
     result.active_parameters += model.is_active(id) ? weight.rows * weight.cols : 0;
   }
-  result.fixed_cache_bytes = state_bytes(model.inventory().streams);
-  result.cache_bytes_per_token = cache_bytes_per_token(model.inventory().streams);
+  // One number format for all, or the figures would compare formats as much as designs.
+  std::vector<Stream> streams = model.inventory().streams;
+  for (Stream& stream : streams) {
+    stream.format = Format::f16;
+    stream.int8_width = 0;
+  }
+  result.fixed_cache_bytes = state_bytes(streams);
+  result.cache_bytes_per_token = cache_bytes_per_token(streams);
   return result;
 }
 
@@ -93,7 +111,7 @@ RecipeResult measure(const Recipe& recipe, const std::string& name, Size vocabul
 
 std::vector<Entrant> read_entrants(const CompareOptions& options) {
   std::vector<std::string> shared = options.overrides;
-  if (options.steps) shared.push_back(fmt::format("training.steps={}", *options.steps));
+  if (options.steps) shared.push_back(steps_setting(*options.steps, options.overrides));
   std::vector<Entrant> entrants;
   for (const std::string& name : options.recipes) {
     try {
@@ -114,9 +132,7 @@ std::vector<Entrant> read_entrants(const CompareOptions& options) {
           "recipes, with --steps and --set",
           name, first.result.name);
     }
-    const std::string_view width =
-        entrant.recipe.model.has_experts() ? "feed_forward.expert_width" : "feed_forward.width";
-    if (options.match != Match::none && overrides_key(name, width)) {
+    if (options.match != Match::none && overrides_key(name, adjustable_key(entrant.recipe))) {
       fail("{} sets the width that matching parameters adjusts: add --match none to keep it", name);
     }
     const auto twin = std::find_if(entrants.begin(), entrants.end(), [&](const Entrant& other) {
@@ -131,6 +147,25 @@ std::vector<Entrant> read_entrants(const CompareOptions& options) {
     entrant.recipe.vocabulary = first.recipe.vocabulary;
   }
   return entrants;
+}
+
+void refuse_unused_overrides(const std::vector<Entrant>& entrants, Match match) {
+  std::map<std::string_view, bool> is_used;  // of those that are shared
+  for (const Entrant& entrant : entrants) {
+    const bool matched = match != Match::none && &entrant != &entrants.front();
+    for (const std::string_view key : entrant.set_keys) {
+      const bool used =
+          has_effect(entrant.recipe, key) && !(matched && key == adjustable_key(entrant.recipe));
+      if (!overrides_key(entrant.result.name, key)) {
+        is_used[key] |= used;
+      } else if (!used) {
+        fail("{}: {} has no effect on this recipe: leave it out", entrant.result.name, key);
+      }
+    }
+  }
+  for (const auto& [key, used] : is_used) {
+    if (!used) fail("--set {} has no effect on any recipe of the comparison: leave it out", key);
+  }
 }
 
 void match_entrants(std::vector<Entrant>& entrants, Match match, Size vocabulary) {

@@ -13,11 +13,15 @@ namespace kogia {
 struct Entrant {
   std::string file_name;  // of its recipe and its folder of runs
   Recipe recipe;
-  RecipeResult result;  // its name and sizes, with no runs yet
+  std::vector<std::string_view> set_keys;  // those that an override gave last
+  RecipeResult result;                     // its name and sizes, with no runs yet
 };
 
 // Each has the first one's steps, batch and sequence length. Errors name the recipe at fault.
 std::vector<Entrant> read_entrants(const CompareOptions& options);
+
+// Fails for a recipe's own override that has no effect on it, or a shared one with none on any.
+void refuse_unused_overrides(const std::vector<Entrant>& entrants, Match match);
 
 // Sets the widths that match parameters for a tokenizer of this size, and measures the models.
 void match_entrants(std::vector<Entrant>& entrants, Match match, Size vocabulary);

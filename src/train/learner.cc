@@ -4,13 +4,12 @@
 
 #include "base/fail.h"
 #include "train/expert_load.h"
-#include "train/validation.h"
 
 namespace kogia {
 
 Learner::Learner(Ranks* ranks, const Recipe& recipe, const RunRecord& record, Checkpoint* start,
                  int threads)
-    : recipe_(recipe), trainers_(ranks, record, recipe.optimizer, start, threads) {
+    : recipe_(recipe), trainers_(ranks, record, optimizer_settings(recipe), start, threads) {
   const ModelConfig& config = model().config();
   for (Size i = 0; i < std::ssize(config.layers) + std::ssize(config.drafters); ++i) {
     const bool dense = config.layer(i).feed_forward == FeedForwardKind::dense;
@@ -19,7 +18,7 @@ Learner::Learner(Ranks* ranks, const Recipe& recipe, const RunRecord& record, Ch
 }
 
 StepPlan Learner::next_plan() const {
-  return plan_step(recipe_, has_indexer(model().config()), tally_.step + 1);
+  return plan_step(recipe_, model().config(), tally_.step + 1);
 }
 
 TrainingStep Learner::step(std::span<const Excerpt> batch) {

@@ -13,44 +13,80 @@ namespace fs = std::filesystem;
 
 namespace {
 
-using NamedTexts = std::map<std::string_view, std::string>;
-
 constexpr Size largest_file = 256'000'000;
 
-ModelFiles copy_tokenizer(const fs::path& source) {
+void copy_if_present(const fs::path& file, std::string_view name, NamedTexts& texts) {
+  if (fs::exists(file)) texts[std::string(name)] = read_file(file, largest_file);
+}
+
+// `json` need not exist: a model may have a chat format and no tokenizer.json.
+void copy_tokenizer_files(const fs::path& json, NamedTexts& texts) {
+  copy_if_present(json, run_file::tokenizer, texts);
+  copy_if_present(tokenizer_config_path(json), run_file::tokenizer_config, texts);
+  const fs::path folder = fs::absolute(json).parent_path();
+  for (const std::string& name : chat_format_files(folder)) {
+    copy_if_present(folder / name, name, texts);
+  }
+}
+
+fs::path tokenizer_file(const fs::path& source) {
   const TokenizerSource found(source);
   if (found.is_gguf) {
-    fail("{} is a GGUF model, and training needs a tokenizer.json: `kogia convert` writes one",
+    fail("{} is a GGUF model, and --tokenizer needs a tokenizer.json: `kogia convert` writes one",
          source.string());
   }
-  ModelFiles files{Tokenizer(source), {}};
-  const fs::path& json = found.file;
-  const auto copy = [&](std::string_view name, const fs::path& file) {
-    if (fs::exists(file)) files.texts[name] = read_file(file, largest_file);
-  };
-  copy(run_file::tokenizer, json);
-  copy(run_file::tokenizer_config, tokenizer_config_path(json));
-  copy(run_file::chat_template, json.parent_path() / run_file::chat_template);
-  return files;
+  return found.file;
+}
+
+bool differ(const fs::path& one, const fs::path& other) {
+  return read_file(one, largest_file) != read_file(other, largest_file);
 }
 
 // A Tokenizer is read from files, and the run's folder may not be touched yet.
-Tokenizer load_tokenizer(const NamedTexts& texts) {
+ModelFiles with_tokenizer(const NamedTexts& texts) {
   const Staging staging(fs::temp_directory_path());
   for (const auto& [file, text] : texts) OpenFile(staging.folder() / file).write(0, text);
-  return Tokenizer(staging.folder());
+  return {Tokenizer(staging.folder()), texts};
+}
+
+ModelFiles copy_tokenizer(const fs::path& source) {
+  const fs::path json = tokenizer_file(source);
+  ModelFiles files{Tokenizer(json), {}};
+  copy_tokenizer_files(json, files.texts);
+  return files;
+}
+
+// All that the model has of its own, and from --tokenizer only what it lacks.
+ModelFiles files_of_start(const fs::path& start, const TrainOptions& options) {
+  const fs::path own = start / run_file::tokenizer;
+  const bool has_own = fs::exists(own);
+  if (!has_own && options.tokenizer.empty()) {
+    fail("{} has no tokenizer.json: give the model's tokenizer with --tokenizer",
+         options.init.string());
+  }
+  if (has_own && !options.tokenizer.empty() && differ(own, tokenizer_file(options.tokenizer))) {
+    fail("--tokenizer differs from {}, which the model's embeddings belong to: leave it out",
+         own.string());
+  }
+  ModelFiles files = copy_tokenizer(options.tokenizer.empty() ? start : options.tokenizer);
+  if (!options.tokenizer.empty()) {
+    copy_tokenizer_files(own, files.texts);
+    files = with_tokenizer(files.texts);
+  }
+  copy_if_present(start / run_file::generation_config, run_file::generation_config, files.texts);
+  return files;
 }
 
 ModelFiles learn_tokenizer(const Request& request, const TrainCallbacks& callbacks) {
   const Size wanted = request.recipe.vocabulary;
-  const TrainedTokenizer trained = train_tokenizer(request.data_files, wanted, callbacks.progress);
+  const TrainedTokenizer trained =
+      train_tokenizer(request.text.training, wanted, callbacks.progress);
   if (trained.size < wanted) {
     callbacks.notice(
         fmt::format("the data gives a vocabulary of {} tokens, not {}", trained.size, wanted));
   }
-  const NamedTexts texts = {{run_file::tokenizer, trained.tokenizer_json},
-                            {run_file::tokenizer_config, trained.tokenizer_config_json}};
-  return {load_tokenizer(texts), texts};
+  return with_tokenizer({{std::string(run_file::tokenizer), trained.tokenizer_json},
+                         {std::string(run_file::tokenizer_config), trained.tokenizer_config_json}});
 }
 
 std::string generation_config(TokenId begin, TokenId end) {
@@ -64,46 +100,32 @@ std::string generation_config(TokenId begin, TokenId end) {
 
 ModelFiles make_model_files(const TrainOptions& options, const Request& request,
                             const TrainCallbacks& callbacks) {
-  const fs::path& init = options.init;
-  if (!init.empty() && !fs::exists(init / run_file::config)) {
-    fail("--init needs a checkpoint folder, and {} has no config.json", init.string());
+  const RunRecord& record = request.record;
+  if (request.start) {
+    ModelFiles files = files_of_start(request.start->folder(), options);
+    files.texts.emplace(run_file::config, record.config);
+    files.texts.emplace(run_file::recipe, recipe_file_text(record));
+    return files;
   }
-  if (!init.empty() && options.tokenizer.empty() && !fs::exists(init / run_file::tokenizer)) {
-    fail("{} has no tokenizer.json: give the model's tokenizer with --tokenizer", init.string());
+  const bool learns = options.tokenizer.empty();
+  ModelFiles files =
+      learns ? learn_tokenizer(request, callbacks) : copy_tokenizer(options.tokenizer);
+  const Size size = files.tokenizer.size();
+  if (!learns && request.sets_vocabulary && request.recipe.vocabulary != size) {
+    fail("--set model.vocabulary has no effect beside --tokenizer, which has {} tokens", size);
   }
-  const fs::path& source = options.tokenizer.empty() ? init : options.tokenizer;
-  ModelFiles files = source.empty() ? learn_tokenizer(request, callbacks) : copy_tokenizer(source);
-
-  if (const fs::path own = init / run_file::tokenizer;
-      !init.empty() && fs::exists(own) &&
-      read_file(own, largest_file) != files.texts[run_file::tokenizer]) {
-    fail("--tokenizer differs from {}, which the model's embeddings belong to: leave it out",
-         own.string());
-  }
-
   const std::span<const TokenId> prefix = files.tokenizer.prompt_prefix();
   const TokenId begin = prefix.empty() ? -1 : prefix.front();
   const TokenId end = files.tokenizer.end_of_text().value_or(-1);
-  NamedTexts& texts = files.texts;
-  texts[run_file::recipe] = request.record.recipe;
-  texts[run_file::generation_config] = generation_config(begin, end);
-  if (init.empty()) {
-    texts[run_file::config] = config_json(request.recipe, files.tokenizer.size(), begin, end);
-    return files;
-  }
-  const fs::path config = init / run_file::config;
-  texts[run_file::config] =
-      continued_config_json(request.recipe, read_file(config, largest_file), config.string());
-  if (const fs::path file = init / run_file::generation_config; fs::exists(file)) {
-    texts[run_file::generation_config] = read_file(file, largest_file);
-  }
+  files.texts.emplace(run_file::config, config_json(request.recipe, size, begin, end));
+  files.texts.emplace(run_file::recipe, recipe_file_text(record));
+  files.texts.emplace(run_file::generation_config, generation_config(begin, end));
   return files;
 }
 
 ModelFiles find_model_files(const TrainOptions& options, const RunFolder& folder) {
   if (!options.tokenizer.empty() &&
-      copy_tokenizer(options.tokenizer).texts[run_file::tokenizer] !=
-          read_file(folder.path() / run_file::tokenizer, largest_file)) {
+      differ(tokenizer_file(options.tokenizer), folder.path() / run_file::tokenizer)) {
     refuse_resume(folder, "its tokenizer is not the one that --tokenizer names");
   }
   return {Tokenizer(folder.path()), {}};

@@ -2,10 +2,6 @@
 
 // The small files that make a run's folder a checkpoint, held until the folder may be written.
 
-#include <map>
-#include <string>
-#include <string_view>
-
 #include "kogia/tokenizer.h"
 #include "train/request.h"
 
@@ -13,7 +9,7 @@ namespace kogia {
 
 struct ModelFiles {
   Tokenizer tokenizer;
-  std::map<std::string_view, std::string> texts;  // by their names in the folder
+  NamedTexts texts;
 };
 
 // For a new run. Trains a tokenizer unless the options name one.

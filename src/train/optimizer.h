@@ -29,6 +29,8 @@ struct OptimizerUpdate {
   double bias_rate = 0;  // of the routers' biases
   bool moves_model = true;
   bool moves_indexer = true;
+
+  bool operator==(const OptimizerUpdate&) const = default;
 };
 
 // Before clipping. Each part is clipped on its own, so the indexer's loss moves nothing else.

@@ -6,7 +6,9 @@
 #include "base/fail.h"
 #include "base/files.h"
 #include "comm/ranks.h"
-#include "data/data_files.h"
+#include "recipe/continuation.h"
+#include "train/first_format.h"
+#include "train/unused_keys.h"
 
 namespace kogia {
 
@@ -19,22 +21,24 @@ std::vector<fs::path> absolute(std::vector<fs::path> paths) {
   return paths;
 }
 
-// A folder of data may hold the run's folder, whose metrics.jsonl is no text to learn.
-std::vector<fs::path> text_files(std::span<const fs::path> paths, const RunFolder& folder,
-                                 const TrainCallbacks& callbacks) {
-  if (paths.empty()) return {};
-  for (const fs::path& path : paths) {
-    if (folder.owns(path)) fail("{} is a file that the run would replace: move it", path.string());
+DataSplit text_of(const Request& request, const RunFolder& folder,
+                  const TrainCallbacks& callbacks) {
+  const RunRecord& record = request.record;
+  for (const auto* paths : {&record.data, &record.valid}) {
+    for (const fs::path& path : *paths) {
+      if (folder.owns(path))
+        fail("{} is a file that the run would replace: move it", path.string());
+    }
   }
-  DataFiles data = list_data_files(paths);
-  std::erase_if(data.files, [&](const fs::path& file) { return folder.owns(file); });
-  std::erase_if(data.skipped, [&](const fs::path& file) { return folder.owns(file); });
-  if (data.files.empty()) fail("{} holds no text files", paths.front().string());
-  if (!data.skipped.empty()) {
-    callbacks.notice(fmt::format("leaving out what is hidden or not text, such as {} ({} in all)",
-                                 data.skipped.front().string(), data.skipped.size()));
-  }
-  return data.files;
+  const SplitRequest split{
+      .data = record.data,
+      .valid = record.valid,
+      // A folder of data may be the run's folder, whose metrics.jsonl is no text to learn.
+      .listing = {.ignores = [&](const fs::path& file) { return folder.owns(file); }},
+      .least_bytes = least_to_split(request.recipe.training),
+      .notice = callbacks.notice,
+      .progress = callbacks.progress};
+  return record.format == 1 ? first_format_data(split) : split_data(split);
 }
 
 // The first setting in which two canonical recipes differ.
@@ -47,11 +51,42 @@ std::string difference(std::string_view had, std::string_view given) {
   return fmt::format("its recipe has `{}`, not `{}`", line(had), line(given));
 }
 
-void check_same_run(const TrainOptions& options, const Request& request, const RunFolder& folder) {
-  const RunRecord& record = request.record;
-  if (const std::string given = canonical_text(request.recipe); given != record.recipe) {
-    refuse_resume(folder, difference(record.recipe, given));
+// The recipe of a run that resumes, which the options may repeat but not change.
+Recipe recipe_to_resume(const TrainOptions& options, std::span<const std::string> overrides,
+                        const RunRecord& record, const RunFolder& folder) {
+  const std::string name =
+      options.recipe.empty() ? (folder.path() / run_file::recipe).string() : options.recipe;
+  const std::string given = canonical_text(draft_recipe(name, overrides).recipe);
+  Recipe recipe = draft_stored_recipe(record.recipe, overrides).recipe;
+  for (const std::string& text :
+       {canonical_text(recipe), given == record.asked ? record.recipe : given}) {
+    if (text != record.recipe) refuse_resume(folder, difference(record.recipe, text));
   }
+  return recipe;
+}
+
+// Also gives the record its recipe, and with --init its config.
+void settle_recipe(const TrainOptions& options, Request& request, const TrainCallbacks& callbacks) {
+  RunRecord& record = request.record;
+  RecipeDraft draft = draft_recipe(options.recipe, record.overrides);
+  record.asked = canonical_text(draft.recipe);
+  std::vector<std::string> notices;
+  if (request.start) {
+    const fs::path config = request.start->folder() / run_file::config;
+    ContinuedRecipe continued =
+        continue_from(draft, read_file(config, 16'000'000), config.string());
+    draft = std::move(continued.draft);
+    record.config = std::move(continued.config);
+    notices = std::move(continued.notices);
+  }
+  request.recipe = draft.checked();
+  refuse_unused_settings(draft);
+  for (const std::string& notice : notices) callbacks.notice(notice);
+  request.sets_vocabulary = draft.source_of("model.vocabulary") == KeySource::setting;
+  record.recipe = canonical_text(request.recipe);
+}
+
+void check_same_run(const TrainOptions& options, const RunRecord& record, const RunFolder& folder) {
   if (options.seed && *options.seed != record.seed) {
     refuse_resume(folder, fmt::format("its --seed is {}, not {}", record.seed, *options.seed));
   }
@@ -64,8 +99,8 @@ void check_same_run(const TrainOptions& options, const Request& request, const R
 }
 
 void check_new_run(const TrainOptions& options, const RunFolder& folder) {
-  if (options.recipe.empty() || options.data.empty()) {
-    fail("{}a new run needs a recipe and --data",
+  if ((options.recipe.empty() && options.init.empty()) || options.data.empty()) {
+    fail("{}a new run needs --data, and a recipe or --init",
          options.resume ? folder.path().string() + " holds no run to resume, and " : "");
   }
   if (!options.init.empty() && folder.owns(options.init / run_file::config)) {
@@ -80,6 +115,18 @@ void check_new_run(const TrainOptions& options, const RunFolder& folder) {
 }
 
 }  // namespace
+
+std::string steps_setting(Size steps, std::span<const std::string> overrides) {
+  const RecipeDraft set = draft_recipe({}, overrides);
+  if (set.keys.contains("training.steps") && set.recipe.training.steps != steps) {
+    fail("--set training.steps has no effect beside --steps: give one of them");
+  }
+  return fmt::format("training.steps={}", steps);
+}
+
+Size least_to_split(const TrainingRecipe& recipe) {
+  return std::max<Size>(2 * recipe.batch * recipe.sequence_length, 5000);
+}
 
 Request read_request(const TrainOptions& options, const RunFolder& folder,
                      const TrainCallbacks& callbacks) {
@@ -96,32 +143,31 @@ Request read_request(const TrainOptions& options, const RunFolder& folder,
 
   std::vector<std::string> overrides = record.overrides;
   overrides.insert(overrides.end(), options.overrides.begin(), options.overrides.end());
-  if (options.steps) overrides.push_back(fmt::format("training.steps={}", *options.steps));
-  request.recipe = read_recipe(
-      options.recipe.empty() ? (folder.path() / run_file::recipe).string() : options.recipe,
-      overrides);
+  if (options.steps) overrides.push_back(steps_setting(*options.steps, options.overrides));
   if (request.resumes) {
-    check_same_run(options, request, folder);
+    request.recipe = recipe_to_resume(options, overrides, record, folder);
+    check_same_run(options, record, folder);
   } else {
-    record.recipe = canonical_text(request.recipe);
-    if (folder.owns(options.recipe) && read_file(options.recipe, 1'000'000) != record.recipe) {
-      folder.check_spares(options.recipe);
-    }
     record.overrides = overrides;
     record.seed = options.seed.value_or(0);
     if (!options.init.empty()) record.init = fs::absolute(options.init);
+  }
+  if (!record.init.empty() && !(request.resumes && folder.has(run_file::state))) {
+    request.start.emplace(record.init, options.threads, callbacks);
+  }
+  if (!request.resumes) {
+    settle_recipe(options, request, callbacks);
+    if (folder.owns(options.recipe) &&
+        read_file(options.recipe, 1'000'000) != recipe_file_text(record)) {
+      folder.check_spares(options.recipe);
+    }
   }
 
   if (options.dtype) record.bf16 = options.dtype == TrainOptions::Dtype::bf16;
   record.save_every = options.save_every.value_or(record.save_every);
   if (!options.data.empty()) record.data = absolute(options.data);
   if (!options.valid.empty()) record.valid = absolute(options.valid);
-  request.valid_files = text_files(record.valid, folder, callbacks);
-  const std::vector<fs::path> found = text_files(record.data, folder, callbacks);
-  request.data_files = without_validation(found, record.data, request.valid_files);
-  if (request.data_files.size() < found.size()) {
-    callbacks.notice("the validation text lies among the data, and is left out of it");
-  }
+  request.text = text_of(request, folder, callbacks);
   return request;
 }
 

@@ -1,24 +1,30 @@
 #pragma once
 
-// The options of a run, completed from its record if it resumes, and checked as far as is quick.
+// The options of a run, completed from its record if it resumes, and the text that they name.
 
-#include <filesystem>
-#include <vector>
-
+#include "data/split.h"
 #include "kogia/train.h"
 #include "recipe/recipe.h"
 #include "train/run_folder.h"
 #include "train/run_record.h"
+#include "train/start.h"
 
 namespace kogia {
 
 struct Request {
-  bool resumes = false;  // otherwise the record lacks its config, fingerprints and digest
+  bool resumes = false;  // otherwise the record lacks its fingerprints and digest
   RunRecord record;
   Recipe recipe;
-  std::vector<std::filesystem::path> data_files;
-  std::vector<std::filesystem::path> valid_files;
+  bool sets_vocabulary = false;  // with --set
+  std::optional<Start> start;    // none once the run has its own weights
+  DataSplit text;
 };
+
+// --steps as an override. Fails if one of `overrides` says otherwise.
+std::string steps_setting(Size steps, std::span<const std::string> overrides);
+
+// Data of fewer bytes spares none for validation.
+Size least_to_split(const TrainingRecipe& recipe);
 
 Request read_request(const TrainOptions& options, const RunFolder& folder,
                      const TrainCallbacks& callbacks);

@@ -5,6 +5,7 @@
 
 #include "base/files.h"
 #include "base/output.h"
+#include "text/chat_template.h"
 
 namespace kogia {
 
@@ -25,10 +26,36 @@ constexpr std::array own_files = {run_file::state,
                                   run_file::recipe,
                                   run_file::tokenizer,
                                   run_file::tokenizer_config,
-                                  run_file::chat_template,
                                   run_file::generation_config};
 
+std::vector<std::string> owned_in(const fs::path& folder) {
+  std::vector<std::string> names = chat_format_files(folder);
+  // The files behind a linked folder are another model's, and only the link is this one's.
+  for (std::string& name : names) {
+    const fs::path above = fs::path(name).parent_path();
+    if (!above.empty() && fs::is_symlink(folder / above)) name = above;
+  }
+  names.insert(names.begin(), own_files.begin(), own_files.end());
+  return names;
+}
+
 }  // namespace
+
+std::vector<std::string> chat_format_files(const fs::path& folder) {
+  std::vector<std::string> names;
+  for (const char* name : {"chat_template.jinja", "chat_template.json", "special_tokens_map.json",
+                           "added_tokens.json", "encoding/prompt_strings.json"}) {
+    if (fs::exists(folder / name)) names.emplace_back(name);
+  }
+  for (const auto& [part, extension] :
+       {std::pair<fs::path, fs::path>{"encoding", ".py"}, {named_templates_folder, ".jinja"}}) {
+    std::error_code absent;
+    for (const fs::path& file : fs::directory_iterator(folder / part, absent)) {
+      if (file.extension() == extension) names.push_back(part / file.filename());
+    }
+  }
+  return names;
+}
 
 RunFolder::RunFolder(const fs::path& path) : path_(path) {
   if (path.empty()) fail("training needs an output folder: give --out");
@@ -54,7 +81,7 @@ bool RunFolder::is_unused() const {
 }
 
 bool RunFolder::owns(const fs::path& file) const {
-  return std::ranges::any_of(own_files, [&](std::string_view name) {
+  return std::ranges::any_of(owned_in(path_), [&](std::string_view name) {
     std::error_code missing;
     return fs::equivalent(file, path_ / name, missing);
   });
@@ -63,7 +90,7 @@ bool RunFolder::owns(const fs::path& file) const {
 void RunFolder::check_spares(const fs::path& input) const {
   std::vector<fs::path> files = contents_of(input);
   files.push_back(input);
-  for (const std::string_view name : own_files) check_not_input(path_ / name, files);
+  for (const std::string& name : owned_in(path_)) check_not_input(path_ / name, files);
 }
 
 void RunFolder::check_replaces_only_a_run(const fs::path& tokenizer) const {
@@ -72,11 +99,11 @@ void RunFolder::check_replaces_only_a_run(const fs::path& tokenizer) const {
       has(lock_name) || has(run_file::record) || (has(run_file::recipe) && has(run_file::metrics));
   const bool has_tokenizer =
       !tokenizer.empty() && (owns(tokenizer) || owns(tokenizer / run_file::tokenizer));
-  for (const std::string_view name : own_files) {
+  for (const std::string& name : owned_in(path_)) {
     if (!has(name)) continue;
     check_outside_hub_cache(path_);
     const bool is_tokenizers = name == run_file::tokenizer || name == run_file::tokenizer_config ||
-                               name == run_file::chat_template;
+                               std::ranges::count(own_files, name) == 0;
     if (holds_run || (has_tokenizer && is_tokenizers)) continue;
     fail("{} holds no run, and a new one would replace its {}: move that, or give another --out",
          path_.string(), name);
@@ -90,8 +117,8 @@ void RunFolder::claim() {
   }
 }
 
-void RunFolder::clear(const std::map<std::string_view, std::string>& rewritten) {
-  for (const std::string_view name : own_files) {
+void RunFolder::clear(const NamedTexts& rewritten) {
+  for (const std::string& name : owned_in(path_)) {
     if (rewritten.contains(name)) continue;
     cleared_[name] = file_access(path_ / name);
     fs::remove(path_ / name);
@@ -115,6 +142,7 @@ void RunFolder::publish(std::string_view name, const std::function<void(const fs
 }
 
 void RunFolder::publish_text(std::string_view name, std::string_view text) {
+  fs::create_directories((path_ / name).parent_path());
   replace_text(path_ / name, text, {.if_new = cleared_[name]});
 }
 

@@ -6,7 +6,9 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/file_access.h"
 #include "base/open_file.h"
@@ -19,13 +21,19 @@ constexpr std::string_view config = "config.json";
 constexpr std::string_view generation_config = "generation_config.json";
 constexpr std::string_view tokenizer = "tokenizer.json";
 constexpr std::string_view tokenizer_config = "tokenizer_config.json";
-constexpr std::string_view chat_template = "chat_template.jinja";
 constexpr std::string_view recipe = "recipe.toml";
 constexpr std::string_view metrics = "metrics.jsonl";
 constexpr std::string_view report = "report.html";
 constexpr std::string_view record = "training-state/run.json";
 constexpr std::string_view state = "training-state/state.bin";
 }  // namespace run_file
+
+// Files by their paths within a folder.
+using NamedTexts = std::map<std::string, std::string, std::less<>>;
+
+// What `folder` has beside its tokenizer's two files to name special tokens and to say how a chat
+// is written, as paths within it.
+std::vector<std::string> chat_format_files(const std::filesystem::path& folder);
 
 class RunFolder {
  public:
@@ -49,7 +57,7 @@ class RunFolder {
   void claim();
   // Removes what a run writes, and nothing else. Files that are about to be `rewritten` stay until
   // then, since they may be inputs. What is published later has the removed files' permissions.
-  void clear(const std::map<std::string_view, std::string>& rewritten);
+  void clear(const NamedTexts& rewritten);
   // Hands them on to the two files that are written by other means.
   void restore_permissions();
 
@@ -61,7 +69,7 @@ class RunFolder {
  private:
   std::filesystem::path path_;
   std::optional<OpenFile> lock_;
-  std::map<std::string_view, std::optional<FileAccess>> cleared_;
+  std::map<std::filesystem::path, std::optional<FileAccess>> cleared_;
 };
 
 }  // namespace kogia

@@ -11,8 +11,6 @@
 namespace kogia {
 namespace {
 
-constexpr int record_format = 1;
-
 template <class Record, class Visit>
 void visit_keys(Record& record, const Visit& visit) {
   visit("recipe", record.recipe);
@@ -21,6 +19,7 @@ void visit_keys(Record& record, const Visit& visit) {
   visit("data_fingerprint", record.data_fingerprint);
   visit("valid_fingerprint", record.valid_fingerprint);
   visit("start_digest", record.start_digest);
+  if (record.format > 1) visit("asked", record.asked);
   visit("overrides", record.overrides);
   visit("data", record.data);
   visit("valid", record.valid);
@@ -79,8 +78,14 @@ ModelConfig model_config(const RunRecord& record) {
   return translate_config(parse_json(record.config, origin), origin);
 }
 
+std::string recipe_file_text(const RunRecord& record) {
+  if (record.init.empty()) return record.recipe;
+  return "# The model came from --init. Its config.json may have settings that recipes lack.\n" +
+         record.recipe;
+}
+
 std::string record_text(const RunRecord& record) {
-  Json json = {{"format", record_format}, {"checksum", checksum(record)}};
+  Json json = {{"format", record.format}, {"checksum", checksum(record)}};
   visit_keys(record, [&](const char* key, const auto& value) { json[key] = recorded(value); });
   return json.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
 }
@@ -89,10 +94,12 @@ RunRecord read_record(const std::filesystem::path& file) {
   const Json json = read_json(file);
   RunRecord record;
   try {
-    if (const int format = json.at("format"); format != record_format) {
+    record.format = json.at("format");
+    if (record.format < 1 || record.format > RunRecord::newest_format) {
       fail(
-          "{} has format {}, and this version of kogia reads {}: resume with the one that wrote it",
-          file.string(), format, record_format);
+          "{} has format {}, and this version of kogia reads up to {}: resume with the one that "
+          "wrote it",
+          file.string(), record.format, RunRecord::newest_format);
     }
     visit_keys(record, [&](const char* key, auto& value) { recall(json.at(key), value); });
     if (json.at("checksum") == checksum(record)) return record;

@@ -11,6 +11,10 @@
 namespace kogia {
 
 struct RunRecord {
+  static constexpr int newest_format = 2;
+
+  int format = newest_format;  // a run keeps its own, which decides how its data is chosen
+
   // These decide the weights.
   std::string recipe;  // its canonical text
   std::string config;  // config.json
@@ -20,6 +24,7 @@ struct RunRecord {
   std::string start_digest;  // of the weights that --init gave
 
   // These stand in for flags that a resume leaves out. Paths are absolute.
+  std::string asked;  // the recipe's canonical text before --init completed it
   std::vector<std::string> overrides;
   std::vector<std::filesystem::path> data;
   std::vector<std::filesystem::path> valid;
@@ -33,6 +38,7 @@ struct RunRecord {
 
 ModelConfig model_config(const RunRecord& record);
 
+std::string recipe_file_text(const RunRecord& record);
 std::string record_text(const RunRecord& record);
 RunRecord read_record(const std::filesystem::path& file);
 

@@ -1,11 +1,14 @@
 #include "train/schedule.h"
 
+#include <algorithm>
 #include <cmath>
 #include <numbers>
 
+#include "train/validation.h"
+
 namespace kogia {
 
-StepPlan plan_step(const Recipe& recipe, bool indexed, Size step) {
+StepPlan plan_step(const Recipe& recipe, const ModelConfig& model, Size step) {
   const TrainingRecipe& training = recipe.training;
   const OptimizerRecipe& optimizer = recipe.optimizer;
   const auto steps_in = [&](double fraction) -> Size {
@@ -26,14 +29,21 @@ StepPlan plan_step(const Recipe& recipe, bool indexed, Size step) {
   }
 
   StepPlan plan;
-  plan.objective.drafter_weight =
-      fallen > 0 ? training.late_drafter_weight : training.drafter_weight;
-  plan.objective.balance_weight = training.balance_weight;
+  if (!model.drafters.empty()) {
+    plan.objective.drafter_weight =
+        fallen > 0 ? training.late_drafter_weight : training.drafter_weight;
+  }
+  const auto routes = [](const std::vector<LayerConfig>& layers) {
+    return std::ranges::count(layers, FeedForwardKind::experts, &LayerConfig::feed_forward) > 0;
+  };
+  if (routes(model.layers) || routes(model.drafters)) {
+    plan.objective.balance_weight = training.balance_weight;
+    if (model.router.biased) plan.update.bias_rate = training.bias_step;
+  }
   plan.objective.micro_tokens = training.micro_tokens;
   plan.objective.recompute = training.recompute;
   plan.update.learning_rate = plan.update.indexer_learning_rate = rate;
-  plan.update.bias_rate = training.bias_step;
-  if (!indexed || step <= steps_in(training.indexer_dense)) {
+  if (!has_indexer(model) || step <= steps_in(training.indexer_dense)) {
     plan.stage = "dense";
     plan.objective.indexer = IndexerStage::off;
     plan.update.moves_indexer = false;
@@ -47,6 +57,14 @@ StepPlan plan_step(const Recipe& recipe, bool indexed, Size step) {
     plan.objective.indexer = IndexerStage::sparse;
   }
   return plan;
+}
+
+OptimizerRecipe optimizer_settings(const Recipe& recipe) {
+  OptimizerRecipe settings = recipe.optimizer;
+  settings.learning_rate = settings.warm_up = settings.decay = settings.final_rate = 0;
+  if (settings.kind == OptimizerKind::adamw) settings.momentum = 0;
+  if (settings.kind == OptimizerKind::sgd) settings.beta1 = settings.beta2 = settings.epsilon = 0;
+  return settings;
 }
 
 }  // namespace kogia

@@ -45,6 +45,7 @@ class Run {
         texts_(read_texts(request_, files_.tokenizer,
                           std::ssize(learner_.model().config().drafters), folder_,
                           callbacks.progress)) {
+    request_.start.reset();
     identify();
     if (has_state()) restore();
   }
@@ -77,19 +78,15 @@ class Run {
   [[nodiscard]] bool has_state() const { return request_.resumes && folder_.has(run_file::state); }
 
   Learner make_learner() {
-    if (!request_.resumes) record().config = files_.texts.at(run_file::config);
+    if (!request_.resumes) record().config = files_.texts.find(run_file::config)->second;
     const ModelConfig config = model_config(record());
     if (files_.tokenizer.size() > config.vocabulary) {
       fail("the tokenizer has {} tokens, more than the model's vocabulary of {}",
            files_.tokenizer.size(), config.vocabulary);
     }
-    if (const Size length = request_.recipe.training.sequence_length; length > config.context) {
-      fail("training.sequence_length is {}, more than the model's context of {}", length,
-           config.context);
-    }
     // The state holds all weights but hash routers' tables, which never change.
     std::optional<Checkpoint> start;
-    if (!record().init.empty() && !has_state()) start.emplace(record().init, config);
+    if (request_.start) start.emplace(request_.start->folder(), config);
     if (!record().init.empty() && has_state() && has_hash_router(config)) {
       start.emplace(folder_.path(), config);
     }
@@ -128,17 +125,9 @@ class Run {
 
   // What a recipe says, but this run will not do as one might expect.
   void explain_start() {
-    const TrainingRecipe& recipe = request_.recipe.training;
-    if (!record().init.empty()) {
-      callbacks_.notice(
-          "the model's shape comes from --init, and only its training from the recipe");
-    }
-    if (!has_indexer(learner_.model().config())) return;
-    if (recipe.indexer_dense >= 1) {
+    if (has_indexer(learner_.model().config()) && request_.recipe.training.indexer_dense >= 1) {
       callbacks_.notice(
           "indexer.dense is 1, so the indexer learns nothing, yet the saved model uses it");
-    } else if (!record().init.empty() && recipe.indexer_dense > 0) {
-      callbacks_.notice("the first steps attend to everything; --set indexer.dense=0 skips them");
     }
   }
 
@@ -250,6 +239,10 @@ class Run {
     const std::vector<TrainingStep> lines = read_metrics(folder_.path());
     if (!lines.empty()) result.loss = lines.back().loss;
     if (!lines.empty() && lines.back().step == steps()) result.validation = lines.back().validation;
+    // A run of format 1 may have ended on another amount of text, which would not compare.
+    if (result.validation && result.validation->tokens != texts_.full.targets) {
+      result.validation = validate_on(texts_.full);
+    }
     return result;
   }
 

@@ -14,9 +14,7 @@ namespace kogia::test {
 class TrainCommand : public testing::Test {
  protected:
   [[nodiscard]] Arguments line(const std::string& out, Arguments flags) const {
-    Arguments words = {"train", "mha", "--data", text, "--out", folder.path() / out};
-    for (const std::string& setting : tiny_settings())
-      words.insert(words.end(), {"--set", setting});
+    Arguments words = {"train", recipe, "--data", text, "--out", folder.path() / out};
     words.insert(words.end(), {"--set", "model.layers=1", "--threads", "1"});
     words.insert(words.end(), flags.begin(), flags.end());
     return words;
@@ -50,6 +48,7 @@ class TrainCommand : public testing::Test {
   }
 
   TemporaryFolder folder;
+  std::string recipe = folder.write("tiny.toml", tiny_recipe("mha"));
   std::string text = folder.write("text.txt", tiny_text(100));
 };
 

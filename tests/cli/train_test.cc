@@ -18,7 +18,8 @@ TEST(StoriesModel, ScoresAnUnseenStory) {
 }
 
 TEST_F(TrainCommand, PrintsItsResultAndLeavesAModelThatRuns) {
-  const Outcome outcome = run(line("run", {"--valid", text, "--steps", "12", "--json"}));
+  const Outcome outcome = run(line(
+      "run", {"--valid", folder.write("valid.txt", tiny_text(14, 2)), "--steps", "12", "--json"}));
   ASSERT_EQ(outcome.status, 0) << outcome.errors;
   const Json result = Json::parse(outcome.output);
   EXPECT_EQ(result.at("steps"), 12);
@@ -40,7 +41,29 @@ TEST_F(TrainCommand, RefusesBadCommandLines) {
   EXPECT_TRUE(fails(run(line("run", {"--dtype", "f16"})), 2, "f32 or bf16"));
   EXPECT_TRUE(fails(run(line("run", {"--resume", "--overwrite"})), 2, "--resume"));
   EXPECT_TRUE(fails(run(line("run", {"--set", "model.widht=8"})), 1, "model.width"));
+  EXPECT_TRUE(fails(run(line("run", {"--set", "feed_forward.experts=8"})), 1,
+                    "feed_forward.experts has no effect"));
+  EXPECT_TRUE(fails(run({"train", "--data", text, "--out", folder.path() / "run"}), 2, "--init"));
   EXPECT_FALSE(fs::exists(folder.path() / "run"));
+}
+
+TEST_F(TrainCommand, AChatModelNeedsNoRecipeAndKeepsItsPrompt) {
+  const auto prompt_tokens = [](const std::string& model) {
+    const Outcome outcome = run({"chat", model, "-n", "1", "--json"}, "Say hello.\n");
+    EXPECT_EQ(outcome.status, 0) << outcome.errors;
+    return Json::parse(outcome.output).at("prompt_tokens");
+  };
+  const std::string chat = data_path("chat");
+  const std::string gguf = folder.path() / "chat.gguf";
+  ASSERT_EQ(run({"convert", chat, gguf}).status, 0);
+  const std::string out = folder.path() / "run";
+  for (const std::string& model : {chat, gguf}) {
+    const Outcome outcome =
+        run({"train", "--init", model, "--data", text, "--out", out, "--overwrite", "--steps", "1",
+             "--set", "training.batch=1", "--set", "training.sequence_length=16"});
+    ASSERT_EQ(outcome.status, 0) << outcome.errors;
+    EXPECT_EQ(prompt_tokens(out), prompt_tokens(chat));
+  }
 }
 
 TEST_F(TrainCommand, SavesTheCurrentStepOnCtrlC) {

@@ -1,1 +1,1 @@
-kogia_test(data corpus_test.cc documents_test.cc)
+kogia_test(data corpus_test.cc documents_test.cc split_test.cc)

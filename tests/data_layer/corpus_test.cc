@@ -19,11 +19,13 @@ using test::error_of;
 using testing::ElementsAre;
 using testing::HasSubstr;
 
+Documents in_file(const fs::path& path) { return documents_in(list_data_files({&path, 1})); }
+
 class Data : public testing::Test {
  protected:
   Tokenizer train(std::string_view text, Size size, Size sample_bytes = 1 << 30) {
     const fs::path path = folder.write("words.txt", text);
-    const auto trained = train_tokenizer({&path, 1}, size, ignore_progress, sample_bytes);
+    const auto trained = train_tokenizer(in_file(path), size, ignore_progress, sample_bytes);
     folder.write("tokenizer_config.json", trained.tokenizer_config_json);
     Tokenizer tokenizer(folder.write("tokenizer.json", trained.tokenizer_json));
     EXPECT_EQ(tokenizer.size(), trained.size);
@@ -32,7 +34,7 @@ class Data : public testing::Test {
 
   Corpus corpus_of(std::string_view text) {
     const fs::path path = folder.write("data.txt", text);
-    return {{&path, 1}, bytewise, folder.path()};
+    return {in_file(path), bytewise, folder.path()};
   }
 
   Corpus random_corpus(std::mt19937& random) {
@@ -138,7 +140,7 @@ TEST_F(Data, ALongDocumentHasTheTokensOfItsWholeText) {
   text += "ends";
   const Tokenizer tokenizer = train(text, 400);
   const fs::path path = folder.path() / "words.txt";
-  const Corpus corpus({&path, 1}, tokenizer, folder.path());
+  const Corpus corpus(in_file(path), tokenizer, folder.path());
   const auto whole = tokenizer.encode_prompt(text + "<|endoftext|>");
   EXPECT_TRUE(
       std::equal(whole.begin(), whole.end(), corpus.tokens().begin(), corpus.tokens().end()));
@@ -149,7 +151,7 @@ TEST_F(Data, NoTargetComesFromTheNextDocumentEvenWithoutSpecialTokens) {
     "pre_tokenizer": {"type": "ByteLevel", "add_prefix_space": false},
     "model": {"vocab": {"a": 0, "b": 1, "c": 2, "d": 3, "e": 4, "f": 5}, "merges": []}})"));
   const fs::path path = folder.write("data.txt", "abc\n<|endoftext|>\ndef");
-  const Corpus corpus({&path, 1}, bare, folder.path());
+  const Corpus corpus(in_file(path), bare, folder.path());
   std::vector<std::string> seen;
   for (const Excerpt& excerpt : corpus.batch(1, 0, {1, 6, 2})) {
     seen.push_back(bare.decode(excerpt.tokens));
@@ -157,7 +159,7 @@ TEST_F(Data, NoTargetComesFromTheNextDocumentEvenWithoutSpecialTokens) {
   EXPECT_THAT(seen, testing::UnorderedElementsAre("abc", "bc", "c", "def", "ef", "f"));
 
   const fs::path joined = folder.write("joined.txt", "abcdef");
-  EXPECT_NE(Corpus({&joined, 1}, bare, folder.path()).fingerprint(), corpus.fingerprint());
+  EXPECT_NE(Corpus(in_file(joined), bare, folder.path()).fingerprint(), corpus.fingerprint());
 }
 
 TEST_F(Data, AnEpochReadsEachTokenOnceButForLessThanAWindow) {
@@ -253,16 +255,15 @@ TEST_F(Data, TooLittleDataIsAnErrorWithTheNumbers) {
 
 TEST_F(Data, AScratchFileThatCannotGrowIsAnError) {
   const fs::path path = folder.write("data.txt", std::string(5000, 'a'));
-  EXPECT_THAT(error_of([&] {
-                return Corpus({&path, 1}, bytewise, folder.path() / "absent");
-              }),
+  EXPECT_THAT(error_of([&] { return Corpus(in_file(path), bytewise, folder.path() / "absent"); }),
               HasSubstr("cannot create the tokenized data in"));
   rlimit usual{};
   getrlimit(RLIMIT_FSIZE, &usual);
   const rlimit small{1000, usual.rlim_max};
   const auto handler = std::signal(SIGXFSZ, SIG_IGN);
   setrlimit(RLIMIT_FSIZE, &small);
-  const std::string error = error_of([&] { return Corpus({&path, 1}, bytewise, folder.path()); });
+  const std::string error =
+      error_of([&] { return Corpus(in_file(path), bytewise, folder.path()); });
   setrlimit(RLIMIT_FSIZE, &usual);
   std::signal(SIGXFSZ, handler);
   EXPECT_THAT(error, HasSubstr("cannot write the tokenized data in"));

@@ -19,14 +19,15 @@ using Texts = std::vector<std::string>;
 Texts documents_at(const fs::path& path) {
   Texts documents;
   bool open = false;
-  read_documents(list_data_files({&path, 1}), [&](const DocumentPart& part) {
+  const auto add = [&](const DocumentPart& part) {
     EXPECT_NE(part.first, open);
     EXPECT_TRUE(!part.text.empty() && part.text.size() <= DocumentPart::most_bytes);
     require_utf8(part.text);
     if (part.first) documents.emplace_back();
     documents.back() += part.text;
     open = !part.last;
-  });
+  };
+  documents_in(list_data_files({&path, 1})).read(add, {}, ignore_progress);
   EXPECT_FALSE(open);
   return documents;
 }
@@ -53,8 +54,11 @@ TEST(Documents, JsonLinesReadAlikeHoweverTheyWereSaved) {
            "{\"text\":\"é\\n\"}\n{\"text\":\"b\"}\n",
            "\xEF\xBB\xBF{\"id\": 1, \"text\": \"\\u00e9\\n\"}\r\n\r\n{\"text\":\"b\",\"id\":[2]}",
            "\n{\"text\":\"é\\n\"}\n \n{\"text\":\"\"}\n{\"text\":\"b\"}\n\n",
+           "{\"text\":null}\n{\"text\":\"é\\n\"}\nnull\n{}\n{\"id\":3}\n{\"text\":\"b\"}",
        }) {
-    EXPECT_THAT(documents_of("a.JSONL", bytes), ElementsAre("é\n", "b")) << bytes;
+    for (const char* name : {"a.JSONL", "a.json", "a.txt", "shard"}) {
+      EXPECT_THAT(documents_of(name, bytes), ElementsAre("é\n", "b")) << name << bytes;
+    }
   }
 }
 
@@ -93,15 +97,17 @@ TEST(Documents, BadInputNamesTheFileAndLine) {
   for (const Case& bad : std::vector<Case>{
            {"a.txt", "a\nb\ncaf\xE9\n", "a.txt line 3", "not valid UTF-8"},
            {"a.txt", "a\n\xE8\xAA", "a.txt line 2", "not valid UTF-8"},
-           {"a.txt", "\xFF\xFEz\0"s, "a.txt line 1", "UTF-16"},
+           {"a.txt", "\xFF\xFEz\0"s, "a.txt is", "UTF-16"},
            {"a.txt", "y\0z\0"s, "a.txt line 1", "binary or UTF-16"},
-           {"a.txt.gz", "\x1F\x8B\x08", "a.txt.gz line 1", "gzip"},
+           {"a.txt.gz", "\x1F\x8B\x08", "a.txt.gz is", "gzip"},
            {"a.jsonl", good + R"({"text":)", "a.jsonl line 3", "not valid JSON"},
            {"a.jsonl", good + R"({"text":"\ud800"})", "a.jsonl line 3", "not valid JSON"},
            {"a.jsonl", good + R"({"body":"a"})", "a.jsonl line 3", "no string named \"text\""},
-           {"a.jsonl", good + R"({"text":null})", "a.jsonl line 3", "no string named \"text\""},
-           {"a.json", R"([{"text":"a"}])", "a.json line 1", "each line must be like"},
-           {"a.json", "[\n]", "a.json line 1", "each line must be like"},
+           {"a.jsonl", good + R"({"text":[]})", "a.jsonl line 3", "no string named \"text\""},
+           {"a.json", R"([{"text":"a"}])", "a.json is", "a JSON array"},
+           {"a.json", "{\n}", "a.json line 1", "each line must be like"},
+           {"a.txt", R"({"messages":[{"content":"a"}]})", "a.txt line 1", "is a conversation"},
+           {"a.txt", "[\n{\"text\":\"" + std::string(70'000, 'a'), "a.txt is", "a JSON array"},
            {"a.txt", "", "a.txt", "no text"},
            {"a.txt", "\n<|endoftext|>\n", "a.txt", "no text"},
        }) {
@@ -123,6 +129,46 @@ TEST(DataFiles, AFolderIsSortedAndSaysWhatItSkips) {
   EXPECT_THAT(documents_at(root), ElementsAre("1", "2", "3", "4"));
   EXPECT_THAT(list_data_files({&root, 1}).skipped,
               ElementsAre(root / ".git", root / "c.png", root / "loop"));
+}
+
+TEST(Documents, TextMayLookLikeJsonAtFirst) {
+  for (const char* text : {"[1] A note", "{a} and {b}", "[\"Hi,\" she said]", "{\"name\": "}) {
+    EXPECT_THAT(documents_of("a.txt", text + "z"s), ElementsAre(text + "z"s));
+  }
+}
+
+TEST(DataFiles, DataOfAnotherKindIsRefusedByNameAndInAFolder) {
+  for (const auto& [name, bytes] : std::vector<std::pair<std::string, std::string>>{
+           {"a.parquet", "PAR1\x15"},
+           {"a.arrow", "ARROW1\0\0"s},
+           {"a.jsonl.zst", "\x28\xB5\x2F\xFD"},
+           {"a.zip", "PK\x03\x04"},
+           {"a.pdf", "%PDF-1.4\n"},
+           {"a.CSV", "text,label\n"},
+           {"a.json", R"(["a"])"},
+           {"a.bin", "\1\0\2\0"s},
+           {"a.txt", "version https://git-lfs.github.com/spec/v1\n"}}) {
+    test::TemporaryFolder folder;
+    folder.write("good.txt", "text");
+    for (const fs::path& path : {folder.write("data/" + name, bytes), folder.path()}) {
+      EXPECT_THAT(error_of([&] { documents_at(path); }), HasSubstr("data/" + name));
+    }
+  }
+}
+
+TEST(DataFiles, AFolderGivesAllItsDataAndNotItsDescription) {
+  test::TemporaryFolder folder;
+  folder.write("set/README.md", "card");
+  folder.write("set/LICENSE.txt", "terms");
+  folder.write("set/dataset_info.json", R"({"description": "a set"})");
+  const fs::path set = folder.path() / "set";
+  EXPECT_THAT(error_of([&] { documents_at(set); }), HasSubstr("holds no .txt"));
+  folder.write("set/a.json", R"({"text": "1"})");
+  fs::create_directory_symlink(folder.write("elsewhere/b.txt", "2").parent_path(), set / "link");
+  EXPECT_THAT(documents_at(set), ElementsAre("1", "2"));
+  EXPECT_THAT(documents_at(set / "README.md"), ElementsAre("card"));
+  folder.write("set/wiki_00", "3");
+  EXPECT_THAT(error_of([&] { documents_at(set); }), HasSubstr("wiki_00 is not a .txt"));
 }
 
 TEST(DataFiles, APathWithoutDataIsAnError) {

@@ -6,6 +6,7 @@
 #include "io/config_file.h"
 #include "io/config_weights.h"
 #include "model/transformer.h"
+#include "recipe/continuation.h"
 
 namespace kogia::test {
 namespace {
@@ -21,7 +22,7 @@ ModelConfig config_of(const Recipe& recipe) {
 }
 
 ModelConfig continued_config(const Recipe& recipe, const std::string& config_text) {
-  return translated(continued_config_json(recipe, config_text, "config.json"));
+  return translated(continue_from({recipe, "recipe", {}}, config_text, "config.json").config);
 }
 
 std::string config_text_of(const std::filesystem::path& checkpoint) {

@@ -10,7 +10,6 @@ namespace {
 
 using testing::AllOf;
 using testing::HasSubstr;
-using testing::Not;
 
 std::string file_error(std::string_view text) {
   TemporaryFolder folder;
@@ -171,8 +170,6 @@ TEST(RecipeConfig, ContinuingKeepsTheModelAndMayAddToIt) {
   EXPECT_THAT(error_of([&] { continued("mha", {}, "v32"); }), HasSubstr("only to V3's MLA"));
   EXPECT_THAT(error_of([&] { continued("mla", {"attention.query_rank=0"}, "v32"); }),
               HasSubstr("query rank"));
-  const std::string quantized = config_text_of(data_path("models/v4-released"));
-  EXPECT_THAT(continued_config_json(read_recipe("v4"), quantized, "old"), Not(HasSubstr("fp8")));
 }
 
 }  // namespace

@@ -28,7 +28,8 @@ class Compare : public testing::Test {
     options.overrides = {"model.vocabulary=280", "model.width=16",   "model.layers=2",
                          "attention.heads=2",    "training.batch=2", "training.sequence_length=16"};
     options.data = {folder.write("train.txt", text)};
-    options.valid = {folder.write("valid.txt", text.substr(0, 500))};
+    options.valid = {
+        folder.write("valid.txt", "<i>The cat</i> saw no birds.\nThe cat saw 2 more.")};
     options.out = folder.path() / "out";
     options.seeds = 2;
     options.steps = 4;
@@ -58,10 +59,26 @@ TEST_F(Compare, MeasuresTheModelsOwnCache) {
   // Layers × keys and values × heads × width × 2 bytes.
   EXPECT_EQ(entrants[0].result.cache_bytes_per_token, 2 * 2 * 2 * 8 * 2);
   EXPECT_EQ(entrants[0].result.fixed_cache_bytes, 0);
-  constexpr int entry = 8 + 2 + 16 * 2;  // int8s, their scale, and the RoPE part
+  constexpr int entry = 24 * 2;
   EXPECT_EQ(entrants[1].result.cache_bytes_per_token, entry / 8.0);
-  // Two windows, and the float32 values and gates of an unfinished block.
-  EXPECT_EQ(entrants[1].result.fixed_cache_bytes, 2 * 5 * entry + 2 * 7 * 24 * 4);
+  // Two windows, and the values and gates of an unfinished block.
+  EXPECT_EQ(entrants[1].result.fixed_cache_bytes, 2 * 5 * entry + 2 * 7 * entry);
+}
+
+TEST_F(Compare, CountsEqualCachesAsEqual) {
+  options.recipes = {"mqa", "mla"};  // 64 values for a token and layer
+  std::vector<Entrant> entrants = read_entrants(options);
+  match_entrants(entrants, Match::none, 280);
+  for (const Entrant& entrant : entrants)
+    EXPECT_EQ(entrant.result.cache_bytes_per_token, 2 * 64 * 2);
+}
+
+TEST_F(Compare, ASharedOverrideMustHaveAnEffectOnSomeRecipe) {
+  options.overrides.emplace_back("feed_forward.chosen=1");
+  refuse_unused_overrides(read_entrants(options), Match::total);
+  options.overrides.emplace_back("feed_forward.expert_width=8");  // which matching replaces
+  refuse_unused_overrides(read_entrants(options), Match::none);
+  EXPECT_THAT(refusal(), HasSubstr("feed_forward.expert_width has no effect"));
 }
 
 TEST_F(Compare, MatchesTotalOrActiveParameters) {
@@ -80,14 +97,16 @@ TEST_F(Compare, MatchesTotalOrActiveParameters) {
 }
 
 TEST_F(Compare, ChecksEveryRecipeBeforeItWrites) {
-  for (const auto& [recipe, message] : {std::pair{"gqa,model.postions=none", "model.positions"},
-                                        {"gqa,training.batch=3", "same batches"},
-                                        {"gqa,feed_forward.width=8", "--match none"},
-                                        {"gqa, feed_forward.width=8", "--match none"},
-                                        {"v3,feed_forward.expert_width = 8", "--match none"},
-                                        {"gqa,model.vocabulary=999", "share one tokenizer"},
-                                        {"gqa, model.vocabulary=999", "share one tokenizer"},
-                                        {"mha", "each recipe once"}}) {
+  for (const auto& [recipe, message] :
+       {std::pair{"gqa,model.postions=none", "model.positions"},
+        {"gqa,attention.window=8", "attention.window has no effect"},
+        {"gqa,training.batch=3", "same batches"},
+        {"gqa,feed_forward.width=8", "--match none"},
+        {"gqa, feed_forward.width=8", "--match none"},
+        {"v3,feed_forward.expert_width = 8", "--match none"},
+        {"gqa,model.vocabulary=999", "share one tokenizer"},
+        {"gqa, model.vocabulary=999", "share one tokenizer"},
+        {"mha", "each recipe once"}}) {
     options.recipes = {"mha", recipe};
     EXPECT_THAT(refusal(), HasSubstr(message));
     EXPECT_FALSE(fs::exists(options.out));

@@ -51,14 +51,17 @@ class OnRanks : public testing::Test {
   }
 
   // Three experts: two ranks do not divide them, and the first of four gets none.
-  static TrainOptions options(const std::string& recipe, const Settings& settings = {}) {
+  TrainOptions options(const std::string& recipe, const Settings& settings = {}) {
     TrainOptions run;
-    run.recipe = recipe;
-    run.overrides = tiny_settings();
+    run.recipe = recipe + ".toml";
     // A smaller epsilon would let AdamW take whole steps along gradients that are only rounding.
-    run.overrides.insert(run.overrides.end(), {"feed_forward.experts=3", "optimizer.epsilon=1e-4",
-                                               "indexer.warm_up=0.2"});
-    run.overrides.insert(run.overrides.end(), settings.begin(), settings.end());
+    if (leads) {
+      folder_.write("tiny.toml", tiny_recipe(recipe));
+      folder_.write(run.recipe,
+                    "base = 'tiny.toml'\nfeed_forward.experts = 3\n"
+                    "optimizer.epsilon = 1e-4\nindexer.warm_up = 0.2\n");
+    }
+    run.overrides = settings;
     run.data = {"text.txt"};
     run.valid = {"valid.txt"};
     run.steps = 8;

@@ -46,10 +46,13 @@ auto losses_in(const fs::path& folder) {
 
 class Training : public testing::Test {
  protected:
-  TrainOptions options(const std::string& recipe, const std::string& out, Size steps = 6) const {
+  std::string recipe_file(const std::string& base) {
+    return folder.write(base + ".toml", test::tiny_recipe(base));
+  }
+
+  TrainOptions options(const std::string& recipe, const std::string& out, Size steps = 6) {
     TrainOptions result;
-    result.recipe = recipe;
-    result.overrides = test::tiny_settings();
+    result.recipe = recipe_file(recipe);
     result.data = {text};
     result.out = folder.path() / out;
     result.steps = steps;
@@ -195,7 +198,8 @@ TEST_F(Training, RefusesToResumeAnotherRunByName) {
   };
   EXPECT_THAT(refusal([](auto& it) { it.steps = 7; }), HasSubstr("training.steps = 7"));
   EXPECT_THAT(refusal([](auto& it) { it.seed = 5; }), HasSubstr("--seed is 0, not 5"));
-  EXPECT_THAT(refusal([](auto& it) { it.recipe = "mqa"; }), HasSubstr("attention.kind"));
+  EXPECT_THAT(refusal([&](auto& it) { it.recipe = recipe_file("mqa"); }),
+              HasSubstr("attention.kind"));
   EXPECT_THAT(refusal([](auto& it) { it.overrides = {"model.width=8"}; }), HasSubstr("width = 16"));
   EXPECT_THAT(refusal([&](auto& it) { it.data = {other_text}; }), HasSubstr("--data"));
   EXPECT_THAT(refusal([&](auto& it) { it.valid = {other_text}; }), HasSubstr("--valid"));
@@ -205,7 +209,7 @@ TEST_F(Training, RefusesToResumeAnotherRunByName) {
   EXPECT_TRUE(files_under(run.out) == before);
 
   TrainOptions moved = resuming(run);
-  moved.recipe = "mha";
+  moved.recipe = run.recipe;
   moved.data = {folder.path() / "moved.txt"};
   fs::rename(text, moved.data[0]);
   const double loss = train(moved).loss;
@@ -239,7 +243,7 @@ TEST_F(Training, FindsDamagedState) {
   std::string record = bytes_in(run.out / "training-state/run.json");
   record.replace(record.find("\"seed\": 0"), 9, "\"seed\": 1");
   EXPECT_THAT(error_with("run.json", record), HasSubstr("run.json is damaged"));
-  EXPECT_THAT(error_with("run.json", R"({"format": 2})"), HasSubstr("has format 2"));
+  EXPECT_THAT(error_with("run.json", R"({"format": 3})"), HasSubstr("has format 3"));
 }
 
 TEST_F(Training, KeepsASecondRunOut) {
@@ -311,6 +315,13 @@ TEST_F(Training, ReportsMistakesBeforeTouchingTheFolder) {
   EXPECT_THAT(mistake([&](auto& it) { it.tokenizer = missing; }), HasSubstr("missing"));
   EXPECT_THAT(mistake([&](auto& it) { it.data = {folder.write("a.txt", "a")}; }),
               HasSubstr("batch"));
+  EXPECT_THAT(mistake([](auto& it) { it.overrides = {"training.steps=7"}; }), HasSubstr("--steps"));
+  EXPECT_THAT(mistake([&](auto& it) { it.valid = {text}; }), HasSubstr("is validation text"));
+  EXPECT_THAT(mistake([](auto& it) {
+                it.overrides = {"model.vocabulary=300"};
+                it.tokenizer = test::data_path("chat");
+              }),
+              HasSubstr("model.vocabulary has no effect"));
   EXPECT_THAT(mistake([](auto& it) { it = resuming(it); }), HasSubstr("no run to resume"));
   EXPECT_THAT(mistake([&](auto& it) { it.out = text; }), HasSubstr("needs a folder"));
 }
@@ -378,6 +389,91 @@ TEST_F(Training, HoldsOutTheEndOfTheDataWhenGivenNoOther) {
   run.data = {folder.write("long.txt", test::tiny_text(700))};
   EXPECT_TRUE(train(run).validation.has_value());
   EXPECT_FALSE(train(options("mha", "short", 1)).validation.has_value());
+}
+
+TEST_F(Training, ScoresTheSameTextHoweverLongTheRunOrLargeItsBatch) {
+  TrainOptions run = options("mha", "run", 1);
+  run.valid = {folder.write("valid.txt", test::tiny_text(700, 2))};
+  run.overwrite = true;
+  const auto scored = [&] {
+    train(run);
+    const std::vector<TrainingStep> lines = read_metrics(run.out);
+    return std::pair(lines.front().initial_validation.value_or(Validation{}).tokens,
+                     lines.back().validation.value_or(Validation{}).tokens);
+  };
+  const auto [first, last] = scored();
+  EXPECT_GT(last, 2800);
+  run.steps = 9;
+  run.overrides = {"training.batch=3"};
+  EXPECT_EQ(scored(), std::pair(first, last));
+}
+
+TEST_F(Training, ARunOfTheFirstFormatGoesOnWithTheDataThatItChose) {
+  TrainOptions run = options("mha", "run", 3);
+  run.data = {folder.write("set/README.md", bytes_in(other_text)),
+              folder.write("set/a.txt", bytes_in(text))};
+  run.valid = {folder.write("set/valid.txt", "Ben finds old owls. Ann sees")};
+  train_until(run, 1);
+  std::string record = bytes_in(run.out / "training-state/run.json");
+  folder.write("run/training-state/run.json",
+               record.replace(record.find("\"format\": 2"), 11, "\"format\": 1"));
+  folder.write("set/table.csv", "a,b");
+  TrainOptions rest = resuming(run);
+  rest.data = {folder.path() / "set"};
+  EXPECT_EQ(train_until(rest, 2).step, 2);
+  EXPECT_EQ(train(resuming(run)).step, 3);
+}
+
+TEST_F(Training, KeepsTheChatFormatOfItsStartAndOfNoOtherModel) {
+  TrainOptions first = options("mha", "first", 1);
+  train(first);
+  const Files format = {{"chat_template.jinja", "{{ messages }}"},
+                        {"additional_chat_templates/tool_use.jinja", "{{ tools }}"},
+                        {"encoding/encoding_dsv4.py", "TOOLS_TEMPLATE = ''"},
+                        {"special_tokens_map.json", "{}"},
+                        {"generation_config.json", R"({"eos_token_id": [1, 5]})"}};
+  for (const auto& [name, bytes] : format) folder.write("first/" + name, bytes);
+  TrainOptions run = options("mha", "run", 1);
+  run.init = first.out;
+  run.tokenizer = folder.write("alone/tokenizer.json", bytes_in(first.out / "tokenizer.json"));
+  train(run);
+  EXPECT_THAT(files_under(run.out), testing::IsSupersetOf(format));
+  EXPECT_EQ(bytes_in(run.out / "tokenizer_config.json"),
+            bytes_in(first.out / "tokenizer_config.json"));
+
+  run = options("mha", "run", 1);
+  run.overwrite = true;
+  train(run);
+  for (const auto& file : format) EXPECT_THAT(files_under(run.out), testing::Not(Contains(file)));
+
+  fs::remove(run.out / "encoding");
+  fs::create_directory_symlink(first.out / "encoding", run.out / "encoding");
+  train(run);
+  EXPECT_FALSE(fs::exists(run.out / "encoding"));
+  EXPECT_THAT(files_under(first.out), testing::IsSupersetOf(format));
+}
+
+TEST_F(Training, DefaultsDoATrainedModelNoHarmAndResumeByTheSameCommand) {
+  for (const std::string recipe : {"", "v4"}) {
+    TrainOptions run = options("mha", "run" + recipe, 3);
+    run.recipe = recipe;
+    run.overrides = {"training.batch=1", "training.sequence_length=64"};
+    run.init = test::data_path("../../models/stories");
+    run.data = {folder.write(
+        "tale.txt",
+        "One day, a little dog named Max went to the park with "
+        "his mom. He saw a big red ball under a tree and ran to get it. A girl said, \"That is my "
+        "ball, but we can play together.\" Max was very happy. They played all day until the sun "
+        "went down. Then Max went home, ate his food, and fell asleep in his warm bed.")};
+    run.valid = {test::data_path("story.txt")};
+    run.resume = true;
+    train_until(run, 1);
+    const double after = train(run).validation.value_or(Validation{}).loss;
+    EXPECT_GT(after, 0);
+    EXPECT_LT(after, read_metrics(run.out)[0].initial_validation.value_or(Validation{}).loss + 0.1);
+    run.overrides.emplace_back("optimizer.learning_rate=0.003");
+    EXPECT_THAT(error_of(run), HasSubstr("learning_rate = 0.0001"));
+  }
 }
 
 TEST_F(Training, ContinuesFromAModelThatItNeedsOnlyUntilTheFirstSave) {

@@ -1,0 +1,27 @@
+#include "train/start.h"
+
+#include "base/fail.h"
+#include "io/gguf_paths.h"
+#include "kogia/convert.h"
+#include "train/run_folder.h"
+
+namespace kogia {
+
+namespace fs = std::filesystem;
+
+Start::Start(const fs::path& model, int threads, const TrainCallbacks& callbacks) : folder_(model) {
+  if (find_gguf(model)) {
+    converted_ = std::make_unique<Staging>(fs::temp_directory_path());
+    folder_ = converted_->folder() / "model";
+    ConvertOptions options;
+    options.threads = threads;
+    const Conversion done = convert(model, folder_, options, callbacks.progress);
+    for (const std::string& note : done.notes) callbacks.notice(note);
+  }
+  if (!fs::exists(folder_ / run_file::config)) {
+    fail("--init needs a checkpoint folder or a GGUF model, and {} has no config.json",
+         model.string());
+  }
+}
+
+}  // namespace kogia

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+
+#include "base/staging.h"
+#include "kogia/train.h"
+
+namespace kogia {
+
+// The model of --init as a checkpoint folder. A GGUF model is converted to one for the time being.
+class Start {
+ public:
+  Start(const std::filesystem::path& model, int threads, const TrainCallbacks& callbacks);
+
+  [[nodiscard]] const std::filesystem::path& folder() const { return folder_; }
+
+ private:
+  std::filesystem::path folder_;
+  std::unique_ptr<Staging> converted_;
+};
+
+}  // namespace kogia

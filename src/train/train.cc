@@ -45,6 +45,8 @@ class Run {
         texts_(read_texts(request_, files_.tokenizer,
                           std::ssize(learner_.model().config().drafters), folder_,
                           callbacks.progress)) {
+    if (first_weights_ && !request_.resumes) first_weights_->check_all_used();
+    first_weights_.reset();
     request_.start.reset();
     identify();
     if (has_state()) restore();
@@ -85,13 +87,12 @@ class Run {
            files_.tokenizer.size(), config.vocabulary);
     }
     // The state holds all weights but hash routers' tables, which never change.
-    std::optional<Checkpoint> start;
-    if (request_.start) start.emplace(request_.start->folder(), config);
+    if (request_.start) first_weights_.emplace(request_.start->folder(), config);
     if (!record().init.empty() && has_state() && has_hash_router(config)) {
-      start.emplace(folder_.path(), config);
+      first_weights_.emplace(folder_.path(), config);
     }
-    return {ranks_of(options_.cluster), request_.recipe, record(), start ? &*start : nullptr,
-            options_.threads};
+    return {ranks_of(options_.cluster), request_.recipe, record(),
+            first_weights_ ? &*first_weights_ : nullptr, options_.threads};
   }
 
   // Notes what a new run reads, or checks that a resumed one reads the same.
@@ -251,6 +252,7 @@ class Run {
   RunFolder folder_;
   Request request_;
   ModelFiles files_;
+  std::optional<Checkpoint> first_weights_;  // until the learner has them
   Learner learner_;
   Texts texts_;
   std::optional<MetricsFile> metrics_;

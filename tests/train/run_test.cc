@@ -492,6 +492,18 @@ TEST_F(Training, ContinuesFromAModelThatItNeedsOnlyUntilTheFirstSave) {
   expect_alike(whole, broken);
 }
 
+TEST_F(Training, DropsNoWeightOfItsStart) {
+  const TrainOptions first = options("mha", "first", 1);
+  train(first);
+  std::string config = bytes_in(first.out / "config.json");
+  const std::string layers = "\"num_hidden_layers\": ";
+  config.at(config.find(layers) + layers.size()) = '3';
+  folder.write("first/config.json", config);
+  TrainOptions run = options("mha", "run", 1);
+  run.init = first.out;
+  EXPECT_THAT(error_of(run), HasSubstr("has no place in the model"));
+}
+
 TEST_F(Training, WarmsUpANewIndexerOnAFrozenMlaModel) {
   const TrainOptions dense = options("mla", "dense", 4);
   train(dense);

@@ -21,6 +21,7 @@ int main(int argc, char** argv) {
     kogia::Sequence sequence(model);
 
     kogia::GenerateOptions options = kogia::generation_defaults(folder, &tokenizer);
+    for (const std::string& notice : options.notices) std::cerr << notice << '\n';
     options.max_tokens = 32;
     kogia::generate(
         sequence, tokenizer.encode_prompt(argv[2]), &tokenizer, options,

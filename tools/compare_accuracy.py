@@ -41,7 +41,7 @@ def run_peer(options: argparse.Namespace, model: Path, saved: Path) -> list[Wind
     done = subprocess.run(
         command, cwd=saved.parent, capture_output=True, text=True, errors="replace"
     )
-    if done.returncode != 0 or "Final estimate" not in done.stdout + done.stderr:
+    if done.returncode != 0 or not saved.exists():  # llama.cpp may exit before its last log line
         raise SystemExit(f"the peer failed on {model}:\n{done.stderr[-2000:]}")
     window, vocabulary, count = np.fromfile(saved, "<i4", 3, offset=8).tolist()
     ids = np.fromfile(saved, "<i4", count * window, offset=20).reshape(count, window)

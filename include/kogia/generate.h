@@ -50,6 +50,8 @@ struct GenerateOptions {
   // Gives each token its log-probability, and this many of the likeliest with theirs.
   std::optional<std::int64_t> logprobs{};
   bool score_prompt = false;  // the same for its tokens after the first, so none comes from a cache
+  // From generation_defaults, to show to the user: the model's hints that kogia cannot follow.
+  std::vector<std::string> notices{};
 };
 
 // Log-probabilities are the model's own, before any of the sampling options.

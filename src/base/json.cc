@@ -50,4 +50,10 @@ void refuse_json(std::string_view origin, const std::exception& error) {
   fail("{} is not valid JSON: {:.200}", origin, reason.substr(reason.find(' ') + 1));
 }
 
+Json as_python_number(const Json& value) {
+  return value.is_boolean() ? Json(value.get<bool>() ? 1 : 0) : value;
+}
+
+Json as_python_flag(const Json& value) { return value.is_number() ? Json(value != 0) : value; }
+
 }  // namespace kogia

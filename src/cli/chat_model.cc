@@ -32,7 +32,7 @@ ChatFormat chat_format(const ChatArguments& arguments, const Tokenizer& tokenize
 
 GenerateOptions chat_options(const ChatArguments& arguments, const std::filesystem::path& folder,
                              const Tokenizer& tokenizer) {
-  GenerateOptions options = generation_defaults(folder, &tokenizer, true);
+  GenerateOptions options = read_defaults(folder, &tokenizer, true);
   options.max_tokens = options.max_length = GenerateOptions::unlimited;
   apply_sampling(arguments, options);
   check_generation(options, 1, &tokenizer);

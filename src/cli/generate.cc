@@ -17,7 +17,7 @@ GenerateOptions choose_options(const GenerateArguments& arguments, const Job& jo
                                const Tokenizer* tokenizer) {
   const bool sample =
       arguments.temperature || arguments.top_k || arguments.top_p || arguments.min_p;
-  GenerateOptions options = generation_defaults(job.folder, tokenizer, sample);
+  GenerateOptions options = read_defaults(job.folder, tokenizer, sample);
   apply_sampling(arguments, options);
   // Chosen here, so that an interrupted run can report it too.
   options.sampling.seed = arguments.seed ? *arguments.seed : random_seed();

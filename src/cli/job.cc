@@ -1,5 +1,7 @@
 #include "cli/job.h"
 
+#include <utility>
+
 #include "base/fail.h"
 #include "base/output.h"
 #include "cli/progress_line.h"
@@ -77,6 +79,12 @@ bool check_page(const fs::path& out, bool json, const std::vector<fs::path>& inp
   const bool is_all_output = NamedOutput(out, html_file, inputs).is_standard_output();
   if (is_all_output && json) fail("--json needs standard output: give --html another name");
   return is_all_output;
+}
+
+GenerateOptions read_defaults(const fs::path& path, const Tokenizer* tokenizer, bool sample) {
+  GenerateOptions options = generation_defaults(path, tokenizer, sample);
+  for (const std::string& notice : std::exchange(options.notices, {})) say(notice);
+  return options;
 }
 
 void apply_sampling(const SamplingArguments& arguments, GenerateOptions& options) {

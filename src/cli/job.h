@@ -40,6 +40,10 @@ std::optional<Tokenizer> tokenizer_for_output(const Job& job, std::string_view m
 bool check_page(const std::filesystem::path& out, bool json,
                 const std::vector<std::filesystem::path>& inputs);
 
+// `generation_defaults`, whose notices it prints.
+GenerateOptions read_defaults(const std::filesystem::path& path, const Tokenizer* tokenizer,
+                              bool sample);
+
 // Replaces the checkpoint's settings with the flags that were given, other than the seed.
 void apply_sampling(const SamplingArguments& arguments, GenerateOptions& options);
 // As in JSON output. None stands for Ctrl-C.

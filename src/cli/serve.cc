@@ -48,7 +48,7 @@ server::Offer prepare_offer(const ServeArguments& arguments) {
     if (!arguments.chat_template.empty()) fail("--chat-template: {}", error.what());
     offer.why_no_chat = error.what();
   }
-  offer.defaults = generation_defaults(folder, offer.tokenizer ? &*offer.tokenizer : nullptr, true);
+  offer.defaults = read_defaults(folder, offer.tokenizer ? &*offer.tokenizer : nullptr, true);
   return offer;
 }
 

@@ -175,7 +175,11 @@ class Describer {
     } else {
       describe_heads(attention.heads, attention.head_width, attention.value_width);
     }
-    if (attention.query_rank > 0) count("attention.q_lora_rank", attention.query_rank);
+    count("attention.q_lora_rank", attention.query_rank);
+    // At V2-Lite's depth, and one less, llama.cpp looks for no query latent.
+    const Size layers = std::ssize(config_.layers);
+    remark_if(attention.query_rank > 0 && !indexed && (layers == 26 || layers == 27),
+              "q_lora_rank");
     count("attention.kv_lora_rank", attention.latent_rank);
     require(attention.inner_norm_epsilon == 1e-6F, "rms_norm_eps", "norms its latents with 1e-6");
     remark_if(config_.norm_epsilon != attention.inner_norm_epsilon, "rms_norm_eps");
@@ -193,9 +197,16 @@ class Describer {
     count("leading_dense_block_count",
           leading(FeedForwardKind::dense, "has its dense layers first, and no hashed ones"));
     count("feed_forward_length", std::max<Size>(config_.feed_forward.dense_width, 1));
+    const RouterConfig& router = config_.router;
+    const FeedForwardConfig& feed_forward = config_.feed_forward;
+    result_.adds_shared_expert =
+        router.experts > 0 && feed_forward.shared_width == 0 && !feed_forward.bias;
     describe_experts();
-    count("expert_group_count", config_.router.groups);
-    count("expert_group_used_count", config_.router.chosen_groups);
+    // llama.cpp aborts unless there are fewer groups than experts, or none. Silence could mean a
+    // release's groups.
+    count("expert_group_count", router.groups > 1 ? router.groups : 0);
+    count("expert_group_used_count", router.groups > 1 ? router.chosen_groups : 0);
+    remark_if(router.groups > 1 && router.group_best == 1, "topk_method");
     if (!indexed) return;
     describe_indexer();
     result_.holds_drafters = drafters() > 0;
@@ -249,6 +260,7 @@ class Describer {
     require(router.normalised == (router.score != RouterScore::softmax), "norm_topk_prob",
             "normalises all scores but softmax's");
     describe_experts();
+    remark_if(router.score != RouterScore::sqrt_softplus, "scoring_func");
     // A config has to write no limit as a huge one, and GGUF writes it as 0.
     const std::vector<float> limits(config_.layers.size(),
                                     feed_forward.limit < 1e30F ? feed_forward.limit : 0);
@@ -263,7 +275,9 @@ class Describer {
     count("expert_used_count", router.chosen);
     count("expert_feed_forward_length", feed_forward.expert_width);
     count("expert_shared_count",
-          feed_forward.shared_width / std::max<Size>(feed_forward.expert_width, 1));
+          result_.adds_shared_expert
+              ? 1
+              : feed_forward.shared_width / std::max<Size>(feed_forward.expert_width, 1));
     count("expert_gating_func", router.score == RouterScore::softmax   ? 1
                                 : router.score == RouterScore::sigmoid ? 2
                                                                        : 4);

@@ -14,6 +14,7 @@ struct GgufDescription {
   bool split_up = false;    // kv_b is stored as its two parts
   bool may_tie_head = false;
   bool holds_drafters = false;
+  bool adds_shared_expert = false;   // of zeros, since llama.cpp cannot do without one
   std::vector<float> rope_divisors;  // of each pair's frequency; empty if the keys say it all
 };
 

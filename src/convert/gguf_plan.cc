@@ -63,10 +63,26 @@ class GgufTensorList {
   std::map<std::string, std::size_t> places_;
 };
 
+void add_empty_shared_experts(const ConversionSource& source, GgufTensorList& list,
+                              ConversionPlan& plan) {
+  const Size width = source.config().width;
+  const Size hidden = source.config().feed_forward.expert_width;
+  const std::byte* const zeros =
+      std::as_bytes(std::span(plan.tables.emplace_back(width * hidden))).data();
+  for (const ConversionSource::Item& item : source.items()) {
+    if (item.id.role != Role::router) continue;
+    list.add({{Role::shared_gate, item.id.layer}, {Format::bf16, hidden, width, zeros}});
+    list.add({{Role::shared_up, item.id.layer}, {Format::bf16, hidden, width, zeros}});
+    list.add({{Role::shared_down, item.id.layer}, {Format::bf16, width, hidden, zeros}});
+  }
+  plan.notes.emplace_back(
+      "added a shared expert of zeros, which changes no result: llama.cpp needs one");
+}
+
 std::vector<PlannedTensor> from_checkpoint(const ConversionSource& source, GgufHeader& header,
                                            ConversionPlan& plan) {
   GgufDescription description = describe_for_gguf(source, header, plan.notes);
-  add_tokenizer_keys(source.path(), source.config().vocabulary, header, plan.notes);
+  add_tokenizer_keys(source.path(), source.config(), header, plan.notes);
   GgufTensorList list(source.config(), description);
   if (!description.rope_divisors.empty()) {
     const std::vector<float>& table =
@@ -76,6 +92,7 @@ std::vector<PlannedTensor> from_checkpoint(const ConversionSource& source, GgufH
         {"rope_freqs.weight", {weight.cols}, WeightGroup::small, {Band::whole(weight)}});
   }
   for (const ConversionSource::Item& item : source.items()) list.add(item);
+  if (description.adds_shared_expert) add_empty_shared_experts(source, list, plan);
   for (PlannedTensor& tensor : list.tensors) {
     tensor.format = exact_gguf_format(tensor);
     for (const Band& band : tensor.bands) release_scales(source.files(), band.weight);

@@ -1,35 +1,21 @@
 #include "convert/gguf_tokenizer_keys.h"
 
 #include <algorithm>
-#include <array>
 #include <nlohmann/json.hpp>
 
 #include "base/fail.h"
-#include "kogia/tokenizer.h"
+#include "convert/gguf_generation_keys.h"
+#include "text/byte_alphabet.h"
 #include "text/chat_template.h"
 #include "text/encoder_texts.h"
 #include "text/gguf_splits.h"
+#include "text/tokenizer_gguf.h"
 #include "text/tokenizer_json.h"
 
 namespace kogia {
 namespace {
 
 enum GgufTokenType : std::int32_t { ordinary = 1, control = 3, user_defined = 4, unused = 5 };
-
-Json settings_in(const std::filesystem::path& file) {
-  Json settings = std::filesystem::exists(file) ? read_json(file) : Json::object();
-  if (!settings.is_object()) fail("{} must hold a JSON object", file.string());
-  return settings;
-}
-
-// Those of the ids under `key`, one or a list, that the model has.
-std::vector<TokenId> listed_ids(const Json& settings, const char* key, Size vocabulary) {
-  std::vector<TokenId> ids;
-  for (const Json& id : settings.value(key, Json())) {
-    if (id.is_number_integer() && id >= 0 && id < vocabulary) ids.push_back(id.get<TokenId>());
-  }
-  return ids;
-}
 
 // Sets nothing, and fails with the reason, if GGUF cannot hold the tokenizer.
 void add_vocabulary(const TokenizerDefinition& definition, Size vocabulary, GgufHeader& header) {
@@ -70,18 +56,20 @@ void add_vocabulary(const TokenizerDefinition& definition, Size vocabulary, Gguf
 }
 
 // Empty if there is no tokenizer that GGUF can hold.
-TokenizerDefinition add_tokenizer(const std::filesystem::path& folder, Size vocabulary,
-                                  GgufHeader& header, std::vector<std::string>& notes) {
+std::optional<TokenizerDefinition> add_tokenizer(const std::filesystem::path& folder,
+                                                 Size vocabulary, GgufHeader& header,
+                                                 std::vector<std::string>& notes) {
   header.text("tokenizer.ggml.model", "no_vocab");
-  if (!std::filesystem::exists(folder / "tokenizer.json")) return TokenizerDefinition();
+  if (!std::filesystem::exists(folder / "tokenizer.json")) return std::nullopt;
   TokenizerDefinition definition;
   try {
     definition = read_tokenizer_json(folder / "tokenizer.json");
     add_vocabulary(definition, vocabulary, header);
   } catch (const Error& error) {
-    notes.push_back(fmt::format("left out the tokenizer, so the file runs only on token ids: {}",
-                                error.what()));
-    return TokenizerDefinition();
+    notes.push_back(fmt::format(
+        "left out the tokenizer and any chat template, so the file runs only on token ids: {}",
+        error.what()));
+    return std::nullopt;
   }
   std::vector<std::string> named;
   for (const auto& [name, source] : chat_templates(folder)) {
@@ -94,6 +82,9 @@ TokenizerDefinition add_tokenizer(const std::filesystem::path& folder, Size voca
   if (std::any_of(definition.added_tokens.begin(), definition.added_tokens.end(),
                   [](const AddedToken& t) { return t.lstrip || t.rstrip || t.single_word; })) {
     notes.emplace_back("left out added tokens' lstrip, rstrip and single_word, which GGUF lacks");
+  }
+  if (definition.bpe.unknown && !spells_every_byte(definition.bpe.vocabulary)) {
+    notes.emplace_back("left out unk_token's use for bytes that have no token, which GGUF lacks");
   }
   return definition;
 }
@@ -110,57 +101,53 @@ void add_encoder(const std::filesystem::path& folder, GgufHeader& header,
   }
 }
 
-void add_sampling(const Json& generation, GgufHeader& header, std::vector<std::string>& notes) {
-  const auto carry = [&](const char* name, const char* key) {
-    if (const Json value = generation.value(name, Json()); value.is_number()) {
-      header.number(fmt::format("general.sampling.{}", key), value.get<double>());
+// Sets the ids of the tokens that tokenizer_config.json names, and keeps its other settings whole.
+void add_tokenizer_config(const std::filesystem::path& folder,
+                          const TokenizerDefinition& definition, GgufHeader& header,
+                          std::vector<std::string>& notes) {
+  Json rest = read_tokenizer_config(folder / "tokenizer.json");
+  const std::map<std::string, std::string> named = template_tokens(folder);
+  const std::map<std::string, std::string> templates = chat_templates(folder);
+  for (const auto& [name, key] : special_token_keys) {
+    rest.erase(name);
+    const auto text = named.find(name);
+    std::optional<TokenId> id =
+        text == named.end() ? std::nullopt : find_token(definition, text->second);
+    if (text != named.end() && !text->second.empty() && !id) {
+      notes.push_back(fmt::format("left out {}, which is not one of the tokenizer's tokens", name));
     }
-  };
-  carry("repetition_penalty", "penalty_repeat");
-  if (generation.value("do_sample", Json()) != true) {
-    // A chat would use these, but in GGUF any of them turns sampling on for `generate` too.
-    for (const char* name : {"temperature", "top_k", "top_p", "min_p"}) {
-      if (!generation.value(name, Json()).is_number()) continue;
-      notes.push_back(fmt::format("left out {}, which GGUF holds only with do_sample", name));
+    if (name == std::string_view("bos_token") && !definition.prompt_prefix.empty()) {
+      if (id && *id != definition.prompt_prefix[0]) {
+        notes.emplace_back("left out bos_token: GGUF holds only the token that starts a text");
+      }
+      id = definition.prompt_prefix[0];
     }
-    return;
+    if (id) header.count(key, *id);
+    const auto uses = [word = name](const auto& entry) {
+      return entry.second.find(word) != std::string::npos;
+    };
+    if (text == named.end() && header.has(key) && std::ranges::any_of(templates, uses)) {
+      notes.push_back(fmt::format(
+          "the chat template now gets a {}, which tokenizer_config.json does not name", name));
+    }
   }
-  header.number("general.sampling.temp", 1);
-  carry("temperature", "temp");
-  carry("top_p", "top_p");
-  carry("min_p", "min_p");
-  if (const Json top_k = generation.value("top_k", Json()); top_k.is_number_unsigned()) {
-    header.count("general.sampling.top_k", top_k.get<Size>());
+  // Other keys say these, or tokenizer.json does.
+  for (const char* key : {"add_bos_token", "add_eos_token", "added_tokens_decoder", "chat_template",
+                          "tokenizer_class", "auto_map"}) {
+    rest.erase(key);
   }
+  if (!rest.empty()) header.text(gguf_tokenizer_config_key, rest.dump());
 }
 
 }  // namespace
 
-void add_tokenizer_keys(const std::filesystem::path& folder, Size vocabulary, GgufHeader& header,
-                        std::vector<std::string>& notes) {
-  const TokenizerDefinition definition = add_tokenizer(folder, vocabulary, header, notes);
-  const Json config = settings_in(folder / "config.json");
-  const Json generation = settings_in(folder / "generation_config.json");
-  add_sampling(generation, header, notes);
-
-  const std::vector<TokenId> begin = definition.prompt_prefix.empty()
-                                         ? listed_ids(config, "bos_token_id", vocabulary)
-                                         : definition.prompt_prefix;
-  if (!begin.empty()) header.count("tokenizer.ggml.bos_token_id", begin[0]);
-  std::vector<TokenId> ends = listed_ids(generation, "eos_token_id", vocabulary);
-  if (ends.empty()) ends = listed_ids(config, "eos_token_id", vocabulary);
-  if (definition.end_of_text) {
-    std::erase(ends, *definition.end_of_text);
-    ends.insert(ends.begin(), *definition.end_of_text);
-  }
-  constexpr std::array end_keys = {"eos", "eot", "eom"};
-  for (std::size_t i = 0; i < ends.size(); ++i) {
-    if (i < end_keys.size()) {
-      header.count(fmt::format("tokenizer.ggml.{}_token_id", end_keys[i]), ends[i]);
-    } else {
-      notes.push_back(fmt::format("left out end-of-text id {}: GGUF holds three", ends[i]));
-    }
-  }
+void add_tokenizer_keys(const std::filesystem::path& folder, const ModelConfig& model,
+                        GgufHeader& header, std::vector<std::string>& notes) {
+  const std::optional<TokenizerDefinition> definition =
+      add_tokenizer(folder, model.vocabulary, header, notes);
+  add_generation_keys(folder, model, definition.value_or(TokenizerDefinition()), header, notes);
+  if (definition)
+    add_tokenizer_config(folder, *definition, header, notes);  // its ids replace those
   add_encoder(folder, header, notes);
 }
 

@@ -5,12 +5,13 @@
 #include <vector>
 
 #include "convert/gguf_writer.h"
+#include "io/model_config.h"
 
 namespace kogia {
 
 // Sets the keys for a checkpoint's tokenizer, chat format and generation settings, and notes what
-// of them GGUF cannot hold. The model has `vocabulary` ids, which may be more than the tokenizer.
-void add_tokenizer_keys(const std::filesystem::path& folder, Size vocabulary, GgufHeader& header,
-                        std::vector<std::string>& notes);
+// of them GGUF cannot hold. The model may have more ids than the tokenizer.
+void add_tokenizer_keys(const std::filesystem::path& folder, const ModelConfig& model,
+                        GgufHeader& header, std::vector<std::string>& notes);
 
 }  // namespace kogia

@@ -24,6 +24,8 @@ class GgufHeader {
   void integers(std::string_view key, const std::vector<std::int32_t>& values);
   void numbers(std::string_view key, const std::vector<float>& values);
 
+  [[nodiscard]] bool has(const std::string& key) const { return values_.contains(key); }
+
   // Gives the tensors their offsets.
   [[nodiscard]] PlannedFile file(std::vector<PlannedTensor> tensors) const;
 

@@ -1,16 +1,22 @@
 #include "convert/settings_files.h"
 
+#include <fmt/ranges.h>
+
+#include <algorithm>
 #include <nlohmann/json.hpp>
 #include <set>
 
+#include "base/ascii.h"
 #include "base/fail.h"
 #include "base/files.h"
 #include "convert/config_writer.h"
 #include "convert/tokenizer_writer.h"
 #include "io/gguf_generation.h"
+#include "io/safetensors.h"
 #include "text/chat_template.h"
 #include "text/encoder_texts.h"
 #include "text/tokenizer_gguf.h"
+#include "text/tokenizer_json.h"
 
 namespace kogia {
 
@@ -34,51 +40,83 @@ void add_json_file(std::string name, const Json& value, ConversionPlan& plan) {
   plan.files.push_back({std::move(name), value.dump(2) + '\n'});
 }
 
-void add_tokenizer_files(const GgufTokenizer& tokenizer, const Json& begin_id,
-                         ConversionPlan& plan) {
+void add_tokenizer_files(const GgufTokenizer& tokenizer, ConversionPlan& plan) {
   const TokenizerDefinition definition = tokenizer.read();
+  Json settings = parse_json(tokenizer.text(gguf_tokenizer_config_key).value_or("{}"),
+                             gguf_tokenizer_config_key);
+  if (!settings.is_object()) fail("{} must hold a JSON object", gguf_tokenizer_config_key);
   // Without this class, transformers may replace tokenizer.json's steps with its family's.
-  Json settings = {{"tokenizer_class", "PreTrainedTokenizerFast"}};
-  const auto name_token = [&](const char* key, Size id) {
-    if (std::string text = spelling_of(definition, id); !text.empty())
-      settings[key] = std::move(text);
-  };
-  if (begin_id.is_number_integer()) name_token("bos_token", begin_id.get<Size>());
-  if (definition.end_of_text) name_token("eos_token", *definition.end_of_text);
+  settings["tokenizer_class"] = "PreTrainedTokenizerFast";
+  for (const auto& [name, key] : special_token_keys) {
+    const std::optional<std::string> text = tokenizer.named_token(key);
+    if (text && find_token(definition, *text)) settings[name] = *text;
+  }
   for (const auto& [name, source] : tokenizer.chat_templates())
     plan.files.push_back({chat_template_file(name), source});
   plan.files.push_back({"tokenizer.json", tokenizer_json_text(definition)});
   add_json_file("tokenizer_config.json", settings, plan);
 }
 
-// Transformers refuses to save a config that has sampling settings and does not sample.
-Json generation_settings(const fs::path& gguf) {
-  Json settings = read_gguf_generation_config(gguf);
-  if (settings["do_sample"] == false) {
-    for (const char* key : {"temperature", "top_k", "top_p", "min_p"}) settings.erase(key);
-  }
+Json generation_settings(const fs::path& gguf, std::vector<std::string>& notes) {
+  Json settings = read_gguf_generation_config(gguf, notes);
   if (settings["eos_token_id"].empty()) settings.erase("eos_token_id");
   return settings;
+}
+
+// Of the metadata. The keys under `general.sampling.` get notes of their own.
+void note_keys_left_out(const Json& metadata, std::vector<std::string>& notes) {
+  std::set<std::string> carried = {"general.architecture",
+                                   "general.type",
+                                   "general.alignment",
+                                   "general.file_type",
+                                   "general.quantization_version",
+                                   gguf_encoder_key,
+                                   gguf_generation_key,
+                                   gguf_tokenizer_config_key};
+  for (const auto& [name, key] : special_token_keys) carried.insert(key);
+  for (const char* key : {"model", "pre", "tokens", "token_type", "merges", "add_bos_token",
+                          "add_eos_token", "eot_token_id", "eom_token_id"}) {
+    carried.insert(fmt::format("tokenizer.ggml.{}", key));
+  }
+  const std::string starts[] = {metadata["general.architecture"].get<std::string>() + '.', "split.",
+                                "general.sampling.", std::string(gguf_template_key)};
+  std::vector<std::string> keys;
+  for (const auto& entry : metadata.items()) {
+    const auto leads = [&](const std::string& start) { return entry.key().starts_with(start); };
+    if (!carried.contains(entry.key()) && std::ranges::none_of(starts, leads))
+      keys.push_back(entry.key());
+  }
+  if (keys.empty()) return;
+  notes.push_back(
+      fmt::format("left out the keys that a folder has no place for: {}", fmt::join(keys, ", ")));
 }
 
 }  // namespace
 
 void copy_settings_files(const fs::path& folder, ConversionPlan& plan) {
+  std::set<std::string> others;
   for (const fs::path part :
        {std::string_view(), std::string_view("encoding"), named_templates_folder}) {
     if (!fs::is_directory(folder / part)) continue;
     for (const fs::directory_entry& entry : fs::directory_iterator(folder / part)) {
       const fs::path name = entry.path().filename();
-      if (!goes_with_weights(name) || !entry.is_regular_file()) continue;
-      plan.files.push_back({part / name, read_file(entry.path(), largest_settings_file)});
+      if (!entry.is_regular_file() || name.string().starts_with('.')) continue;
+      if (goes_with_weights(name)) {
+        plan.files.push_back({part / name, read_file(entry.path(), largest_settings_file)});
+      } else if (name.extension() == ".json" && name != shard_index_file) {
+        others.insert(printable_ascii((part / name).string()));
+      }
     }
   }
+  if (others.empty()) return;
+  plan.notes.push_back(
+      fmt::format("left out settings that the model does not run by: {}", fmt::join(others, ", ")));
 }
 
 void make_settings_files(const ConversionSource& source, Format dtype, ConversionPlan& plan) {
   const Json metadata = gguf_settings(source.metadata());
-  const Json config = checkpoint_config(source, metadata, dtype);
-  add_json_file("config.json", config, plan);
+  add_json_file("config.json", checkpoint_config(source, metadata, dtype), plan);
+  note_keys_left_out(metadata, plan.notes);
   // The weights are of use without these.
   const auto attempt = [&](std::string_view what, const auto& add) {
     try {
@@ -88,11 +126,11 @@ void make_settings_files(const ConversionSource& source, Format dtype, Conversio
     }
   };
   attempt("the generation settings", [&] {
-    add_json_file("generation_config.json", generation_settings(source.path()), plan);
+    add_json_file("generation_config.json", generation_settings(source.path(), plan.notes), plan);
   });
   attempt("the tokenizer", [&] {
     const GgufTokenizer tokenizer(source.path());
-    if (tokenizer.exists()) add_tokenizer_files(tokenizer, config["bos_token_id"], plan);
+    if (tokenizer.exists()) add_tokenizer_files(tokenizer, plan);
   });
   attempt("the chat encoder's paragraphs", [&] {
     if (const std::optional<EncoderTexts> texts = encoder_texts(source.path())) {

@@ -11,6 +11,7 @@
 #include "engine/drafter_check.h"
 #include "io/gguf_paths.h"
 #include "io/safetensors.h"
+#include "io/spare_tensors.h"
 #include "model/transformer.h"
 
 namespace kogia {
@@ -36,7 +37,7 @@ class ItemRecorder : public WeightSource {
 
 // RoPE's buffers follow from the config, and these heads and embeddings are copies.
 bool is_redundant(std::string_view name, const ModelConfig& config) {
-  return name.ends_with("inv_freq") || name.ends_with("freqs_cis") || name == "rope_freqs.weight" ||
+  return is_derived_buffer(name) || name == "rope_freqs.weight" ||
          name.ends_with("embed_tokens.weight") || name.ends_with("shared_head.head.weight") ||
          (config.tied_head && name.ends_with("head.weight"));
 }
@@ -126,9 +127,18 @@ void ConversionSource::note_left_out(std::span<const PlannedTensor> written,
       }
     }
   }
-  std::string first;
-  Size count = 0;
-  Size bytes = 0;
+  struct LeftOut {
+    std::string first;
+    Size count = 0;
+    Size bytes = 0;
+
+    [[nodiscard]] std::string text() const {
+      return fmt::format("{} tensors ({}), such as {}", count, readable_bytes(bytes),
+                         printable_ascii(first));
+    }
+  };
+  LeftOut drafter;
+  LeftOut unused;
   for (const Size i : by_address_) {
     const std::string& name = stored_[i].name;
     // The older MLA files hold kv_b twice, whole and in its two parts.
@@ -136,12 +146,16 @@ void ConversionSource::note_left_out(std::span<const PlannedTensor> written,
         is_gguf_ && (name.ends_with("attn_kv_b.weight") || name.ends_with("attn_k_b.weight") ||
                      name.ends_with("attn_v_b.weight"));
     if (taken[i] || twin || is_redundant(name, config())) continue;
-    if (count++ == 0 || name < first) first = name;
-    bytes += stored_[i].bytes();
+    const bool drafts = name.find("mtp.") != std::string::npos ||
+                        layer_in_name(name) >= std::ssize(config().layers);
+    LeftOut& kind = drafts ? drafter : unused;
+    if (kind.count++ == 0 || name < kind.first) kind.first = name;
+    kind.bytes += stored_[i].bytes();
   }
-  if (count == 0) return;
-  notes.push_back(fmt::format("left out a drafter's {} tensors ({}), such as {}: {}", count,
-                              readable_bytes(bytes), printable_ascii(first), reason));
+  if (drafter.count > 0)
+    notes.push_back(fmt::format("left out a drafter's {}: {}", drafter.text(), reason));
+  if (unused.count > 0)
+    notes.push_back(fmt::format("left out {}: text never uses them", unused.text()));
 }
 
 }  // namespace kogia

@@ -43,7 +43,7 @@ class ConversionSource {
   // Every tensor of the files as a verbatim copy, in the group of the weight that it holds.
   [[nodiscard]] const std::vector<PlannedTensor>& stored() const { return stored_; }
 
-  // Adds a note on the stored tensors that `written` takes nothing from, if there are any.
+  // Notes the stored tensors that `written` takes nothing from. `reason` is for a drafter's.
   void note_left_out(std::span<const PlannedTensor> written, std::string_view reason,
                      std::vector<std::string>& notes) const;
 

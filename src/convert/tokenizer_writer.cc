@@ -8,6 +8,15 @@
 namespace kogia {
 namespace {
 
+// As an added token or the vocabulary spells it. Empty for an id that the tokenizer lacks.
+std::string spelling_of(const TokenizerDefinition& definition, Size id) {
+  for (const AddedToken& token : definition.added_tokens) {
+    if (token.id == id) return token.content;
+  }
+  const Vocabulary& vocabulary = definition.bpe.vocabulary;
+  return vocabulary.has(id) ? vocabulary.spellings()[id] : "";
+}
+
 Json byte_level_step(bool prefix_space) {
   return {{"type", "ByteLevel"},
           {"add_prefix_space", prefix_space},
@@ -54,14 +63,6 @@ Json post_processor_json(const TokenizerDefinition& definition) {
 }
 
 }  // namespace
-
-std::string spelling_of(const TokenizerDefinition& definition, Size id) {
-  for (const AddedToken& token : definition.added_tokens) {
-    if (token.id == id) return token.content;
-  }
-  const Vocabulary& vocabulary = definition.bpe.vocabulary;
-  return vocabulary.has(id) ? vocabulary.spellings()[id] : "";
-}
 
 std::string tokenizer_json_text(const TokenizerDefinition& definition) {
   const BpeDefinition& bpe = definition.bpe;

@@ -18,7 +18,7 @@ ModelShapes::ModelShapes(const std::filesystem::path& path, Precision precision,
                          bool with_drafter) {
   const bool lacks_weights =
       std::filesystem::is_directory(path) && !has_shards(path) && !find_gguf(path);
-  StoredModel stored = open_model(lacks_weights ? path / "config.json" : path);
+  StoredModel stored = open_model(lacks_weights ? path / "config.json" : path, Need::shapes);
   if (with_drafter) keep_first_drafter(path, stored);
   weights_ =
       stored.weights ? std::move(stored.weights) : std::make_unique<ConfigWeights>(stored.config);

@@ -25,7 +25,7 @@ constexpr std::string_view unsupported_keys = R"({
   "forced_bos_token_id": null, "forced_eos_token_id": null, "guidance_scale": 1, "max_time": null,
   "min_length": 0, "min_new_tokens": 0, "no_repeat_ngram_size": 0, "num_beam_groups": 1,
   "num_beams": 1, "num_return_sequences": 1, "penalty_alpha": 0, "sequence_bias": null,
-  "suppress_tokens": null, "token_healing": false, "top_h": null, "typical_p": 1,
+  "suppress_tokens": null, "token_healing": 0, "top_h": null, "typical_p": 1,
   "watermarking_config": null
 })";
 
@@ -40,7 +40,8 @@ const Json* find(const Json& settings, const std::string& key) {
 }
 
 template <class Value>
-Value convert(const Json& value, std::string_view key) {
+Value convert(const Json& given, std::string_view key) {
+  const Json value = std::is_same_v<Value, bool> ? as_python_flag(given) : as_python_number(given);
   if constexpr (std::is_same_v<Value, bool>) {
     if (!value.is_boolean()) fail("{} must be true or false, not {}", key, shown(value));
   } else if constexpr (std::is_same_v<Value, std::string>) {
@@ -74,19 +75,28 @@ std::vector<Value> one_or_list(const Json& settings, const std::string& key) {
   return values;
 }
 
-void refuse_unsupported(const Json& settings) {
+std::vector<std::string> unsupported_hints(const Json& settings,
+                                           const std::filesystem::path& file) {
+  std::vector<std::string> notices;
   const Json unsupported = Json::parse(unsupported_keys);
   for (const auto& entry : unsupported.items()) {
     const Json* value = find(settings, entry.key());
-    if (value == nullptr || *value == entry.value() || value->empty()) continue;
-    fail("{} = {} is not supported: remove that key to generate without it", entry.key(),
-         shown(*value));
+    if (value == nullptr || as_python_number(*value) == entry.value() || value->empty()) continue;
+    notices.push_back(
+        fmt::format("{}: {} is {}, but kogia does not have this option, so it is not used",
+                    file.string(), entry.key(), shown(*value)));
   }
+  return notices;
 }
 
 SamplingOptions read_sampling(const Json& settings, bool sample) {
   SamplingOptions sampling;
   sampling.repetition_penalty = value_or(settings, "repetition_penalty", 1.0);
+  if (const Json* window = find(settings, "repetition_window")) {
+    sampling.repetition_window = convert<Size>(*window, "repetition_window");
+  }
+  sampling.presence_penalty = value_or(settings, "presence_penalty", 0.0);
+  sampling.frequency_penalty = value_or(settings, "frequency_penalty", 0.0);
   sampling.temperature = value_or(settings, "temperature", 1.0);
   sampling.top_k = value_or<Size>(settings, "top_k", 0);
   if (sampling.top_k == -1) sampling.top_k = 0;  // how files written for vLLM turn it off
@@ -97,9 +107,9 @@ SamplingOptions read_sampling(const Json& settings, bool sample) {
   return sampling;
 }
 
-GenerateOptions read_options(const Json& settings, bool sample) {
-  refuse_unsupported(settings);
+GenerateOptions read_options(const Json& settings, const std::filesystem::path& file, bool sample) {
   GenerateOptions options;
+  options.notices = unsupported_hints(settings, file);
   options.sampling = read_sampling(settings, sample);
   if (const Json* most = find(settings, "max_new_tokens")) {
     options.max_tokens = convert<Size>(*most, "max_new_tokens");
@@ -128,9 +138,9 @@ auto read_settings(const std::filesystem::path& file, const Read& read) {
 }
 
 GenerateOptions folder_defaults(const std::filesystem::path& folder, bool sample) {
-  GenerateOptions options =
-      read_settings(folder / "generation_config.json",
-                    [&](const Json& settings) { return read_options(settings, sample); });
+  const std::filesystem::path file = folder / "generation_config.json";
+  GenerateOptions options = read_settings(
+      file, [&](const Json& settings) { return read_options(settings, file, sample); });
   if (options.eos_ids.empty()) {
     options.eos_ids = read_settings(folder / "config.json", [](const Json& settings) {
       return one_or_list<TokenId>(settings, "eos_token_id");
@@ -139,14 +149,25 @@ GenerateOptions folder_defaults(const std::filesystem::path& folder, bool sample
   return options;
 }
 
+GenerateOptions gguf_defaults(const std::filesystem::path& file, bool sample) {
+  std::vector<std::string> notices;
+  const Json settings = read_gguf_generation_config(file, notices);
+  try {
+    GenerateOptions options = read_options(settings, file, sample);
+    options.notices.insert(options.notices.end(), notices.begin(), notices.end());
+    return options;
+  } catch (const Error& error) {
+    fail("{} of {}: {}", gguf_generation_key, file.string(), error.what());
+  }
+}
+
 }  // namespace
 
 GenerateOptions generation_defaults(const std::filesystem::path& path, const Tokenizer* tokenizer,
                                     bool sample) {
   // A hub snapshot may hold GGUF files while its safetensors are yet to come.
   const auto gguf = std::filesystem::exists(path / "config.json") ? std::nullopt : find_gguf(path);
-  GenerateOptions options = gguf ? read_options(read_gguf_generation_config(*gguf), sample)
-                                 : folder_defaults(path, sample);
+  GenerateOptions options = gguf ? gguf_defaults(*gguf, sample) : folder_defaults(path, sample);
   if (options.eos_ids.empty() && tokenizer != nullptr) {
     if (const auto id = tokenizer->end_of_text()) options.eos_ids = {*id};
   }

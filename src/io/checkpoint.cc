@@ -3,12 +3,13 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <charconv>
+#include <cstring>
 #include <optional>
 
 #include "base/fail.h"
 #include "io/hash_table.h"
 #include "io/shards.h"
+#include "io/spare_tensors.h"
 
 namespace kogia {
 namespace {
@@ -33,7 +34,7 @@ bool may_be_quantized(Role role) {
 
 }  // namespace
 
-Checkpoint::Checkpoint(const std::filesystem::path& folder, const ModelConfig& config)
+Checkpoint::Checkpoint(const std::filesystem::path& folder, const ModelConfig& config, Need need)
     : folder_(folder),
       storage_(config.storage),
       layers_(std::ssize(config.layers)),
@@ -47,7 +48,7 @@ Checkpoint::Checkpoint(const std::filesystem::path& folder, const ModelConfig& c
   for (Size shard = 0; shard < std::ssize(shards_); ++shard) {
     files_.push_back(std::make_unique<MappedFile>(shards_[shard]));
     for (StoredTensor& tensor :
-         parse_safetensors(files_[shard]->bytes(), shards_[shard].string())) {
+         parse_safetensors(files_[shard]->bytes(), shards_[shard].string(), need)) {
       const auto [place, fresh] = entries_.try_emplace(key_of(tensor.name));
       if (!fresh) {
         refuse(place->second, fmt::format("occurs twice, the second time in {}; the files may come "
@@ -57,6 +58,21 @@ Checkpoint::Checkpoint(const std::filesystem::path& folder, const ModelConfig& c
       place->second = {std::move(tensor), shard};
     }
   }
+  for (Size layer = 0; layer < layers_; ++layer) {
+    // A table chooses these layers' experts, so a bias has nothing to steer.
+    if (config.layers[layer].feed_forward != FeedForwardKind::hashed_experts) continue;
+    use_any_spelling({Role::router_bias, layer});
+  }
+  if (tied_head_) tied_head_ = !holds_another_head();
+}
+
+bool Checkpoint::holds_another_head() {
+  const Entry* const embedding = use_any_spelling({Role::embedding});
+  Entry* const head = use_any_spelling({Role::head});
+  if (embedding == nullptr || head == nullptr || head->bytes.empty()) return false;
+  head->used = false;
+  return head->bytes.size() != embedding->bytes.size() ||
+         std::memcmp(head->bytes.data(), embedding->bytes.data(), head->bytes.size()) != 0;
 }
 
 Weight Checkpoint::find(const WeightId& id, Size rows, Size cols) {
@@ -173,16 +189,13 @@ Scales Checkpoint::find_scales(const Entry& entry, Slice slice, const Weight& we
 
 bool Checkpoint::is_spare(const Entry& entry) const {
   const std::string name = key_of(entry.name);
-  if (entry.bytes.empty() || name.starts_with("mtp.") || name.ends_with("inv_freq") ||
-      name.ends_with("freqs_cis")) {
+  if (std::ranges::count(entry.shape, 0) > 0 || name.starts_with("mtp.") ||
+      is_of_other_tower(name) || is_derived_buffer(name)) {
     return true;
   }
   if (tied_head_ && (name == "lm_head.weight" || name == "head.weight")) return true;
   // V3's drafter poses as one more layer, and only its input projection gives it away.
-  constexpr std::string_view prefix = "layers.";
-  if (!name.starts_with(prefix)) return false;
-  Size layer = -1;
-  std::from_chars(name.data() + prefix.size(), name.data() + name.size(), layer);
+  const Size layer = layer_in_name(name);
   return layer >= layers_ && entries_.contains(fmt::format("layers.{}.eh_proj.weight", layer));
 }
 

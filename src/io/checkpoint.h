@@ -18,8 +18,12 @@ namespace kogia {
 // A folder of safetensors files. Weights are views into the mapped files.
 class Checkpoint : public WeightSource {
  public:
-  // Checks every header, and reads no weights.
-  Checkpoint(const std::filesystem::path& folder, const ModelConfig& config);
+  // Checks every header. It reads weights only to compare a stored head with a tied embedding.
+  Checkpoint(const std::filesystem::path& folder, const ModelConfig& config,
+             Need need = Need::values);
+
+  // As the config says, unless the files hold a head of other values: transformers then uses that.
+  [[nodiscard]] bool tied_head() const { return tied_head_; }
 
   // A hash router's table is read here, to check that it names only experts that exist. It may
   // name one twice for a token.
@@ -28,7 +32,7 @@ class Checkpoint : public WeightSource {
   // Whether there is a tensor for `id`, of whatever shape.
   [[nodiscard]] bool holds(const WeightId& id) const;
 
-  // Drafters, RoPE buffers, empty tensors and a tied head's copy do not count.
+  // Drafters, other towers, buffers, empty tensors and a tied head's copy do not count.
   void check_all_used() const override;
 
   [[nodiscard]] std::span<const std::unique_ptr<MappedFile>> files() const override {
@@ -48,6 +52,7 @@ class Checkpoint : public WeightSource {
     Size index = 0;    // of the matrix among them all
   };
 
+  bool holds_another_head();
   Entry* use(const std::string& name);
   Entry* use_any_spelling(const WeightId& id);
   [[nodiscard]] Format format_of(const Entry& entry, Role role, bool vector) const;

@@ -10,11 +10,14 @@
 #include "io/config_parts.h"
 #include "io/own_config.h"
 #include "io/rope_config.h"
+#include "io/storage_config.h"
 
 // Defaults are those of transformers' configuration classes.
 
 namespace kogia {
 namespace {
+
+constexpr Size largest_config = 16'000'000;
 
 // Transformers would pass over these keys in this family, so their meaning is anyone's guess.
 void refuse_other_pairing(const ConfigKeys& keys, bool interleaved) {
@@ -26,7 +29,9 @@ void refuse_other_pairing(const ConfigKeys& keys, bool interleaved) {
 }
 
 void refuse_window(const ConfigKeys& keys, Size context) {
-  if (keys.integer("sliding_window", {0, most_context}, context) < context) {
+  if (keys.has("layer_types") || !keys.flag("use_sliding_window", true)) return;  // none uses it
+  const Size window = keys.integer("sliding_window", {0, most_context}, 0);
+  if (window > 0 && window < context) {
     keys.refuse("sliding_window", "this family has no sliding window");
   }
 }
@@ -227,39 +232,6 @@ void read_v4(const ConfigKeys& keys, ModelConfig& config) {
   read_v4_experts(keys, config);
 }
 
-void read_storage(const ConfigKeys& keys, ModelConfig& config) {
-  StorageConfig& storage = config.storage;
-  const std::string type = keys.word(keys.spelling({"dtype", "torch_dtype"}),
-                                     {"bfloat16", "float16", "float32", "auto"}, "auto");
-  storage.plain = type == "float32" ? Format::f32 : type == "float16" ? Format::f16 : Format::bf16;
-  storage.matrices = storage.plain;
-
-  const ConfigKeys quantization = keys.object("quantization_config");
-  if (!quantization.names().empty()) {
-    static_cast<void>(quantization.word("quant_method", {"fp8"}));
-    static_cast<void>(quantization.word("fmt", {"e4m3"}, "e4m3"));
-    static_cast<void>(quantization.word("activation_scheme", {"dynamic"}, "dynamic"));
-    storage.matrices = Format::fp8;
-    // Before V4, powers of two are still stored as F32.
-    const bool powers = quantization.word("scale_fmt", {"ue8m0", "float"}, "float") == "ue8m0";
-    if (powers && config.hyper.streams > 0) storage.fp8_scales = Format::e8m0;
-    if (quantization.has("weight_block_size") || quantization.is_null("weight_block_size")) {
-      const auto block = quantization.integers("weight_block_size", 2, {1, most_width});
-      if (block[1] % 32 != 0) {
-        quantization.refuse("weight_block_size", "a block's columns must be a multiple of 32");
-      }
-      storage.fp8_block_rows = block[0];
-      storage.fp8_block_cols = block[1];
-    }
-  }
-  const std::string experts = (quantization.has("expert_dtype") ? quantization : keys)
-                                  .word("expert_dtype", {"fp4", "fp8", "bf16"}, "");
-  storage.experts = experts == "fp4"    ? Format::fp4
-                    : experts == "fp8"  ? Format::fp8
-                    : experts == "bf16" ? Format::bf16
-                                        : storage.matrices;
-}
-
 }  // namespace
 
 ModelConfig read_config(const std::filesystem::path& config_json) {
@@ -268,7 +240,16 @@ ModelConfig read_config(const std::filesystem::path& config_json) {
     fail("{} does not exist; a checkpoint is a folder with config.json and .safetensors files",
          config_json.string());
   }
-  return translate_config(read_json(config_json, 16'000'000), config_json.string());
+  ModelConfig config =
+      translate_config(read_json(config_json, largest_config), config_json.string());
+  const std::filesystem::path modelopt = config_json.parent_path() / modelopt_config_file;
+  if (config_json.filename() == "config.json" && std::filesystem::exists(modelopt, unreadable)) {
+    const std::string origin = modelopt.string();
+    const Json json = read_json(modelopt, largest_config);
+    const ConfigKeys keys(json, origin);
+    refuse_modelopt_formats(keys.has("quantization") ? keys.object("quantization") : keys);
+  }
+  return config;
 }
 
 ModelConfig translate_config(const Json& json, std::string_view origin) {

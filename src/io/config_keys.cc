@@ -13,7 +13,22 @@ namespace kogia {
 class ConfigKeys::Place : public JsonPlace<Place, Json> {
  public:
   Place(const ConfigKeys& keys, std::string_view key)
-      : JsonPlace(keys.required(key), std::string(key)), keys_(&keys) {}
+      : Place(keys, keys.required(key), std::string(key)) {}
+
+  [[nodiscard]] double number(Range<double> range) const {
+    const Json number = as_python_number(value());
+    return Place(*keys_, number, path()).JsonPlace::number(range.least, range.most);
+  }
+
+  [[nodiscard]] Size integer(Range<Size> range) const {
+    const Json number = as_python_number(value());
+    return Place(*keys_, number, path()).JsonPlace::integer(range.least, range.most);
+  }
+
+  [[nodiscard]] bool flag() const {
+    const Json flag = as_python_flag(value());
+    return Place(*keys_, flag, path()).flag_or(false);
+  }
 
   [[nodiscard]] std::string word(Words known) const {
     if (!is_text() || std::ranges::count(known, text()) == 0) {
@@ -29,6 +44,9 @@ class ConfigKeys::Place : public JsonPlace<Place, Json> {
   }
 
  private:
+  Place(const ConfigKeys& keys, const Json& value, std::string path)
+      : JsonPlace(value, std::move(path)), keys_(&keys) {}
+
   const ConfigKeys* keys_;
 };
 
@@ -76,7 +94,7 @@ ConfigKeys::Place ConfigKeys::list(std::string_view key, Size count) const {
 
 Size ConfigKeys::integer(std::string_view key, Range<Size> range,
                          std::optional<Size> fallback) const {
-  if (has(key) || !fallback) return Place(*this, key).integer(range.least, range.most);
+  if (has(key) || !fallback) return Place(*this, key).integer(range);
   if (*fallback < range.least || *fallback > range.most) {
     refuse(key, fmt::format("its default of {} is outside this model's range of {} to {}",
                             *fallback, range.least, range.most));
@@ -86,16 +104,20 @@ Size ConfigKeys::integer(std::string_view key, Range<Size> range,
 
 double ConfigKeys::number(std::string_view key, Range<double> range,
                           std::optional<double> fallback) const {
-  return !has(key) && fallback ? *fallback : Place(*this, key).number(range.least, range.most);
+  return !has(key) && fallback ? *fallback : Place(*this, key).number(range);
 }
 
 bool ConfigKeys::flag(std::string_view key, bool fallback) const {
-  return has(key) ? Place(*this, key).flag_or(fallback) : fallback;
+  return has(key) ? Place(*this, key).flag() : fallback;
 }
 
 std::string ConfigKeys::word(std::string_view key, Words known,
                              std::optional<std::string_view> fallback) const {
   return !has(key) && fallback ? std::string(*fallback) : Place(*this, key).word(known);
+}
+
+std::string ConfigKeys::label(std::string_view key) const {
+  return has(key) && find(key)->is_string() ? find(key)->get<std::string>() : "";
 }
 
 Size ConfigKeys::length(std::string_view key) const {
@@ -105,7 +127,7 @@ Size ConfigKeys::length(std::string_view key) const {
 std::vector<Size> ConfigKeys::integers(std::string_view key, Size count, Range<Size> range) const {
   const Place items = list(key, count);
   std::vector<Size> values(count);
-  for (Size i = 0; i < count; ++i) values[i] = items.item(i).integer(range.least, range.most);
+  for (Size i = 0; i < count; ++i) values[i] = items.item(i).integer(range);
   return values;
 }
 

@@ -12,7 +12,8 @@
 namespace kogia {
 
 // Checked access to an object in a config. Errors name the file and the key. A key that is absent
-// or null takes its fallback, and without one it is an error.
+// or null takes its fallback, and without one it is an error. As in Python, true is 1 and 1 is
+// true.
 class ConfigKeys {
  public:
   template <class T>
@@ -37,6 +38,8 @@ class ConfigKeys {
   [[nodiscard]] bool flag(std::string_view key, bool fallback) const;
   [[nodiscard]] std::string word(std::string_view key, Words known,
                                  std::optional<std::string_view> fallback = {}) const;
+  // Any text, and empty for anything else.
+  [[nodiscard]] std::string label(std::string_view key) const;
   // Of a list; 0 for anything else.
   [[nodiscard]] Size length(std::string_view key) const;
   // The first `count` items of a list that may be longer.

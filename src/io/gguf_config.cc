@@ -57,19 +57,19 @@ void carry_common(GgufKeys& keys, const GgufStock& stock) {
   keys.copy("vocab_size", "vocab_size", embedding->shape[0]);
   keys.set("tie_word_embeddings", !stock.has({Role::head}));
 
-  for (const char* key : {"attention.max_alibi_bias", "attention.clamp_kqv",
-                          "attn_logit_softcapping", "final_logit_softcapping"}) {
-    keys.expect(key, 0);
+  for (const char* key : {"embedding_scale", "residual_scale", "logit_scale"}) {
+    if (keys.value(key) != 0) keys.expect(key, 1);
   }
-  for (const char* key : {"embedding_scale", "residual_scale", "logit_scale",
-                          "rope.scaling.attn_factor", "rope.scaling.yarn_ext_factor"}) {
-    keys.expect(key, 1);
+  keys.expect("rope.scaling.attn_factor", 1);
+  if (keys.value("rope.scaling.yarn_ext_factor") != -1) {  // which leaves it to the type
+    keys.expect("rope.scaling.yarn_ext_factor", 1);
   }
   // llama.cpp reads this only for other architectures, and early Qwen2 converters wrote it.
   keys("use_parallel_residual");
   // These have no part in the logits, or repeat what the tensors' shapes are checked for.
-  for (const char* key : {"pooling_type", "tensor_data_layout", "rope.scaling.finetuned",
-                          "embedding_length_out", "expert_shared_feed_forward_length"}) {
+  for (const char* key :
+       {"pooling_type", "tensor_data_layout", "rope.scaling.finetuned", "embedding_length_out",
+        "expert_shared_feed_forward_length", "attention.layer_norm_epsilon"}) {
     keys(key);
   }
 }
@@ -100,12 +100,12 @@ void carry_qwen2_windows(GgufKeys& keys, Size layers) {
   const Json pattern = keys.list(key);
   if (!pattern.is_array() || std::ssize(pattern) < layers ||
       !std::all_of(pattern.begin(), pattern.end(),
-                   [](const Json& is) { return is.is_boolean(); })) {
+                   [](const Json& is) { return as_python_flag(is).is_boolean(); })) {
     keys.refuse(key, "a sliding window needs true or false here for each layer");
   }
   Json kinds;
   for (const Json& sliding : pattern) {
-    kinds.push_back(sliding.get<bool>() ? "sliding_attention" : "full_attention");
+    kinds.push_back(as_python_flag(sliding) == true ? "sliding_attention" : "full_attention");
   }
   keys.set("layer_types", std::move(kinds), key);
   keys.set("use_sliding_window", true);
@@ -114,7 +114,7 @@ void carry_qwen2_windows(GgufKeys& keys, Size layers) {
 void carry_llama_or_qwen2(GgufKeys& keys, const GgufStock& stock) {
   keys.set("model_type", keys.architecture());
   keys.expect("expert_count", 0);  // Mixtral is `llama` too
-  keys.expect("expert_used_count", 0);
+  keys.pass_over("expert_");
   keys.copy("feed_forward_length", "intermediate_size");
   keys.copy("attention.head_count_kv", "num_key_value_heads", keys.value("attention.head_count"));
   const Json heads = keys.value("attention.head_count");
@@ -127,6 +127,7 @@ void carry_llama_or_qwen2(GgufKeys& keys, const GgufStock& stock) {
   carry_rope_scaling(keys);
 
   const Size window = keys.integer("attention.sliding_window", {0, most_context}, 0);
+  keys("attention.sliding_window_pattern");
   if (window == 0 || window >= keys.integer("context_length", {1, most_context})) return;
   keys.copy("attention.sliding_window", "sliding_window");
   if (keys.architecture() == "qwen2") carry_qwen2_windows(keys, stock.layers);
@@ -217,15 +218,32 @@ void carry_v2_or_v3(GgufKeys& keys, const GgufStock& stock) {
     keys.expect("attention.layer_norm_epsilon", 1e-6);  // of the indexer's keys
     carry_indexer(keys, true);
   } else {
-    const bool v2 = score == "softmax" && !biased && keys.value("expert_weights_norm") != true;
+    const bool normalised = as_python_flag(keys.value("expert_weights_norm")) == true;
+    const bool v2 = score == "softmax" && !biased && !normalised;
     keys.set("model_type", v2 ? "deepseek_v2" : "deepseek_v3");
   }
+}
+
+// A compressor has a row of positions for each token of a block.
+std::vector<Size> implied_compress_ratios(const GgufStock& stock) {
+  std::vector<Size> ratios(stock.layers);
+  for (Size layer = 0; layer < stock.layers; ++layer) {
+    const GgufTensor* const positions = stock.find({Role::compressor_position, layer});
+    if (positions == nullptr) continue;
+    const std::vector<Size>& shape = positions->shape;
+    ratios[layer] = shape.size() < 2 ? 1 : shape[shape.size() - 2];
+  }
+  return ratios;
 }
 
 void carry_v4(GgufKeys& keys, const GgufStock& stock) {
   keys.set("model_type", "deepseek_v4");
   keys.copy("attention.key_length", "head_dim");
-  keys.expect("attention.value_length", keys.value("attention.key_length"));
+  for (const char* key :
+       {"attention.value_length", "attention.key_length_swa", "attention.value_length_swa"}) {
+    keys.expect(key, keys.value("attention.key_length"));
+  }
+  keys.expect("rope.dimension_count_swa", keys.value("rope.dimension_count"));
   keys.expect("attention.head_count_kv", 1);
   keys.copy("attention.q_lora_rank", "q_lora_rank");
   keys.copy("attention.sliding_window", "sliding_window");
@@ -233,7 +251,10 @@ void carry_v4(GgufKeys& keys, const GgufStock& stock) {
   keys.expect("rope.freq_base_swa", keys.value("rope.freq_base"));
   carry_rope_scaling(keys);
   constexpr std::string_view ratios = "attention.compress_ratios";
-  keys.set("compress_ratios", keys(ratios).integers(ratios, stock.layers, {0, most_ratio}), ratios);
+  keys.set("compress_ratios",
+           keys.has(ratios) ? keys(ratios).integers(ratios, stock.layers, {0, most_ratio})
+                            : implied_compress_ratios(stock),
+           ratios);
   carry_indexer(keys, stock.in_any_layer(Role::indexer_query));
   keys.set("num_nextn_predict_layers", stock.has({Role::drafter_joint, stock.layers}) ? 1 : 0);
 
@@ -266,6 +287,7 @@ void apply_rope_divisors(GgufParts& parts, ModelConfig& config) {
   if (divisors.format != Format::f32 || divisors.shape != std::vector{pairs}) {
     parts.refuse(divisors, fmt::format("must be F32 of shape [{}]", pairs));
   }
+  if (divisors.bytes.empty()) return;  // only its file's header is here
   for (Size i = 0; i < pairs; ++i) {
     const float divisor = decode_value(Format::f32, divisors.bytes.data(), i);
     if (!std::isnormal(divisor) || divisor < 0) {

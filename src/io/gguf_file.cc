@@ -32,10 +32,8 @@ Size item_bytes(GgufType type) {
 
 class GgufParser {
  public:
-  GgufParser(std::span<const std::byte> file, std::string_view origin)
-      : file_(file),
-        text_(reinterpret_cast<const char*>(file.data()), file.size()),
-        origin_(origin) {}
+  GgufParser(std::span<const std::byte> file, std::string_view origin, Need need)
+      : file_(file, origin, need), origin_(origin) {}
 
   GgufMetadata read_metadata() {
     check_magic();
@@ -59,8 +57,8 @@ class GgufParser {
     std::stable_sort(places.begin(), places.end(),
                      [](const Placed& a, const Placed& b) { return a.offset < b.offset; });
     const Size alignment = alignment_in(metadata);
-    const auto data =
-        file_.subspan(std::min<Size>(round_up(position_, alignment), std::ssize(file_)));
+    const Size data_start = std::min(round_up(position_, alignment), file_.size);
+    const auto data_bytes = static_cast<std::uint64_t>(file_.size - data_start);
     std::vector<GgufTensor> tensors;
     std::string_view last;
     std::uint64_t end = 0;
@@ -69,11 +67,11 @@ class GgufParser {
         damaged(fmt::format("the offset of tensor {} is not a multiple of {}",
                             printable_ascii(tensor.name), alignment));
       }
-      if (offset > data.size() || size > data.size() - offset) {
+      if (offset > data_bytes || size > data_bytes - offset) {
         fail(
             "{} is truncated or damaged: tensor {} takes {} bytes from offset {}, but the "
             "file has only {} bytes of data; download it again",
-            origin_, printable_ascii(tensor.name), size, offset, data.size());
+            origin_, printable_ascii(tensor.name), size, offset, data_bytes);
       }
       if (size > 0) {
         if (offset < end) {
@@ -83,7 +81,7 @@ class GgufParser {
         last = tensor.name;
         end = offset + size;
       }
-      tensor.bytes = data.subspan(offset, size);
+      tensor.bytes = file_.values(data_start + static_cast<Size>(offset), static_cast<Size>(size));
       tensors.push_back(std::move(tensor));
     }
     return tensors;
@@ -101,19 +99,19 @@ class GgufParser {
   }
 
   std::string_view take(std::uint64_t bytes) {
-    if (bytes > text_.size() - position_) {
+    if (bytes > static_cast<std::uint64_t>(file_.size - position_)) {
       fail(
           "{} is truncated or damaged: its header needs {} bytes at offset {}, but the file has "
           "only {}; download it again",
-          origin_, bytes, position_, text_.size());
+          origin_, bytes, position_, file_.size);
     }
-    const std::string_view taken = text_.substr(position_, bytes);
-    position_ += std::ssize(taken);
+    position_ += static_cast<Size>(bytes);
     if (position_ > largest_gguf_header) {
       damaged(
           fmt::format("its header passes the limit of {}", readable_bytes(largest_gguf_header)));
     }
-    return taken;
+    if (position_ > std::ssize(file_.text)) throw ShortHeader(origin_, position_);
+    return file_.text.substr(position_ - bytes, bytes);
   }
 
   template <class T>
@@ -134,8 +132,8 @@ class GgufParser {
   }
 
   void check_magic() {
-    refuse_lfs_pointer(text_, origin_);
-    if (text_.starts_with('<')) {
+    refuse_lfs_pointer(file_.text, origin_);
+    if (file_.text.starts_with('<')) {
       fail("{} is a web page, not the weights; download the file itself, or use `kogia pull`",
            origin_);
     }
@@ -180,7 +178,7 @@ class GgufParser {
     } else {
       take(value.count * item_bytes(value.type));
     }
-    value.bytes = text_.substr(start, position_ - start);
+    value.bytes = file_.text.substr(start, position_ - start);
     return value;
   }
 
@@ -231,8 +229,7 @@ class GgufParser {
     return alignment;
   }
 
-  std::span<const std::byte> file_;
-  std::string_view text_;  // the same bytes
+  FileStart file_;
   std::string_view origin_;
   Size position_ = 0;
   Size tensors_ = 0;
@@ -240,15 +237,15 @@ class GgufParser {
 
 }  // namespace
 
-GgufContents parse_gguf(std::span<const std::byte> file, std::string_view origin) {
-  GgufParser parser(file, origin);
+GgufContents parse_gguf(std::span<const std::byte> file, std::string_view origin, Need need) {
+  GgufParser parser(file, origin, need);
   GgufContents contents{parser.read_metadata(), {}};
   contents.tensors = parser.read_tensors(contents.metadata);
   return contents;
 }
 
 GgufMetadata parse_gguf_metadata(std::span<const std::byte> file, std::string_view origin) {
-  return GgufParser(file, origin).read_metadata();
+  return GgufParser(file, origin, Need::shapes).read_metadata();
 }
 
 }  // namespace kogia

@@ -14,6 +14,7 @@
 #include "base/integers.h"
 #include "io/gguf_metadata.h"
 #include "io/gguf_types.h"
+#include "io/header_file.h"
 
 namespace kogia {
 
@@ -35,7 +36,8 @@ struct GgufContents {
 
 // Both read only the header, return views into `file`, and name `origin` in errors. The tensors
 // come in the order of their data, lie inside the file, and do not overlap.
-GgufContents parse_gguf(std::span<const std::byte> file, std::string_view origin);
+GgufContents parse_gguf(std::span<const std::byte> file, std::string_view origin,
+                        Need need = Need::values);
 GgufMetadata parse_gguf_metadata(std::span<const std::byte> file, std::string_view origin);
 
 }  // namespace kogia

@@ -15,6 +15,37 @@ std::string gguf_architecture(const Json& settings, std::string_view origin) {
                    {"llama", "qwen2", "deepseek2", "deepseek32", "deepseek4"});
 }
 
+// Whether a key that the architecture has no use for is harmless. Any other may be a new formula.
+bool leaves_logits_alone(std::string_view key, const Json& value) {
+  std::vector<std::string_view> words;
+  for (std::string_view rest = key; !rest.empty() || words.empty();) {
+    words.push_back(rest.substr(0, rest.find_first_of("._")));
+    rest.remove_prefix(std::min(words.back().size() + 1, rest.size()));
+  }
+  const auto is_among = [](std::string_view word, ConfigKeys::Words known) {
+    return std::ranges::count(known, word) > 0;
+  };
+  // Other towers and drafters have keys of their own.
+  if (is_among(words[0],
+               {"vision", "image", "video", "audio", "mmproj", "clip", "dspark", "mtp"})) {
+    return true;
+  }
+  const bool of_formula = is_among(words[0], {"attention", "rope", "expert", "hyper", "swiglu"});
+  if (value.is_string() && !of_formula) {
+    return is_among(words.back(), {"variant", "name", "version", "revision", "commit", "id", "tag",
+                                   "label", "description", "note", "comment", "source", "url",
+                                   "author", "license", "date"});
+  }
+  // llama.cpp takes 0 for no such step.
+  return as_python_number(value) == 0 &&
+         is_among(key,
+                  {"attention.scale", "attention.temperature_scale", "attention.temperature_length",
+                   "attention.sliding_window", "attention.max_alibi_bias", "attention.clamp_kqv",
+                   "attn_logit_softcapping", "final_logit_softcapping", "router_logit_softcapping",
+                   "embedding_scale", "residual_scale", "logit_scale",
+                   "rope.scaling.yarn_log_multiplier", "swiglu_clamp_exp", "swiglu_clamp_shexp"});
+}
+
 }  // namespace
 
 GgufKeys::GgufKeys(const GgufMetadata& metadata, std::string_view origin)
@@ -43,9 +74,15 @@ Json GgufKeys::value(std::string_view key) {
 Json GgufKeys::list(std::string_view key) { return has(key) ? own_[std::string(key)] : Json(); }
 
 void GgufKeys::expect(std::string_view key, const Json& only) {
-  if (has(key) && value(key) != only) {
+  if (has(key) && as_python_number(value(key)) != as_python_number(only)) {
     refuse(key, fmt::format("kogia supports only {} in this model",
                             only.dump(-1, ' ', true, Json::error_handler_t::replace)));
+  }
+}
+
+void GgufKeys::pass_over(std::string_view start) {
+  for (const std::string& key : keys_.names()) {
+    if (key.starts_with(start)) seen_.insert(key);
   }
 }
 
@@ -75,7 +112,8 @@ std::string GgufKeys::with_gguf_keys(std::string_view message) const {
 
 ModelConfig GgufKeys::translate() const {
   for (const std::string& key : keys_.names()) {
-    if (!seen_.contains(key)) refuse(key, "kogia does not implement this key");
+    if (seen_.contains(key) || leaves_logits_alone(key, own_[key])) continue;
+    refuse(key, "kogia does not implement this key");
   }
   try {
     return translate_config(config_, "");

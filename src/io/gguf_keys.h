@@ -39,13 +39,15 @@ class GgufKeys {
   }
   // For a key of which kogia implements one value.
   void expect(std::string_view key, const Json& only);
+  // For all keys that start so, where this model has no part that they describe.
+  void pass_over(std::string_view start);
 
   // Errors about `name` will speak of `key`, if there is one.
   void set(std::string_view name, Json value, std::string_view key = {});
   // An absent key takes `fallback`, and without one it is an error.
   void copy(std::string_view key, std::string_view name, const Json& fallback = nullptr);
 
-  // Fails if a key has not been dealt with, since it may change the model's formulas.
+  // Fails if a key that may change the model's formulas has not been dealt with.
   [[nodiscard]] ModelConfig translate() const;
 
  private:

@@ -89,7 +89,7 @@ constexpr GgufName gguf_names[] = {
     {Role::indexer_compressor_gate, "indexer.compress_gate."},
     {Role::indexer_compressor_position, "indexer.compress_ape."},
     {Role::indexer_compressor_norm, "indexer.compress_norm."},
-    {Role::router_bias, "exp_probs_b.weight"},
+    {Role::router_bias, "exp_probs_b."},
 };
 
 }  // namespace
@@ -104,7 +104,9 @@ std::vector<std::string> gguf_spellings(const WeightId& id, const ModelConfig& c
     if (role != id.role || !applies) continue;
     std::string& name = names.emplace_back(id.layer < 0 ? "" : fmt::format("blk.{}.", id.layer));
     name += text;
-    if (text.back() == '.') name += id.bias ? "bias" : "weight";
+    if (text.back() != '.') continue;
+    name += id.bias ? "bias" : "weight";
+    if (!id.bias) names.push_back(name.substr(0, name.rfind('.')));
   }
   return names;
 }

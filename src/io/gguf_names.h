@@ -17,7 +17,7 @@ namespace kogia {
 //   Role::drafter_joint, and have no names of their own.
 std::string gguf_tensor_name(const WeightId& id, const ModelConfig& config);
 
-// That name, and then those that early forks wrote.
+// That name, and then those that early forks wrote, at times without `.weight`.
 std::vector<std::string> gguf_spellings(const WeightId& id, const ModelConfig& config);
 
 // Some files fuse a layer's expert_gate and expert_up: [experts, 2 × rows, cols], gate first.

@@ -45,10 +45,11 @@ std::unique_ptr<MappedFile> map_gguf_part(const std::filesystem::path& path) {
   return std::make_unique<MappedFile>(path);
 }
 
-GgufParts::GgufParts(const std::filesystem::path& first) : paths(gguf_part_names(first.string())) {
+GgufParts::GgufParts(const std::filesystem::path& first, Need need)
+    : paths(gguf_part_names(first.string())) {
   for (Size part = 0; part < std::ssize(paths); ++part) {
     files.push_back(map_gguf_part(paths[part]));
-    GgufContents contents = parse_gguf(files.back()->bytes(), paths[part]);
+    GgufContents contents = parse_gguf(files.back()->bytes(), paths[part], need);
     check_split_place(contents.metadata, paths[part], part, std::ssize(paths));
     if (part == 0) metadata = std::move(contents.metadata);
     for (GgufTensor& tensor : contents.tensors) {

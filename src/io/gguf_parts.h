@@ -20,7 +20,7 @@ struct GgufParts {
   };
 
   // Checks every part's header, and that the parts belong together.
-  explicit GgufParts(const std::filesystem::path& first);
+  explicit GgufParts(const std::filesystem::path& first, Need need = Need::values);
 
   // Null if there is none.
   [[nodiscard]] const Entry* find(std::string_view name) const;

@@ -3,11 +3,11 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <charconv>
 
 #include "base/fail.h"
 #include "io/gguf_names.h"
 #include "io/hash_table.h"
+#include "io/spare_tensors.h"
 
 namespace kogia {
 namespace {
@@ -41,7 +41,7 @@ Weight GgufWeights::find(const WeightId& id, Size rows, Size cols) {
   check_shape(*entry, id, rows * fused, cols);
 
   Weight weight{entry->format, std::max<Size>(rows, 1), cols, entry->bytes.data()};
-  if (id.expert >= 0) {
+  if (id.expert >= 0 && weight.data != nullptr) {
     const Size index = id.expert * fused + (id.role == Role::expert_up ? fused - 1 : 0);
     weight.data += index * weight.bytes();
   }
@@ -91,17 +91,21 @@ void GgufWeights::check_shape(const Entry& entry, const WeightId& id, Size rows,
 
 bool GgufWeights::is_spare(const Entry& entry) const {
   const std::string_view name = entry.name;
-  if (entry.bytes.empty() || name.starts_with("mtp.")) return true;
-  constexpr std::string_view prefix = "blk.";
-  if (!name.starts_with(prefix)) return false;
-  if (name.ends_with(".exp_probs_b_vl.bias")) return true;  // routes only the tokens of images
-  Size layer = -1;
-  std::from_chars(name.data() + prefix.size(), name.data() + name.size(), layer);
+  if (std::ranges::count(entry.shape, 0) > 0 || name.starts_with("mtp.") ||
+      is_of_other_tower(name)) {
+    return true;
+  }
+  const Size layer = layer_in_name(name);
+  if (layer < 0) return false;
   if (layer >= std::ssize(config_.layers)) {
     return parts_.find(gguf_tensor_name({Role::drafter_joint, layer}, config_)) != nullptr;
   }
-  return config_.attention.split_up &&
-         name == gguf_tensor_name({Role::key_value_up, layer}, config_);
+  const auto is = [&](Role role) {
+    return std::ranges::count(gguf_spellings({role, layer}, config_), name) > 0;
+  };
+  const bool hashed = config_.layers[layer].feed_forward == FeedForwardKind::hashed_experts;
+  return (hashed && is(Role::router_bias)) ||
+         (config_.attention.split_up && is(Role::key_value_up));
 }
 
 void GgufWeights::check_all_used() const {

@@ -14,7 +14,7 @@ class GgufWeights : public WeightSource {
   // A hash router's table is read here, to check that it names only experts that exist.
   Weight find(const WeightId& id, Size rows, Size cols) override;
 
-  // Drafters, empty tensors and the form of kv_b that is not in use do not count.
+  // Drafters, other towers, empty tensors and the form of kv_b that is not in use do not count.
   void check_all_used() const override;
 
   [[nodiscard]] std::span<const std::unique_ptr<MappedFile>> files() const override {

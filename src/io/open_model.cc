@@ -9,9 +9,9 @@
 
 namespace kogia {
 
-StoredModel open_model(const std::filesystem::path& path) {
+StoredModel open_model(const std::filesystem::path& path, Need need) {
   if (const auto gguf = find_gguf(path)) {
-    GgufParts parts(*gguf);
+    GgufParts parts(*gguf, need);
     StoredModel model{read_gguf_config(parts), nullptr};
     // Each further drafter is a layer like the last, known by its input projection.
     ModelConfig& config = model.config;
@@ -24,7 +24,9 @@ StoredModel open_model(const std::filesystem::path& path) {
   }
   if (!std::filesystem::is_directory(path)) return {read_config(path), nullptr};
   StoredModel model{read_config(path / "config.json"), nullptr};
-  model.weights = std::make_unique<Checkpoint>(path, model.config);
+  auto checkpoint = std::make_unique<Checkpoint>(path, model.config, need);
+  model.config.tied_head = checkpoint->tied_head();
+  model.weights = std::move(checkpoint);
   return model;
 }
 

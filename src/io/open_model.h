@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <memory>
 
+#include "io/header_file.h"
 #include "io/model_config.h"
 #include "io/weight_source.h"
 
@@ -15,6 +16,6 @@ struct StoredModel {
 
 // `path` is a checkpoint folder, a GGUF model as for find_gguf, or a config file. Checks the
 // headers, and reads no weights.
-StoredModel open_model(const std::filesystem::path& path);
+StoredModel open_model(const std::filesystem::path& path, Need need = Need::values);
 
 }  // namespace kogia

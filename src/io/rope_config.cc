@@ -34,9 +34,10 @@ void refuse_unknown_options(const ConfigKeys& scaling) {
        "mscale", "mscale_all_dim", "truncate", "low_freq_factor", "high_freq_factor", "finetuned",
        original_key, partial_key});
   for (const std::string& name : scaling.names()) {
-    if (std::find(known.begin(), known.end(), name) == known.end()) {
-      scaling.refuse(name, "kogia does not know this RoPE option");
-    }
+    if (name.starts_with('_') || std::ranges::count(known, name) > 0) continue;  // as in _comment
+    const bool multiplies = name == "attn_factor" || name == "extrapolation_factor";  // vLLM's
+    if (multiplies && scaling.number(name, factor_range) == 1) continue;
+    scaling.refuse(name, "kogia does not know this RoPE option");
   }
 }
 

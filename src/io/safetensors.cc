@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cstring>
 #include <nlohmann/json.hpp>
 
 #include "base/ascii.h"
@@ -37,8 +38,8 @@ int bits_of(std::string_view dtype) {
 // header's size, and would hide a name that occurs twice.
 class HeaderReader final : public nlohmann::json_sax<Json> {
  public:
-  HeaderReader(std::span<const std::byte> data, std::string_view origin)
-      : data_(data), origin_(origin) {}
+  HeaderReader(const FileStart& file, Size data_start, std::string_view origin)
+      : file_(file), data_start_(data_start), origin_(origin) {}
 
   std::vector<StoredTensor> take() { return std::move(tensors_); }
 
@@ -143,17 +144,18 @@ class HeaderReader final : public nlohmann::json_sax<Json> {
           "offsets span {}",
           origin_, tensor_.name, tensor_.dtype, fmt::join(tensor_.shape, ", "), expected, size);
     }
-    if (offsets_[1] > std::ssize(data_)) {
+    if (offsets_[1] > file_.size - data_start_) {
       fail(
           "{} is truncated or damaged: tensor {:.200} ends at offset {}, but the file has only {} "
           "bytes of data; download it again",
-          origin_, tensor_.name, offsets_[1], data_.size());
+          origin_, tensor_.name, offsets_[1], file_.size - data_start_);
     }
-    tensor_.bytes = data_.subspan(offsets_[0], size);
+    tensor_.bytes = file_.values(data_start_ + offsets_[0], size);
     tensors_.push_back(std::move(tensor_));
   }
 
-  std::span<const std::byte> data_;
+  FileStart file_;
+  Size data_start_;
   std::string_view origin_;
   std::vector<StoredTensor> tensors_;
   int depth_ = 0;
@@ -163,14 +165,14 @@ class HeaderReader final : public nlohmann::json_sax<Json> {
   bool has_shape_ = false;
 };
 
-std::string_view header_of(std::span<const std::byte> file, std::string_view origin) {
-  const std::string_view text(reinterpret_cast<const char*>(file.data()), file.size());
+std::string_view header_of(const FileStart& file, std::string_view origin) {
+  const std::string_view text = file.text;
   refuse_lfs_pointer(text, origin);
-  if (std::ssize(file) < length_bytes) {
-    fail("{} is truncated: it has only {} bytes; download it again", origin, file.size());
+  if (std::ssize(text) < length_bytes) {
+    fail("{} is truncated: it has only {} bytes; download it again", origin, text.size());
   }
   std::uint64_t length = 0;
-  for (int i = 0; i < length_bytes; ++i) length |= std::to_integer<std::uint64_t>(file[i]) << 8 * i;
+  std::memcpy(&length, text.data(), length_bytes);
   if (length > largest_header) {
     if (text.starts_with("GGUF")) fail("{} is a GGUF file; give its path as the model", origin);
     fail(
@@ -178,10 +180,12 @@ std::string_view header_of(std::span<const std::byte> file, std::string_view ori
         "is {}; download it again",
         origin, length, readable_bytes(largest_header));
   }
-  if (length > file.size() - length_bytes) {
+  const Size end = length_bytes + static_cast<Size>(length);
+  if (end > file.size) {
     fail("{} is truncated: its header takes {} bytes, but the file has only {}; download it again",
-         origin, length, file.size());
+         origin, length, file.size);
   }
+  if (end > std::ssize(text)) throw ShortHeader(origin, end);
   return text.substr(length_bytes, length);
 }
 
@@ -204,9 +208,10 @@ Size tensor_bytes(const TensorInfo& tensor, std::string_view origin) {
 }
 
 std::vector<StoredTensor> parse_safetensors(std::span<const std::byte> file,
-                                            std::string_view origin) {
-  const std::string_view header = header_of(file, origin);
-  HeaderReader reader(file.subspan(length_bytes + header.size()), origin);
+                                            std::string_view origin, Need need) {
+  const FileStart start(file, origin, need);
+  const std::string_view header = header_of(start, origin);
+  HeaderReader reader(start, length_bytes + std::ssize(header), origin);
   Json::sax_parse(header, &reader);
   std::vector<StoredTensor> tensors = reader.take();
   std::sort(tensors.begin(), tensors.end(), [](const StoredTensor& a, const StoredTensor& b) {

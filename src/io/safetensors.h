@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "base/integers.h"
+#include "io/header_file.h"
 
 namespace kogia {
 
@@ -29,7 +30,7 @@ struct StoredTensor : TensorInfo {
 // Reads only the header. The tensors come in file order, lie inside the file, do not overlap, and
 // are as large as their shapes say.
 std::vector<StoredTensor> parse_safetensors(std::span<const std::byte> file,
-                                            std::string_view origin);
+                                            std::string_view origin, Need need = Need::values);
 
 inline constexpr const char* shard_index_file = "model.safetensors.index.json";
 

@@ -34,8 +34,9 @@ void read_sampling(const Field& body, Size vocabulary, SamplingOptions& sampling
   sampling.top_p = body["top_p"].number_or(sampling.top_p, 0, 1);
   sampling.min_p = body["min_p"].number_or(sampling.min_p, 0, 1);
   sampling.top_k = std::max<Size>(0, body["top_k"].integer_or(sampling.top_k, -1, 1'000'000'000));
-  sampling.presence_penalty = body["presence_penalty"].number_or(0, -2, 2);
-  sampling.frequency_penalty = body["frequency_penalty"].number_or(0, -2, 2);
+  sampling.presence_penalty = body["presence_penalty"].number_or(sampling.presence_penalty, -2, 2);
+  sampling.frequency_penalty =
+      body["frequency_penalty"].number_or(sampling.frequency_penalty, -2, 2);
   for (const char* name : {"repeat_penalty", "repetition_penalty"}) {
     sampling.repetition_penalty = body[name].number_or(sampling.repetition_penalty, 0.001, 1000);
   }

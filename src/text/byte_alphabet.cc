@@ -46,4 +46,11 @@ std::string unspell(std::string_view spelling) {
   return bytes;
 }
 
+bool spells_every_byte(const Vocabulary& vocabulary) {
+  for (int byte = 0; byte < 256; ++byte) {
+    if (!vocabulary.find(spell(std::string(1, static_cast<char>(byte))))) return false;
+  }
+  return true;
+}
+
 }  // namespace kogia

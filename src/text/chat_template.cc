@@ -14,12 +14,6 @@ namespace {
 
 constexpr Size largest_template = 16'000'000;
 
-// Empty if the file is absent.
-Json read_settings(const std::string& config) {
-  std::error_code absent;
-  return std::filesystem::exists(config, absent) ? read_json(config) : Json::object();
-}
-
 using Templates = std::map<std::string, std::string>;
 
 Templates templates_in_files(const std::filesystem::path& folder) {
@@ -57,19 +51,15 @@ std::map<std::string, std::string> template_tokens(const std::filesystem::path& 
   std::map<std::string, std::string> tokens;
   if (source.is_gguf) {
     const GgufTokenizer gguf(source.file);
-    for (const std::string name : {"bos_token", "eos_token"}) {
-      if (const auto token = gguf.named_token("tokenizer.ggml." + name + "_id"))
-        tokens[name] = *token;
+    for (const auto& [name, key] : special_token_keys) {
+      if (const auto token = gguf.named_token(key)) tokens[name] = *token;
     }
-  } else {
-    const std::string older = source.file.parent_path() / "special_tokens_map.json";
-    for (const std::string& file : {older, std::string(tokenizer_config_path(source.file))}) {
-      const Json settings = read_settings(file);
-      for (const char* name : {"bos_token", "eos_token", "unk_token", "pad_token"}) {
-        const JsonField token = JsonField(settings, file)[name];
-        if (token) tokens[name] = token_text(token);
-      }
-    }
+    return tokens;
+  }
+  const std::string config = tokenizer_config_path(source.file);
+  const Json settings = read_tokenizer_config(source.file);
+  for (const auto& [name, key] : special_token_keys) {
+    if (const JsonField token = JsonField(settings, config)[name]) tokens[name] = token_text(token);
   }
   return tokens;
 }
@@ -79,7 +69,7 @@ Templates chat_templates(const std::filesystem::path& path) {
   if (source.is_gguf) return GgufTokenizer(source.file).chat_templates();
   Templates templates = templates_in_files(source.file.parent_path());
   const std::string config = tokenizer_config_path(source.file);
-  const Json settings = read_settings(config);
+  const Json settings = read_tokenizer_config(source.file);
   templates.merge(templates_in_settings(JsonField(settings, config)["chat_template"]));
   return templates;
 }

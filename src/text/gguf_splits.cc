@@ -53,17 +53,17 @@ std::string usual_spelling(std::string_view pattern) {
 
 std::span<const GgufSplits> gguf_splits() {
   static const std::vector<GgufSplits> table = {
-      {{"deepseek-v3", "joyai-llm"}, {R"(\p{N}{1,3})", v3_asian_runs, v3_words}},
+      {{"deepseek-v3", "joyai-llm", "hunyuan-dense"}, {R"(\p{N}{1,3})", v3_asian_runs, v3_words}},
       {{"deepseek-llm"},
        {R"([\r\n])", cased_words, cased_punctuation, R"(\s+$)", asian_runs, all_digits}},
       // The same, as its tokenizer.json has it. The vocabulary merges no digits.
       {{"deepseek-llm"},
        {R"([\r\n])", cased_words, cased_punctuation, R"(\s+$)", asian_runs, one_digit}},
       {{"deepseek-coder"}, {R"([\r\n])", R"(\s?\p{L}+)", R"(\s?\p{P}+)", asian_runs, one_digit}},
-      {{"llama-bpe", "llama3", "llama-v3"}, {llama3_words}, true},
-      {{"smaug-bpe"}, {llama3_words}},
-      {{"qwen2", "deepseek-r1-qwen"}, {qwen2_words}},
-      {{"smollm"}, {one_digit, gpt2_pattern}},
+      {{"llama-bpe", "llama3", "llama-v3", "falcon3", "pixtral", "midm-2.0"}, {llama3_words}, true},
+      {{"smaug-bpe", "dbrx"}, {llama3_words}},
+      {{"qwen2", "deepseek-r1-qwen", "megrez", "kormo"}, {qwen2_words}},
+      {{"smollm", "minerva-7b", "refact", "starcoder"}, {one_digit, gpt2_pattern}},
       {{"gpt-2"}, {gpt2_pattern}},
       {{"default"}, {R"([\p{P}\$\+<=>\^~\|]+)", gpt2_pattern, all_digits, "[0-9][0-9][0-9]"}},
   };

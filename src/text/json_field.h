@@ -13,6 +13,11 @@ class JsonField : public JsonPlace<JsonField, Json> {
     if (!root.is_object()) refuse("must be an object");
   }
 
+  [[nodiscard]] bool flag_or(bool absent) const {
+    const Json flag = as_python_flag(value());
+    return flag.is_boolean() ? flag.get<bool>() : JsonPlace::flag_or(absent);
+  }
+
   [[noreturn]] void refuse(std::string_view complaint) const {
     fail("{}: {} {}", file_, path().empty() ? "the top level" : path(), complaint);
   }

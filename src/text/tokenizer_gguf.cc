@@ -28,7 +28,8 @@ constexpr Size user_defined_token = 4;
 constexpr Size unused_token = 5;  // pads the vocabulary
 
 const GgufSplits& named_splits(const ConfigKeys& keys, const std::vector<std::string_view>& pre) {
-  if (const GgufSplits* const splits = find_gguf_splits(pre.empty() ? "default" : pre[0])) {
+  if (const GgufSplits* const splits =
+          find_gguf_splits(pre.empty() || pre[0].empty() ? "default" : pre[0])) {
     return *splits;
   }
   std::set<std::string_view> known;
@@ -152,10 +153,7 @@ TokenizerDefinition GgufTokenizer::read() const {
   if (texts(gguf_model_key)[0] != "gpt2") {
     keys.refuse(gguf_model_key, "kogia supports only gpt2, which is byte-level BPE");
   }
-  for (const char* key :
-       {"tokenizer.ggml.add_space_prefix", "tokenizer.ggml.remove_extra_whitespaces"}) {
-    if (keys.flag(key, false)) keys.refuse(key, "byte-level BPE has no such step");
-  }
+  // llama.cpp applies add_space_prefix and remove_extra_whitespaces only to SentencePiece.
   const GgufSplits& splits = named_splits(keys, texts("tokenizer.ggml.pre"));
 
   TokenizerDefinition definition;
@@ -171,7 +169,7 @@ TokenizerDefinition GgufTokenizer::read() const {
     return static_cast<TokenId>(keys.integer(key, {0, last}));
   };
   constexpr std::string_view eos_key = "tokenizer.ggml.eos_token_id";
-  if (keys.has(eos_key)) definition.end_of_text = id_at(eos_key);
+  if (named_token(eos_key)) definition.end_of_text = id_at(eos_key);
   constexpr std::string_view bos_key = "tokenizer.ggml.bos_token_id";
   if (keys.flag("tokenizer.ggml.add_bos_token", splits.llama3 && keys.has(bos_key))) {
     definition.prompt_prefix = {id_at(bos_key)};

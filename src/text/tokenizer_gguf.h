@@ -5,12 +5,25 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 
 #include "base/mapping.h"
 #include "io/gguf_file.h"
 #include "text/definition.h"
 
 namespace kogia {
+
+// The special tokens' names in tokenizer_config.json, and the keys of their ids in GGUF.
+inline constexpr std::pair<const char*, const char*> special_token_keys[] = {
+    {"bos_token", "tokenizer.ggml.bos_token_id"},
+    {"eos_token", "tokenizer.ggml.eos_token_id"},
+    {"unk_token", "tokenizer.ggml.unknown_token_id"},
+    {"pad_token", "tokenizer.ggml.padding_token_id"},
+    {"sep_token", "tokenizer.ggml.seperator_token_id"},  // so spelled
+    {"mask_token", "tokenizer.ggml.mask_token_id"}};
+
+// The rest of tokenizer_config.json, as a JSON object. It changes no id.
+inline constexpr const char* gguf_tokenizer_config_key = "kogia.tokenizer_config";
 
 // The `tokenizer.` keys of a GGUF model.
 class GgufTokenizer {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "text/byte_alphabet.h"
 #include "text/json_field.h"
 #include "text/pattern_syntax.h"
 #include "text/tokenizer_file.h"
@@ -77,14 +78,19 @@ std::vector<std::pair<std::string, std::string>> read_merges(const JsonField& fi
 BpeDefinition read_model(const JsonField& model, const TokenizerFile& file) {
   constexpr std::string_view supported = "a byte-level BPE tokenizer";
   if (model["type"] && model["type"].text() != "BPE") refuse_setting(model["type"], supported);
-  if (model["byte_fallback"].flag_or(false)) refuse_setting(model["byte_fallback"], supported);
   for (const char* key : {"continuing_subword_prefix", "end_of_word_suffix"}) {
     if (model[key] && !model[key].text().empty()) refuse_setting(model[key], supported);
   }
-  if (model["dropout"] && model["dropout"].value() != 0) refuse_setting(model["dropout"], "null");
+  if (model["dropout"] && as_python_number(model["dropout"].value()) != 0)
+    refuse_setting(model["dropout"], "null");
 
   BpeDefinition bpe;
   bpe.vocabulary = read_vocabulary(model["vocab"], file);
+  // It does nothing without tokens to fall back on, or where every byte has its own.
+  if (model["byte_fallback"].flag_or(false) && bpe.vocabulary.find("<0x80>") &&
+      !spells_every_byte(bpe.vocabulary)) {
+    refuse_setting(model["byte_fallback"], supported);
+  }
   bpe.merges = read_merges(model["merges"].required());
   bpe.fuse_unknown = model["fuse_unk"].flag_or(false);
   bpe.ignore_merges = model["ignore_merges"].flag_or(false);
@@ -203,37 +209,55 @@ bool read_post_processor(const JsonField& post_processor, TokenizerDefinition& d
   return found;
 }
 
-std::optional<TokenId> named_token(const JsonField& name, const TokenizerDefinition& definition) {
-  if (!name) return std::nullopt;
-  const std::string& content = token_text(name);
-  if (content.empty()) return std::nullopt;
-  for (const AddedToken& token : definition.added_tokens) {
-    if (token.content == content) return token.id;
-  }
-  const auto id = definition.bpe.vocabulary.find(content);
-  if (!id) name.refuse(fmt::format("is \"{:.100}\", which the tokenizer lacks", content));
-  return id;
-}
-
-void read_config(const std::string& file, bool has_template, TokenizerDefinition& definition) {
-  const Json json = read_json(file);
+void read_config(const std::filesystem::path& path, bool has_template,
+                 TokenizerDefinition& definition) {
+  const std::string file = tokenizer_config_path(path);
+  const Json json = read_tokenizer_config(path);
   const JsonField config(json, file);
-  definition.end_of_text = named_token(config["eos_token"], definition);
+  // A name that is left over from another tokenizer matters only if a prompt is to hold it.
+  const auto add_if = [&](const char* flag, const JsonField& name, std::vector<TokenId>& side) {
+    if (!config[flag].flag_or(false) || !name || token_text(name).empty()) return;
+    const std::optional<TokenId> id = find_token(definition, token_text(name));
+    if (!id)
+      name.refuse(fmt::format("is \"{:.100}\", which the tokenizer lacks", token_text(name)));
+    side.push_back(*id);
+  };
+  if (const JsonField end = config["eos_token"]) {
+    definition.end_of_text = find_token(definition, token_text(end));
+  }
   // DeepSeek's files have no template, and ask for BOS here alone.
   if (has_template) return;
-  if (config["add_bos_token"].flag_or(false)) {
-    const auto bos = named_token(config["bos_token"], definition);
-    if (bos) definition.prompt_prefix.push_back(*bos);
-  }
-  if (config["add_eos_token"].flag_or(false) && definition.end_of_text) {
-    definition.prompt_suffix.push_back(*definition.end_of_text);
-  }
+  add_if("add_bos_token", config["bos_token"], definition.prompt_prefix);
+  add_if("add_eos_token", config["eos_token"], definition.prompt_suffix);
+}
+
+Json read_object_if_present(const std::string& file) {
+  std::error_code absent;
+  const Json json = std::filesystem::exists(file, absent) ? read_json(file) : Json::object();
+  return JsonField(json, file).value();
 }
 
 }  // namespace
 
 const std::string& token_text(const JsonField& name) {
   return name.value().is_object() ? name["content"].text() : name.text();
+}
+
+std::optional<TokenId> find_token(const TokenizerDefinition& definition, const std::string& text) {
+  if (text.empty()) return std::nullopt;
+  for (const AddedToken& token : definition.added_tokens) {
+    if (token.content == text) return token.id;
+  }
+  return definition.bpe.vocabulary.find(text);
+}
+
+Json read_tokenizer_config(const std::filesystem::path& path) {
+  Json config = read_object_if_present(tokenizer_config_path(path));
+  const Json older = read_object_if_present(path.parent_path() / special_tokens_file);
+  for (const auto& entry : older.items()) {
+    if (config[entry.key()].is_null()) config[entry.key()] = entry.value();
+  }
+  return config;
 }
 
 TokenizerDefinition read_tokenizer_json(const std::filesystem::path& path) {
@@ -255,15 +279,9 @@ TokenizerDefinition read_tokenizer_json(const std::filesystem::path& path) {
     if (step["type"].text() != "ByteLevel")
       refuse_setting(step["type"], "a byte-level BPE tokenizer");
   }
-  for (const char* key : {"truncation", "padding"}) {
-    if (root[key]) refuse_setting(root[key], "null");
-  }
+  // `truncation` and `padding` are what the last caller asked for. Transformers resets both.
   const bool has_template = read_post_processor(root["post_processor"], definition);
-
-  const auto config = tokenizer_config_path(path);
-  std::error_code absent;
-  if (std::filesystem::exists(config, absent))
-    read_config(config.string(), has_template, definition);
+  read_config(path, has_template, definition);
   return definition;
 }
 

@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 
+#include "base/json.h"
 #include "text/definition.h"
 
 namespace kogia {
@@ -23,7 +24,15 @@ inline std::filesystem::path tokenizer_config_path(const std::filesystem::path& 
   return path.parent_path() / (path.stem().string() + "_config.json");
 }
 
-// That file names a token by its text, or by an object with that text as its `content`.
+inline constexpr const char* special_tokens_file = "special_tokens_map.json";
+
+// What that file holds, if it exists, with the special tokens that only the older one names.
+Json read_tokenizer_config(const std::filesystem::path& path);
+
+// The added token with this text, or else the vocabulary's with this spelling.
+std::optional<TokenId> find_token(const TokenizerDefinition& definition, const std::string& text);
+
+// The config names a token by its text, or by an object with that text as its `content`.
 const std::string& token_text(const JsonField& name);
 
 // Reads NAME.json, and NAME_config.json if it lies beside it. A setting that would change ids and

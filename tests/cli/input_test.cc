@@ -97,7 +97,9 @@ TEST_F(Command, NamesWhatIsMissing) {
   EXPECT_TRUE(fails(run({"generate", bare_model, "--tokens", file("[5]"), "--stop", "."}), 1,
                     "need a tokenizer"));
   change("generation_config.json", {{"num_beams", 4}});
-  EXPECT_TRUE(fails(run(line("generate", {"-p", "HI"})), 1, "num_beams"));
+  const Outcome hinted = run(line("generate", {"-p", "HI", "-n", "1"}));
+  EXPECT_EQ(hinted.status, 0);
+  EXPECT_THAT(hinted.errors, testing::HasSubstr("num_beams is 4"));
 }
 
 TEST_F(Command, NamesAFlagWithABadValue) {

@@ -62,6 +62,31 @@ TEST_F(Convert, SplitsKeyValueUpAtTheReleasedWidths) {
   EXPECT_EQ(scores(to("back", gguf)), scores(model));
 }
 
+// Each of these stops llama.cpp otherwise.
+TEST_F(Convert, WritesWhatLlamaCppNeedsOfLatentAttention) {
+  const auto keys_of = [](const std::filesystem::path& gguf) {
+    return gguf_settings_under(gguf_settings(ConversionSource(gguf).metadata()), "deepseek2.");
+  };
+  const Json dense = keys_of(
+      to("a.gguf", checkpoint(wide_v3({{"first_k_dense_replace", 99}, {"q_lora_rank", 0}}))));
+  EXPECT_EQ(dense.at("expert_count"), 0);
+  EXPECT_EQ(dense.at("expert_group_count"), 0);
+  EXPECT_EQ(dense.at("attention.q_lora_rank"), 0);
+
+  const auto unshared = checkpoint(wide_v3({{"n_shared_experts", 0}}));
+  const auto gguf = to("b.gguf", unshared);
+  EXPECT_THAT(last.notes, Contains(HasSubstr("shared expert of zeros")));
+  EXPECT_EQ(keys_of(gguf).at("expert_shared_count"), 1);
+  EXPECT_THAT(scores(gguf), Pointwise(FloatNear(1e-4), scores(unshared)));
+}
+
+TEST_F(Convert, NamesTheTensorsThatTextNeverUses) {
+  GgufDraft draft = GgufDraft::golden("mqa");
+  draft.tensors["mm.0.weight"] = {0, {1}, "four"};
+  to("back", folder.write("a.gguf", draft.bytes()));
+  EXPECT_THAT(last.notes, Contains(HasSubstr("such as mm.0.weight: text never uses")));
+}
+
 TEST_F(Convert, TakesATensorWithoutDimensions) {
   GgufDraft draft = GgufDraft::golden("v4-released");
   draft.tensors.at("output_hc_scale.weight").shape.clear();

@@ -3,9 +3,11 @@
 #include <fstream>
 
 #include "base/files.h"
+#include "io/config_file.h"
 #include "kogia/generate.h"
 #include "kogia/tokenizer.h"
 #include "models.h"
+#include "support/gguf_draft.h"
 #include "text/chat_template.h"
 #include "text/encoder_texts.h"
 
@@ -79,10 +81,44 @@ TEST_F(ConvertSettings, AreCopiedBetweenFolders) {
   EXPECT_FALSE(std::filesystem::exists(copy / "encoding/tests"));
 }
 
-TEST_F(ConvertSettings, SayWhenSamplingSettingsComeWithoutSampling) {
-  put("generation_config.json", R"({"temperature": 0.5, "top_p": null})");
-  EXPECT_EQ(generation_defaults(to("a.gguf", model), nullptr).sampling.temperature, 0);
-  EXPECT_THAT(last.notes, testing::ElementsAre(testing::HasSubstr("left out temperature")));
+TEST_F(ConvertSettings, ThatGgufHasNoKeysForAreKeptAndNamed) {
+  put("generation_config.json", R"({"temperature": 0.5, "top_p": null, "max_new_tokens": 5,
+      "stop_strings": ["."], "repetition_penalty": 1.5, "eos_token_id": [1, 2, 3, 641]})");
+  put("tokenizer_config.json", R"({"bos_token": "<｜begin｜>", "model_max_length": 99})");
+  put("special_tokens_map.json", R"({"pad_token": {"content": "<é end>"}})");
+  const auto gguf = to("a.gguf", model);
+  EXPECT_THAT(last.notes, testing::ElementsAre(testing::HasSubstr(
+                              "eos_token_id, max_new_tokens, stop_strings, temperature")));
+  for (const auto& converted : {gguf, to("back", gguf)}) {
+    const GenerateOptions options = generation_defaults(converted, nullptr);
+    EXPECT_EQ(options.sampling.temperature, 0);
+    EXPECT_EQ(generation_defaults(converted, nullptr, true).sampling.temperature, 0.5);
+    EXPECT_EQ(options.sampling.repetition_penalty, 1.5);
+    EXPECT_EQ(options.sampling.repetition_window, read_config(model / "config.json").context);
+    EXPECT_EQ(options.max_tokens, 5);
+    EXPECT_THAT(options.stop_strings, testing::ElementsAre("."));
+    EXPECT_THAT(options.eos_ids, testing::ElementsAre(1, 2, 3, 641));
+    EXPECT_THAT(template_tokens(converted), testing::IsSupersetOf(template_tokens(model)));
+  }
+  EXPECT_EQ(read_json(folder.path() / "back/tokenizer_config.json")["model_max_length"], 99);
+}
+
+TEST_F(ConvertSettings, GainNoEndOfTextInGguf) {
+  put("generation_config.json", R"({"eos_token_id": 5})");
+  const auto gguf = to("a.gguf", model);
+  EXPECT_EQ(Tokenizer(gguf).end_of_text(), 641);
+  EXPECT_THAT(generation_defaults(gguf, nullptr).eos_ids, testing::ElementsAre(5));
+}
+
+TEST_F(ConvertSettings, ThatAFolderDoesNotTakeAreNamed) {
+  put("preprocessor_config.json", "{}");
+  to("copy", model);
+  EXPECT_THAT(last.notes, testing::ElementsAre(testing::HasSubstr("preprocessor_config.json")));
+  const GgufDraft draft =
+      GgufDraft::golden("mqa").with({{"general.sampling.mirostat", 2}, {"general.license", "mit"}});
+  to("back", folder.write("a.gguf", draft.bytes()));
+  EXPECT_THAT(last.notes, testing::ElementsAre(testing::HasSubstr("general.license"),
+                                               testing::HasSubstr("mirostat")));
 }
 
 TEST_F(ConvertSettings, SayWhenTheEncoderIsUnknown) {

@@ -59,6 +59,19 @@ TEST_F(GgufModel, ReadsTheNamesOfEarlyForks) {
   EXPECT_EQ(score(write(early)), score(data_path("gguf/v4-released")));
 }
 
+TEST_F(GgufModel, RunsWithBareNamesNoRatiosAndATowerForImages) {
+  const GgufDraft usual = GgufDraft::golden("v4-released");
+  GgufDraft bare = usual.with({{".attention.compress_ratios", nullptr}});
+  for (const auto& entry : usual.tensors) {
+    bare.rename(entry.first, entry.first.substr(0, entry.first.rfind('.')));
+  }
+  for (const char* name :
+       {"v.blk.0.attn_q.weight", "blk.0.exp_probs_b.bias", "blk.1.exp_probs_b_vl"}) {
+    bare.tensors[name] = {0, {1}, "four"};
+  }
+  EXPECT_EQ(score(write(bare)), score(data_path("gguf/v4-released")));
+}
+
 TEST_F(GgufModel, NamesATensorThatDoesNotFit) {
   const GgufDraft whole = GgufDraft::golden("v4-released");
   GgufDraft draft = whole;
@@ -104,8 +117,13 @@ TEST_F(GgufModel, GivesItsGenerationDefaults) {
                      sampling.repetition_penalty),
             std::tuple(0.6, 0.95, 20, 0.05, 1.1));
   EXPECT_THAT(options.eos_ids, ElementsAre(1, 7, 9));
-  for (const char* key : {"general.sampling.mirostat", "general.sampling.top_p"}) {
-    EXPECT_THAT(error_of([&] { defaults({{key, 2}}); }), HasSubstr(key));
+  EXPECT_THAT(options.notices, testing::IsEmpty());
+  EXPECT_EQ(sampling.repetition_window, std::nullopt);
+  EXPECT_EQ(defaults({{"general.sampling.penalty_last_n", 64}}).sampling.repetition_window, 64);
+  for (const char* key :
+       {"general.sampling.mirostat", "general.sampling.top_p", "general.sampling.sequence"}) {
+    EXPECT_THAT(defaults({{key, 2}, {"general.sampling.mirostat_tau", 5}}).notices,
+                ElementsAre(HasSubstr(key)));
   }
 }
 

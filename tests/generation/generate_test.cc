@@ -196,12 +196,17 @@ TEST(GenerationDefaults, AcceptsKeysThatChangeNothing) {
     "bad_words_ids": null, "top_k": -1, "use_cache": false, "length_penalty": 2, "other": 1})"));
 }
 
+TEST(GenerationDefaults, FollowsTheHintsThatItCanAndNamesTheRest) {
+  const GenerateOptions options = defaults_of(R"({"do_sample": 1, "top_p": true, "num_beams": 4,
+    "presence_penalty": 1.5, "suppress_tokens": [1], "typical_p": 1, "token_healing": false})");
+  EXPECT_EQ(options.sampling.temperature, 1);
+  EXPECT_EQ(options.sampling.presence_penalty, 1.5);
+  EXPECT_THAT(options.notices, ElementsAre(HasSubstr("generation_config.json: num_beams is 4"),
+                                           HasSubstr("suppress_tokens")));
+}
+
 TEST(GenerationDefaults, NamesTheFileAndTheKeyAtFault) {
   for (const auto& [key, value] : std::initializer_list<std::pair<std::string, const char*>>{
-           {"num_beams", "4"},
-           {"suppress_tokens", "[1]"},
-           {"no_repeat_ngram_size", "3"},
-           {"forced_eos_token_id", "0"},
            {"do_sample", "\"yes\""},
            {"temperature", "\"0.6\""},
            {"top_p", "95"},

@@ -222,12 +222,31 @@ TEST_F(CheckpointTest, LeftOverTensorsAreErrorsUnlessTheyAreSpare) {
                    "model.layers.2.input_layernorm.weight",
                    "model.layers.0.self_attn.rotary_emb.inv_freq"}),
             "no error");
+  const char* const bias = "model.layers.0.mlp.gate.e_score_correction_bias";
+  EXPECT_THAT(error({bias}), HasSubstr("has no place"));
+  config.layers[0].feed_forward = FeedForwardKind::hashed_experts;
+  EXPECT_EQ(error({bias, "vision.blocks.0.attn.wqkv.weight", "model.aligner.w1.weight",
+                   "image_start", "layers.1.ffn.gate.bias_vl", "v_head.summary.weight"}),
+            "no error");
 }
 
 TEST_F(CheckpointTest, ATiedEmbeddingMayBeStoredAsTheHead) {
   config.tied_head = true;
   EXPECT_EQ(find_error({tensor("lm_head.weight", "F16", {50, 64})}, {Role::embedding}, 50, 64),
             "no error");
+}
+
+TEST_F(CheckpointTest, AStoredHeadOfOtherValuesIsNotTied) {
+  config.tied_head = true;
+  const auto is_tied = [&](std::string_view head) {
+    const auto stored = [](const char* name, std::string_view bytes) {
+      return StoredTensor{{name, "F32", {1, 1}}, std::as_bytes(std::span(bytes))};
+    };
+    write({stored("model.embed_tokens.weight", "same"), stored("lm_head.weight", head)});
+    return Checkpoint(folder.path(), config).tied_head();
+  };
+  EXPECT_TRUE(is_tied("same"));
+  EXPECT_FALSE(is_tied("else"));
 }
 
 TEST_F(CheckpointTest, DamagedFilesAreNamed) {

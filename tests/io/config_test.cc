@@ -53,6 +53,32 @@ TEST(Config, AcceptsByteOrderMarksCrLfAnyOrderAndWholeFloats) {
   EXPECT_EQ(config.attention.head_width, 16);
 }
 
+TEST(Config, ReadsValuesAsPythonDoesAndLabelsAsLabels) {
+  const ModelConfig config = small_config("llama", R"(
+      "tie_word_embeddings": 1, "attention_bias": 0, "num_key_value_heads": true,
+      "torch_dtype": "float8_e4m3fn", "sliding_window": 8, "use_sliding_window": false,
+      "rope_scaling": {"type": "yarn", "factor": 16, "mscale": true, "mscale_all_dim": 0.5,
+                       "attn_factor": 1, "_comment": "any"})");
+  EXPECT_TRUE(config.tied_head);
+  EXPECT_FALSE(config.attention.input_bias);
+  EXPECT_EQ(config.layers[0].kv_heads, 1);
+  EXPECT_EQ(config.layers[0].window, 0);
+  EXPECT_NEAR(config.layers[0].rope.amplitude, 1.1218, 1e-4);
+}
+
+TEST(Config, RefusesAFormatThatOnlyModelOptsOwnFileNames) {
+  TemporaryFolder folder;
+  std::filesystem::copy(data_path("models/v3/config.json"), folder.path());
+  const auto error_with = [&](std::string_view settings) {
+    folder.write("hf_quant_config.json", settings);
+    return error_of([&] { read_config(folder.path() / "config.json"); });
+  };
+  EXPECT_THAT(error_with(R"({"quantization": {"quant_algo": "NVFP4"}})"),
+              HasSubstr("hf_quant_config.json: quantization.quant_algo is \"NVFP4\""));
+  EXPECT_EQ(error_with(R"({"quantization": {"quant_algo": null, "kv_cache_quant_algo": "FP8"}})"),
+            "no error");
+}
+
 TEST(Config, DraftersFollowTheLastLayerOrV4sRatios) {
   EXPECT_TRUE(small_config("deepseek_v3").drafters.empty());
   const ModelConfig v32 = small_config("deepseek_v32", R"("num_nextn_predict_layers": 1)");
@@ -250,7 +276,14 @@ constexpr Refusal refusals[] = {
     {"llama", R"("sliding_window": 16)", "sliding_window"},
     {"llama", R"("is_causal": false)", "is_causal"},
     {"llama", R"("per_layer_config": {"0": {}})", "per_layer_config"},
-    {"llama", R"("dtype": "int8")", "dtype"},
+    {"llama", R"("quantization": {"bits": 4, "group_size": 64})", "quantization is"},
+    {"llama", R"("rope_scaling": {"type": "yarn", "factor": 4, "attn_factor": 0.9})",
+     "attn_factor"},
+    {"deepseek_v4", R"("quantization_config": {"quant_method": "fp8", "moe_quant_algo": "NVFP4"})",
+     "moe_quant_algo is \"NVFP4\""},
+    {"deepseek_v4",
+     R"("expert_dtype": "fp4", "quantization_config": {"quant_method": "fp8", "group_size": 16})",
+     "group_size is 16"},
     {"llama", R"("quantization_config": {"quant_method": "awq"})", "quant_method is \"awq\""},
     {"llama", R"("quantization_config": {"quant_method": "fp8", "fmt": "e5m2"})", "fmt"},
     {"llama", R"("quantization_config": {"quant_method": "fp8", "weight_block_size": [8, 8]})",

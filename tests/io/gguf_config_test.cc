@@ -78,6 +78,20 @@ TEST(GgufConfig, ReadsOtherSpellingsOfTheSameModel) {
   EXPECT_EQ(other.layers[0].window, 0);
 }
 
+TEST(GgufConfig, PassesOverKeysThatChangeNoLogit) {
+  const Json labels = {{".checkpoint_variant", "vision-exp"},
+                       {".vision.sidecar_required", true},
+                       {".source.revision", "abc"},
+                       {".attention.scale", 0.0},
+                       {".logit_scale", 0.0},
+                       {".attention.causal", 1}};
+  for (const char* name : {"gqa", "v3", "v4-released"}) {
+    EXPECT_EQ(error_of([&] { config_of(GgufDraft::golden(name).with(labels)); }), "no error");
+  }
+  EXPECT_TRUE(config_of(GgufDraft::golden("v4-released").with({{".expert_weights_norm", 1}}))
+                  .router.normalised);
+}
+
 TEST(GgufConfig, RefusesByTheGgufKeysName) {
   const struct {
     const char* model;
@@ -89,6 +103,9 @@ TEST(GgufConfig, RefusesByTheGgufKeysName) {
       {"gqa", "general.type", "adapter", "only model"},
       {"gqa", "llama.expert_count", 8, "only 0"},
       {"gqa", "llama.attention.scale", 0.5, "does not implement"},
+      {"gqa", "llama.attention.variant", "linear", "does not implement"},
+      {"gqa", "llama.hidden_activation", "gelu", "does not implement"},
+      {"gqa", "llama.logit_scale", 0.5, "only 1"},
       {"gqa", "llama.attention.causal", false, "causal"},
       {"gqa", "llama.attention.sliding_window", 64, "no sliding window"},
       {"gqa", "llama.attention.head_count_kv", 4, "divide llama.attention.head_count, 6"},

@@ -96,11 +96,17 @@ TEST_F(EmbeddedTokenizer, AddsWhatItsKeysAskFor) {
       ElementsAre());
 }
 
+TEST_F(EmbeddedTokenizer, LeftoverKeysChangeNothing) {
+  Json keys = {{"tokenizer.ggml.add_space_prefix", true}, {"tokenizer.ggml.eos_token_id", 643}};
+  EXPECT_EQ(changed(keys).encode("the sea"), changed(Json::object()).encode("the sea"));
+  EXPECT_EQ(changed(keys).end_of_text(), std::nullopt);
+  keys["tokenizer.ggml.add_eos_token"] = true;
+  EXPECT_THAT(error_of([&] { changed(keys); }), HasSubstr("tokenizer.ggml.eos_token_id"));
+}
+
 TEST_F(EmbeddedTokenizer, RefusesByName) {
   for (const auto& [key, value] : {std::pair<std::string, Json>{"tokenizer.ggml.model", "llama"},
                                    {"tokenizer.ggml.pre", "tekken"},
-                                   {"tokenizer.ggml.add_space_prefix", true},
-                                   {"tokenizer.ggml.eos_token_id", 643},
                                    {"tokenizer.ggml.tokens", {"a", "\xff"}},
                                    {"tokenizer.ggml.tokens", {1, 2}},
                                    {"tokenizer.ggml.token_type", {1, 1}},

@@ -282,10 +282,11 @@ TEST(TokenizerFile, NamesTheKeyThatIsWrongOrUnsupported) {
   const std::pair<const char*, const char*> refusals[] = {
       {R"({"model": null})", "model is required"},
       {R"({"model": {"type": "Unigram"}})", R"(model.type is "Unigram")"},
-      {R"({"model": {"byte_fallback": true}})", "model.byte_fallback is true"},
+      {R"({"model": {"byte_fallback": true, "vocab": {"<0x80>": 700, "!": null}}})",
+       "model.byte_fallback is true"},
       {R"({"model": {"dropout": 0.1}})", "model.dropout is 0.1"},
       {R"({"model": {"end_of_word_suffix": "</w>"}})", "model.end_of_word_suffix"},
-      {R"({"model": {"ignore_merges": 1}})", "model.ignore_merges must be true or false"},
+      {R"({"model": {"ignore_merges": "1"}})", "model.ignore_merges must be true or false"},
       {R"({"model": {"vocab": [1]}})", "model.vocab must be an object"},
       {R"({"model": {"vocab": {"big": 2000000000}}})", "model.vocab.big must be a whole number"},
       {R"({"model": {"vocab": {"a": -1}}})", "model.vocab.a must be a whole number"},
@@ -310,16 +311,25 @@ TEST(TokenizerFile, NamesTheKeyThatIsWrongOrUnsupported) {
                               "special_tokens": {"x": {"ids": [642]}}}})",
        "post_processor.special_tokens.x.ids[0] is not the id of a token"},
       {R"({"decoder": {"type": "WordPiece"}})", "decoder.type"},
-      {R"({"truncation": {"max_length": 8}})", "truncation is set"},
-      {R"({"padding": {"pad_id": 0}})", "padding is set"},
   };
   for (const auto& refusal : refusals) {
     EXPECT_THAT(error_of([&] { tiny(json(refusal.first)); }),
                 AllOf(HasSubstr("tokenizer.json: "), HasSubstr(refusal.second)));
   }
-  EXPECT_THAT(error_of([] { tiny(Json::object(), R"({"eos_token": "<end>"})"); }),
-              HasSubstr(R"(tokenizer_config.json: eos_token is "<end>")"));
+  EXPECT_THAT(
+      error_of([] { tiny(Json::object(), R"({"eos_token": "<end>", "add_eos_token": 1})"); }),
+      HasSubstr(R"(tokenizer_config.json: eos_token is "<end>")"));
   EXPECT_THAT(error_of([] { tiny(Json::object(), "null"); }), HasSubstr("must be an object"));
+}
+
+TEST(TokenizerFile, LeftoverSettingsChangeNothing) {
+  const Tokenizer left =
+      tiny(json(R"({"truncation": {"max_length": 2}, "model": {"byte_fallback": true},
+                                       "padding": {"strategy": {"Fixed": 64}, "pad_id": 0}})"),
+           R"({"eos_token": "<end>", "add_bos_token": 0})");
+  const char* const text = "The whale dives deep.";
+  EXPECT_EQ(left.encode_prompt(text), tiny(Json::object()).encode_prompt(text));
+  EXPECT_EQ(left.end_of_text(), std::nullopt);
 }
 
 TEST(TokenizerFile, RefusesPatternsThatTheEnginesReadDifferently) {

@@ -7,7 +7,7 @@
 namespace kogia {
 
 struct Progress {
-  enum class Unit : std::uint8_t { bytes, tokens };
+  enum class Unit : std::uint8_t { bytes, tokens, seconds };  // seconds are those of a wait
 
   std::string_view task;  // "loading", "model.safetensors", ...
   Unit unit = Unit::bytes;

@@ -144,7 +144,8 @@ std::string as_table(const BenchmarkOptions& work, const BenchmarkResult& result
 }  // namespace
 
 void follow_bench(const BenchArguments& arguments) {
-  benchmark(locate(arguments.model, Files::all), arguments.engine, arguments.work);
+  benchmark(locate(arguments.model, Files::all, ignore_progress, check_model), arguments.engine,
+            arguments.work);
 }
 
 void run_bench(const BenchArguments& arguments) {

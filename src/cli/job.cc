@@ -21,8 +21,11 @@ std::optional<Tokenizer> find_tokenizer(std::string_view model) {
 
 }  // namespace
 
+void check_model(const fs::path& path) { summarize(path); }
+
 fs::path fetch(std::string_view model, Files needed) {
-  return with_progress([&](const auto& progress) { return locate(model, needed, progress); });
+  return with_progress(
+      [&](const auto& progress) { return locate(model, needed, progress, check_model); });
 }
 
 ModelSummary summarize_config(const fs::path& path) {
@@ -123,7 +126,8 @@ Model load_model(const RunArguments& arguments) {
 }
 
 void follow_model(const RunArguments& arguments) {
-  Model(locate(arguments.model, Files::all), arguments.engine).follow();
+  Model(locate(arguments.model, Files::all, ignore_progress, check_model), arguments.engine)
+      .follow();
 }
 
 }  // namespace kogia::cli

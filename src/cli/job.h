@@ -12,7 +12,10 @@
 
 namespace kogia::cli {
 
-// `locate`, with progress.
+// Refuses a model that kogia cannot run, from its config and its files' headers.
+void check_model(const std::filesystem::path& path);
+
+// `locate`, with progress and that check.
 std::filesystem::path fetch(std::string_view model, Files needed);
 
 // The folder that holds a model's configuration, or its GGUF file.

@@ -28,6 +28,9 @@ std::string readable_time(double seconds) {
 
 // `rate` is in the progress's units a second, or 0 while it is not known.
 std::string figures(const Progress& progress, double rate) {
+  if (progress.unit == Progress::Unit::seconds) {
+    return readable_time(static_cast<double>(progress.total - progress.done)) + " left";
+  }
   const bool bytes = progress.unit == Progress::Unit::bytes;
   std::string text =
       bytes ? fmt::format("{} of {}", readable_bytes(progress.done), readable_bytes(progress.total))

@@ -1,4 +1,5 @@
 #include "cli/commands.h"
+#include "cli/job.h"
 #include "cli/json_text.h"
 #include "cli/progress_line.h"
 #include "cli/terminal.h"
@@ -7,8 +8,9 @@
 namespace kogia::cli {
 
 void run_pull(const ModelArguments& arguments) {
-  const std::string folder =
-      with_progress([&](const auto& progress) { return pull(arguments.model, progress); }).string();
+  const std::string folder = with_progress([&](const auto& progress) {
+                               return pull(arguments.model, progress, check_model);
+                             }).string();
   if (arguments.json) return print_json(JsonObject().add("path", folder));
   print(folder + '\n');
 }

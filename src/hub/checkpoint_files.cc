@@ -37,32 +37,36 @@ Cached cached_checkpoint(const Store& store, const std::string& commit, Files ne
   return Cached::wholly;
 }
 
-CachedModel cached_gguf(const Store& store, const std::string& commit, std::string_view quant,
-                        Files needed) {
-  const GgufMatch match = match_gguf(store.files(commit), quant);
+CachedModel cached_gguf(const std::filesystem::path& folder, std::string_view quant, Files needed) {
+  const FileNames files = files_under(folder);
+  const GgufMatch match = match_gguf(files, quant);
   if (match.models.size() != 1) return {};
   for (const std::string& part : needed_parts(gguf_part_names(match.models[0]), needed)) {
-    if (!store.has(commit, part)) return {};
+    if (!files.contains(part)) return {};
   }
-  return {match.exact ? Cached::wholly : Cached::essentials,
-          store.snapshot(commit) / match.models[0]};
+  return {match.exact ? Cached::wholly : Cached::essentials, folder / match.models[0]};
+}
+
+// Files whose names only a listing gives.
+bool is_of_chat_format(const std::filesystem::path& file) {
+  if (file.parent_path() == "additional_chat_templates") return file.extension() == ".jinja";
+  return file.parent_path() == "encoding" &&
+         (file.extension() == ".py" || file.filename() == "prompt_strings.json");
 }
 
 }  // namespace
 
 std::vector<std::string> small_files(Files needed, const FileNames& listed) {
   std::vector<std::string> names;
-  if (needed != Files::tokenizer) names = {"config.json", "generation_config.json"};
-  if (needed != Files::config) {
-    names.insert(names.end(), {"tokenizer.json", "tokenizer_config.json", "chat_template.jinja",
-                               "encoding/encoding_dsv4.py"});
-    for (const std::string& name : listed) {
-      const std::filesystem::path path(name);
-      const bool encoder = path.extension() == ".py" || path.filename() == "prompt_strings.json";
-      if (encoder && path.parent_path() == "encoding" && stays_inside(name) &&
-          std::find(names.begin(), names.end(), name) == names.end()) {
-        names.push_back(name);
-      }
+  if (needed != Files::tokenizer) {
+    names = {"config.json", "generation_config.json", modelopt_config_file};
+  }
+  if (needed == Files::config) return names;
+  names.insert(names.end(), {"tokenizer.json", "tokenizer_config.json", "special_tokens_map.json",
+                             "chat_template.jinja", "encoding/encoding_dsv4.py"});
+  for (const std::string& name : listed) {
+    if (is_of_chat_format(name) && stays_inside(name) && std::ranges::count(names, name) == 0) {
+      names.push_back(name);
     }
   }
   return names;
@@ -100,8 +104,13 @@ std::vector<std::string> needed_parts(std::vector<std::string> parts, Files need
 CachedModel cached(const Store& store, const ModelName& model, Files needed) {
   const std::optional<std::string> commit = store.commit_of(model.revision);
   if (!commit) return {};
-  if (!model.quant.empty()) return cached_gguf(store, *commit, model.quant, needed);
-  return {cached_checkpoint(store, *commit, needed), store.snapshot(*commit)};
+  if (model.quant.empty()) {
+    return {cached_checkpoint(store, *commit, needed), store.snapshot(*commit)};
+  }
+  CachedModel whole = cached_gguf(store.snapshot(*commit), model.quant, needed);
+  if (needed == Files::all) return whole;
+  CachedModel headers = cached_gguf(store.headers(*commit), model.quant, needed);
+  return headers.state > whole.state ? std::move(headers) : std::move(whole);
 }
 
 }  // namespace kogia::hub

@@ -11,15 +11,16 @@
 #include "hub/names.h"
 #include "hub/store.h"
 #include "io/safetensors.h"
+#include "io/storage_config.h"
 #include "kogia/hub.h"
 
 namespace kogia::hub {
 
 inline constexpr const char* single_weights_file = "model.safetensors";
 
-// The files other than weights that `needed` covers, where a repository has them. Those of a chat
-// encoder are found among the `listed` ones; V4's is always named, so that a snapshot that another
-// program made without it is not taken for whole.
+// The files other than weights that `needed` covers, where a repository has them. Named templates
+// and a chat encoder's files are found among the `listed` ones; V4's encoder is always named, so
+// that a snapshot that another program made without it is not taken for whole.
 std::vector<std::string> small_files(Files needed, const FileNames& listed = {});
 
 // Fails, saying what the repository holds instead, if it lacks a file that `needed` cannot do
@@ -30,6 +31,7 @@ void require_files(const Listing& listing, Files needed, const ModelName& model)
 // model is depends on the tensors in all of them.
 std::vector<std::string> needed_parts(std::vector<std::string> parts, Files needed);
 
+// From worst to best.
 enum class Cached : std::uint8_t {
   no,
   essentials,  // an optional file is neither here nor known to be absent, or the hub may have

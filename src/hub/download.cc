@@ -18,10 +18,6 @@ namespace fs = std::filesystem;
 // Takes the number of one file's bytes that are here.
 using FileReport = std::function<void(Size)>;
 
-bool is_complete(const Store& store, const RemoteFile& file) {
-  return size_on_disk(store.blob(file.hash)) == file.size;
-}
-
 Size bytes_here(const Store& store, const RemoteFile& file) {
   if (is_complete(store, file)) return file.size;
   return std::clamp<Size>(size_on_disk(store.partial_blob(file.hash)), 0, file.size);
@@ -49,7 +45,7 @@ bool complete_and_verify(Remote& remote, const Store& store, const RemoteFile& f
     digest.add(bytes);
     size += std::ssize(bytes);
   }
-  remote.read(file, size, [&](std::string_view bytes) {
+  remote.read(file, size, file.size, [&](std::string_view bytes) {
     partial.write(size, bytes);
     digest.add(bytes);
     size += std::ssize(bytes);
@@ -71,6 +67,9 @@ void download_blob(Remote& remote, const Store& store, const RemoteFile& file,
     std::this_thread::sleep_for(std::chrono::milliseconds(50));
   }
   if (is_complete(store, file)) return;
+  if (bytes_here(store, file) < std::ssize(file.start)) {
+    OpenFile(store.partial_blob(file.hash)).write(0, file.start);
+  }
   const bool resumed = bytes_here(store, file) > 0;
   if (complete_and_verify(remote, store, file, report)) return;
   // The damage may have been in the part from an earlier run.
@@ -82,6 +81,10 @@ void download_blob(Remote& remote, const Store& store, const RemoteFile& file,
 }
 
 }  // namespace
+
+bool is_complete(const Store& store, const RemoteFile& file) {
+  return size_on_disk(store.blob(file.hash)) == file.size;
+}
 
 void download_blobs(Remote& remote, const Store& store, std::span<const RemoteFile> files,
                     const Report& report) {

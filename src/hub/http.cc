@@ -2,7 +2,10 @@
 
 #include <curl/curl.h>
 
+#include <algorithm>
 #include <array>
+#include <charconv>
+#include <ctime>
 #include <exception>
 #include <utility>
 
@@ -79,24 +82,41 @@ std::string Response::header(std::string_view name) const {
   return found == headers.end() ? std::string() : found->second;
 }
 
+std::optional<std::chrono::seconds> Response::requested_wait() const {
+  // As in "api";r=0;t=55: no requests remain for 55 seconds.
+  std::string limit = header("ratelimit");
+  std::erase(limit, ' ');
+  constexpr std::string_view spent = ";r=0;t=";
+  const std::size_t at = status == 429 ? limit.find(spent) : std::string::npos;
+  const std::string retry = header("retry-after");
+  Size wait = at == std::string::npos ? -1 : leading_number(limit.substr(at + spent.size()));
+  if (wait < 0) wait = leading_number(retry);
+  if (wait >= 0) return std::chrono::seconds(wait);
+
+  const std::time_t date = curl_getdate(retry.c_str(), nullptr);
+  if (date < 0) return std::nullopt;
+  const std::time_t sent = curl_getdate(header("date").c_str(), nullptr);  // our clock may be off
+  return std::chrono::seconds(std::max<Size>(date - (sent < 0 ? std::time(nullptr) : sent), 0));
+}
+
 Http::Http(Settings settings, Pulse pulse)
     : settings_(std::move(settings)),
       pulse_(std::move(pulse)),
       curl_(new_handle(), curl_easy_cleanup) {}
 
 Response Http::head(const std::string& url) {
-  return follow(url, 0, settings_.metadata_timeout, nullptr);
+  return follow(url, {}, settings_.metadata_timeout, nullptr);
 }
 
-Response Http::get(const std::string& url, Size offset, std::chrono::seconds timeout,
+Response Http::get(const std::string& url, const std::string& range, std::chrono::seconds timeout,
                    const Receiver& receive) {
-  return follow(url, offset, timeout, &receive);
+  return follow(url, range, timeout, &receive);
 }
 
-Response Http::follow(std::string url, Size offset, std::chrono::seconds timeout,
+Response Http::follow(std::string url, const std::string& range, std::chrono::seconds timeout,
                       const Receiver* receive) {
   for (int hop = 0; hop <= most_redirects; ++hop) {
-    Response response = exchange(url, offset, timeout, receive);
+    Response response = exchange(url, range, timeout, receive);
     const bool describes_file = receive == nullptr && response.headers.contains("x-linked-size");
     if (response.redirect.empty() || describes_file) return response;
     url = response.redirect;
@@ -108,8 +128,8 @@ Response Http::follow(std::string url, Size offset, std::chrono::seconds timeout
   throw Unavailable(fmt::format("{} redirects more than {} times", origin(url), most_redirects));
 }
 
-Response Http::exchange(const std::string& url, Size offset, std::chrono::seconds timeout,
-                        const Receiver* receive) {
+Response Http::exchange(const std::string& url, const std::string& range,
+                        std::chrono::seconds timeout, const Receiver* receive) {
   CURL* const curl = curl_.get();
   Transfer transfer{curl, receive, &pulse_};
   std::array<char, CURL_ERROR_SIZE> reason{};
@@ -118,7 +138,7 @@ Response Http::exchange(const std::string& url, Size offset, std::chrono::second
   curl_easy_setopt(curl, CURLOPT_URL, url.c_str());
   curl_easy_setopt(curl, CURLOPT_NOBODY, receive == nullptr ? 1L : 0L);
   curl_easy_setopt(curl, CURLOPT_USERAGENT, "kogia");
-  if (offset > 0) curl_easy_setopt(curl, CURLOPT_RANGE, fmt::format("{}-", offset).c_str());
+  if (!range.empty()) curl_easy_setopt(curl, CURLOPT_RANGE, range.c_str());
   if (!settings_.token.empty() && url.starts_with(origin(settings_.endpoint))) {
     curl_easy_setopt(curl, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
     curl_easy_setopt(curl, CURLOPT_XOAUTH2_BEARER, settings_.token.c_str());
@@ -153,6 +173,12 @@ Response Http::exchange(const std::string& url, Size offset, std::chrono::second
         printable_ascii(reason[0] != '\0' ? reason.data() : curl_easy_strerror(result))));
   }
   return std::move(transfer.response);
+}
+
+Size leading_number(std::string_view text) {
+  Size number = -1;
+  std::from_chars(text.data(), text.data() + text.size(), number);
+  return number;
 }
 
 std::string url_escape(std::string_view text, std::string_view keep) {

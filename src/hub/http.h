@@ -4,6 +4,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -19,6 +20,8 @@ struct Response {
 
   // Empty if there is none.
   [[nodiscard]] std::string header(std::string_view name) const;
+  // From the hub's RateLimit header, or Retry-After as seconds or a date.
+  [[nodiscard]] std::optional<std::chrono::seconds> requested_wait() const;
   [[nodiscard]] bool succeeded() const { return status / 100 == 2; }
 };
 
@@ -35,20 +38,23 @@ class Http {
 
   // Stops at a redirect to storage, because that one carries the file's hash and size.
   Response head(const std::string& url);
-  // Asks for the bytes from `offset` on.
-  Response get(const std::string& url, Size offset, std::chrono::seconds timeout,
+  // `range` is "FIRST-LAST" in bytes, or empty for all.
+  Response get(const std::string& url, const std::string& range, std::chrono::seconds timeout,
                const Receiver& receive);
 
  private:
-  Response follow(std::string url, Size offset, std::chrono::seconds timeout,
+  Response follow(std::string url, const std::string& range, std::chrono::seconds timeout,
                   const Receiver* receive);
-  Response exchange(const std::string& url, Size offset, std::chrono::seconds timeout,
+  Response exchange(const std::string& url, const std::string& range, std::chrono::seconds timeout,
                     const Receiver* receive);
 
   Settings settings_;
   Pulse pulse_;
   std::unique_ptr<void, void (*)(void*)> curl_;
 };
+
+// The number that `text` starts with, or -1.
+Size leading_number(std::string_view text);
 
 // Percent-encodes all but unreserved characters and those in `keep`.
 std::string url_escape(std::string_view text, std::string_view keep = {});

@@ -27,8 +27,8 @@ bool names_a_file(std::string_view model) {
        error.code().message());
 }
 
-fs::path locate_by_name(const hub::ModelName& model, Files needed,
-                        const ProgressCallback& progress) {
+fs::path locate_by_name(const hub::ModelName& model, Files needed, const ProgressCallback& progress,
+                        const ModelCheck& check) {
   const hub::Settings settings = hub::settings_from_environment();
   const hub::Store store(settings.cache, model.repository);
   auto [found, path] = hub::cached(store, model, needed);
@@ -42,7 +42,9 @@ fs::path locate_by_name(const hub::ModelName& model, Files needed,
   }
   // Asking about optional files must not stop a model that another program has cached.
   try {
-    return hub::complete_snapshot(settings, model, needed, hub::Trust::cache, progress);
+    const hub::Purpose purpose =
+        found == Cached::no ? hub::Purpose::complete : hub::Purpose::confirm;
+    return hub::complete_snapshot(settings, {model, needed, purpose, progress, check});
   } catch (const hub::Unavailable&) {
     if (found == Cached::no) throw;
   } catch (const fs::filesystem_error& error) {
@@ -53,7 +55,8 @@ fs::path locate_by_name(const hub::ModelName& model, Files needed,
 
 }  // namespace
 
-fs::path locate(std::string_view model, Files needed, const ProgressCallback& progress) {
+fs::path locate(std::string_view model, Files needed, const ProgressCallback& progress,
+                const ModelCheck& check) {
   fs::path path(model);
   std::error_code error;
   if (fs::exists(path, error)) {
@@ -67,20 +70,21 @@ fs::path locate(std::string_view model, Files needed, const ProgressCallback& pr
         model);
   }
   try {
-    return locate_by_name(*name, needed, progress);
+    return locate_by_name(*name, needed, progress, check);
   } catch (const hub::Unavailable& reason) {
     if (!fs::is_directory(*path.begin(), error)) throw;
     fail("there is no file or folder '{}', and {}", model, reason.what());
   }
 }
 
-fs::path pull(std::string_view name, const ProgressCallback& progress) {
+fs::path pull(std::string_view name, const ProgressCallback& progress, const ModelCheck& check) {
   const std::optional<hub::ModelName> model = hub::parse_name(name);
   if (!model) fail("'{}' is not a hub name (owner/name[:QUANT][@revision])", name);
   const hub::Settings settings = hub::settings_from_environment();
   if (settings.offline) fail("cannot pull {} while HF_HUB_OFFLINE is set", name);
   try {
-    return hub::complete_snapshot(settings, *model, Files::all, hub::Trust::hub, progress);
+    return hub::complete_snapshot(settings,
+                                  {*model, Files::all, hub::Purpose::update, progress, check});
   } catch (const fs::filesystem_error& error) {
     fail_to_write(error);
   }

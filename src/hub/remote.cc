@@ -1,7 +1,6 @@
 #include "hub/remote.h"
 
 #include <algorithm>
-#include <charconv>
 #include <thread>
 #include <utility>
 
@@ -12,16 +11,9 @@
 namespace kogia::hub {
 namespace {
 
-constexpr int most_failures = 5;
+constexpr int most_waits = 30;  // in a row, however short
 constexpr Size largest_listing = 64'000'000;
 constexpr Size largest_file = Size{1} << 42;  // so that no sum of sizes overflows
-
-// The number that `text` starts with, or -1.
-Size leading_number(std::string_view text) {
-  Size number = -1;
-  std::from_chars(text.data(), text.data() + text.size(), number);
-  return number;
-}
 
 // Where in the file a response's body starts.
 Size body_start(const Response& response) {
@@ -38,10 +30,25 @@ std::string unquote_etag(std::string etag) {
 
 }  // namespace
 
-Remote::Remote(const Settings& settings, ModelName model, const Pulse& pulse)
-    : settings_(settings), model_(std::move(model)), pulse_(pulse), http_(settings, pulse) {}
+Remote::Remote(const Settings& settings, ModelName model, const Pulse& pulse,
+               ProgressCallback show_wait)
+    : settings_(settings),
+      model_(std::move(model)),
+      pulse_(pulse),
+      show_wait_(std::move(show_wait)),
+      http_(settings, pulse) {}
 
-Listing Remote::list(const std::string& revision) {
+Listing Remote::list(const std::string& revision, Patience patience) {
+  for (Setbacks setbacks;;) {
+    try {
+      return list_once(revision);
+    } catch (const Busy& error) {
+      wait_to_retry(error, setbacks, patience);
+    }
+  }
+}
+
+Listing Remote::list_once(const std::string& revision) {
   const std::string url = fmt::format("{}/api/models/{}/revision/{}", settings_.endpoint,
                                       model_.repository, url_escape(revision));
   std::string body;
@@ -49,7 +56,7 @@ Listing Remote::list(const std::string& revision) {
     body += bytes;
     if (std::ssize(body) > largest_listing) throw Unavailable(url + " sends an endless listing");
   };
-  const Response response = http_.get(url, 0, settings_.metadata_timeout, append);
+  const Response response = http_.get(url, {}, settings_.metadata_timeout, append);
   if (response.header("x-error-code") == "RevisionNotFound") {
     throw Unavailable(
         revision == model_.revision
@@ -65,13 +72,13 @@ RemoteFile Remote::describe(const std::string& commit, const std::string& name) 
   const std::string url = fmt::format("{}/{}/resolve/{}/{}", settings_.endpoint, model_.repository,
                                       commit, url_escape(name, "/"));
   Response response;
-  for (int failures = 1;; ++failures) {
+  for (Setbacks setbacks;;) {
     try {
       response = http_.head(url);
       check(response, fmt::format("{} has no file {}", model_.text(), name));
       break;
-    } catch (const Unreachable&) {
-      if (!wait_to_retry(failures)) throw;
+    } catch (const Unreachable& error) {
+      wait_to_retry(error, setbacks, patient);
     }
   }
   const auto either = [&](const char* linked, const char* own) {
@@ -87,9 +94,10 @@ RemoteFile Remote::describe(const std::string& commit, const std::string& name) 
   return file;
 }
 
-void Remote::read(const RemoteFile& file, Size offset,
+void Remote::read(const RemoteFile& file, Size offset, Size end,
                   const std::function<void(std::string_view)>& take) {
-  for (int failures = 0; offset < file.size;) {
+  struct Enough {};
+  for (Setbacks setbacks; offset < end;) {
     Size received = 0;
     const auto receive = [&](const Response& response, std::string_view bytes) {
       const Size start = body_start(response);
@@ -98,23 +106,28 @@ void Remote::read(const RemoteFile& file, Size offset,
         throw Unavailable(
             fmt::format("the hub sends other bytes of {} than were asked for", file.name));
       }
-      // A server that ignores Range starts from the beginning.
-      bytes.remove_prefix(std::min(offset - position, Size{std::ssize(bytes)}));
-      if (bytes.empty()) return;
-      take(bytes);
-      offset += std::ssize(bytes);
-      failures = 0;
+      // A server that ignores Range starts from the beginning, and goes on to the file's end.
+      const bool overshoots = position + std::ssize(bytes) > end;
+      bytes = bytes.substr(0, end - position);
+      bytes.remove_prefix(std::min<Size>(offset - position, std::ssize(bytes)));
+      if (!bytes.empty()) {
+        take(bytes);
+        offset += std::ssize(bytes);
+        setbacks = {};
+      }
+      if (overshoots) throw Enough();
     };
     try {
       // Each try starts at the hub again, since the signed links that it redirects to expire.
-      check(http_.get(file.url, offset, settings_.download_timeout, receive),
+      const Size stop = std::min<Size>(offset + settings_.longest_range, end);
+      check(http_.get(file.url, fmt::format("{}-{}", offset, stop - 1), settings_.download_timeout,
+                      receive),
             fmt::format("{} has no file {}", model_.text(), file.name));
-      if (offset < file.size) throw Unreachable("the server ended it early");
+      if (offset < stop) throw Unreachable("the server ended it early");
+    } catch (const Enough&) {
+      return;
     } catch (const Unreachable& error) {
-      if (!wait_to_retry(++failures)) {
-        throw Unreachable(fmt::format("cannot download {}: {}; run the command again to resume",
-                                      file.name, error.what()));
-      }
+      wait_to_retry(error, setbacks, patient, file.name);
     }
   }
 }
@@ -140,18 +153,44 @@ void Remote::check(const Response& response, const std::string& missing) const {
   const std::string reason = printable_ascii(response.header("x-error-message"));
   const std::string message = fmt::format("the hub answers HTTP {} for {}{}{}", status,
                                           model_.text(), reason.empty() ? "" : ": ", reason);
-  if (status == 408 || status == 429 || status >= 500) throw Unreachable(message);
+  if (status == 408 || status == 429 || status >= 500)
+    throw Busy(message, response.requested_wait());
   throw Unavailable(message);
 }
 
-bool Remote::wait_to_retry(int failures) const {
-  if (failures > most_failures) return false;
-  // No wait after the first failure, then 0.3, 0.8, 1.5 and 2.4 seconds.
-  for (int step = 1; step < failures * failures; ++step) {
-    pulse_();
-    std::this_thread::sleep_for(std::chrono::milliseconds(100));
+void Remote::wait_to_retry(const Unreachable& error, Setbacks& setbacks, Patience patience,
+                           std::string_view file) const {
+  const auto give_up = [&](std::string_view reason) {
+    throw Unreachable(
+        file.empty()
+            ? std::string(reason)
+            : fmt::format("cannot download {}: {}; run the command again to resume", file, reason));
+  };
+  constexpr std::chrono::milliseconds step(100);
+  const auto* const busy = dynamic_cast<const Busy*>(&error);
+  if (busy == nullptr || !busy->wait()) {
+    const int failures = ++setbacks.failures;
+    if (failures > patience.failures) give_up(error.what());
+    // No wait after the first failure, then 0.3, 0.8, 1.5 and 2.4 seconds.
+    for (int steps = 1; steps < failures * failures; ++steps) {
+      pulse_();
+      std::this_thread::sleep_for(step);
+    }
+    return;
   }
-  return true;
+  const std::chrono::seconds wait = busy->wait().value_or(std::chrono::seconds());
+  if (++setbacks.waits > most_waits || wait > patience.waiting - setbacks.waited) {
+    give_up(
+        fmt::format("{}, and asks to wait {} more seconds{}", error.what(), wait.count(),
+                    settings_.token.empty() ? " (its limits are higher with an HF_TOKEN)" : ""));
+  }
+  setbacks.waited += wait;
+  // A step longer, since the hub's seconds are rounded.
+  const std::string task = fmt::format("waiting, since {}", error.what());
+  for (std::chrono::milliseconds passed{}; passed <= wait; passed += step) {
+    show_wait_({task, Progress::Unit::seconds, passed / std::chrono::seconds(1), wait.count()});
+    std::this_thread::sleep_for(step);
+  }
 }
 
 }  // namespace kogia::hub

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <cstdint>
 #include <filesystem>
 #include <string>
 
@@ -16,6 +17,8 @@ struct Settings {
   // The longest silences to bear.
   std::chrono::seconds metadata_timeout{};
   std::chrono::seconds download_timeout{};
+  // Of one request. Storage refuses to send a huge file whole, and does not say from what size on.
+  std::int64_t longest_range = 256 << 20;
 };
 
 Settings settings_from_environment();

@@ -1,5 +1,6 @@
 #include "hub/snapshot.h"
 
+#include <algorithm>
 #include <vector>
 
 #include "base/ascii.h"
@@ -7,75 +8,171 @@
 #include "hub/checkpoint_files.h"
 #include "hub/download.h"
 #include "hub/gguf_choice.h"
+#include "hub/headers.h"
 #include "hub/remote.h"
 #include "hub/store.h"
 
 namespace kogia::hub {
+namespace {
 
-std::filesystem::path complete_snapshot(const Settings& settings, const ModelName& model,
-                                        Files needed, Trust trust,
-                                        const ProgressCallback& progress) {
-  const std::string task = model.text();
-  Progress state{.task = task};  // the total is 0 until it is known
-  const Pulse pulse = [&] { progress(state); };
-  Remote remote(settings, model, pulse);
-  const Store store(settings.cache, model.repository);
+namespace fs = std::filesystem;
 
-  const Listing listing =
-      remote.list(trust == Trust::cache ? store.commit_of(model.revision).value_or(model.revision)
-                                        : model.revision);
-  const bool gguf = !model.quant.empty();
-  if (!gguf) require_files(listing, needed, model);
-  const std::vector<std::string> names =
-      gguf ? needed_parts(choose_gguf(listing.files, model), needed)
-           : small_files(needed, listing.files);
-  const bool safetensors = !gguf && needed == Files::all;
-  const std::string& commit = listing.commit;
+class SnapshotMaker {
+ public:
+  SnapshotMaker(const Settings& settings, const Order& order)
+      : order_(order),
+        task_(order.model.text()),
+        remote_(
+            settings, order.model, [this] { pulse(); }, order.progress),
+        store_(settings.cache, order.model.repository),
+        listing_(list()),
+        commit_(listing_.commit) {}
 
-  std::vector<RemoteFile> files;
-  // Adds a file that the snapshot lacks to `files`, and says whether it did.
-  const auto want = [&](const std::string& name) {
-    const Size cached_size = size_on_disk(store.snapshot(commit) / name);
-    if (trust == Trust::cache && cached_size >= 0) return false;
-    RemoteFile file = remote.describe(commit, name);
-    if (file.size == cached_size) return false;
-    files.push_back(std::move(file));
-    return true;
-  };
-
-  if (safetensors && listing.files.contains(shard_index_file)) {
-    std::filesystem::path index = store.snapshot(commit) / shard_index_file;
-    if (want(shard_index_file)) {
-      download_blobs(remote, store, files, [&](Size /*done*/, Size /*total*/) { pulse(); });
-      index = store.blob(files.back().hash);
+  fs::path make_checkpoint() {
+    require_files(listing_, order_.needed, order_.model);
+    const std::vector<std::string> names = small_files(order_.needed, listing_.files);
+    if (order_.needed == Files::all) want_safetensors();
+    for (const std::string& name : names) {
+      if (listing_.files.contains(name)) want(name);
     }
-    for (const std::string& shard :
-         shard_names(index, fmt::format("{} of {}", shard_index_file, task))) {
-      if (!listing.files.contains(shard)) {
-        fail("{} lacks {}, which its index names", task, printable_ascii(shard));
+    download();
+    for (const std::string& name : names) {
+      if (!listing_.files.contains(name)) store_.mark_absent(commit_, name);
+    }
+    return publish(store_.snapshot(commit_));
+  }
+
+  fs::path make_gguf() {
+    const std::vector<std::string> parts =
+        needed_parts(choose_gguf(listing_.files, order_.model), order_.needed);
+    const fs::path first_header = store_.headers(commit_) / parts[0];
+    for (const std::string& part : parts) want(part);
+    if (wanted_.empty()) return publish(store_.snapshot(commit_) / parts[0]);
+    if (order_.needed != Files::all) {
+      for (const std::string& part : parts) preview(part);
+      return publish(first_header);
+    }
+    if (order_.check) check_headers(parts, first_header);
+    download();
+    return publish(store_.snapshot(commit_) / parts[0]);
+  }
+
+ private:
+  void pulse() const { order_.progress({.task = task_, .done = done_, .total = total_}); }
+
+  Listing list() {
+    const std::string& revision = order_.model.revision;
+    if (order_.purpose == Purpose::update) return remote_.list(revision, Remote::patient);
+    return remote_.list(store_.commit_of(revision).value_or(revision),
+                        order_.purpose == Purpose::confirm ? Remote::hurried : Remote::patient);
+  }
+
+  // Null for a file that the snapshot has.
+  RemoteFile* wanted(const std::string& name) {
+    const auto found = std::ranges::find(wanted_, name, &RemoteFile::name);
+    return found == wanted_.end() ? nullptr : &*found;
+  }
+
+  RemoteFile* want(const std::string& name) {
+    if (RemoteFile* const known = wanted(name)) return known;
+    const Size cached_size = size_on_disk(store_.snapshot(commit_) / name);
+    if (order_.purpose != Purpose::update && cached_size >= 0) return nullptr;
+    RemoteFile file = remote_.describe(commit_, name);
+    return file.size == cached_size ? nullptr : &wanted_.emplace_back(std::move(file));
+  }
+
+  // Downloads a small file ahead of the rest, and returns where it is.
+  fs::path bring(const std::string& name) {
+    const RemoteFile* const file = want(name);
+    if (file == nullptr) return store_.snapshot(commit_) / name;
+    download_blobs(remote_, store_, {file, 1}, [&](Size /*done*/, Size /*total*/) { pulse(); });
+    return store_.blob(file->hash);
+  }
+
+  // Puts a file of weights, or its header, in the folder of headers.
+  void preview(const std::string& name) {
+    const fs::path place = store_.headers(commit_) / name;
+    RemoteFile* const file = wanted(name);
+    if (file == nullptr) return store_.link(place, store_.snapshot(commit_) / name);
+    if (is_complete(store_, *file)) return store_.link(place, store_.blob(file->hash));
+    file->start = fetch_header(remote_, store_, *file, place);
+  }
+
+  void check_headers(const std::vector<std::string>& names, const fs::path& model) {
+    for (const std::string& name : names) preview(name);
+    try {
+      order_.check(model);
+    } catch (const Error&) {
+      // No hash vouches for a header, so one that fails is fetched afresh next time.
+      for (const std::string& name : names) fs::remove(store_.headers(commit_) / name);
+      throw;
+    }
+  }
+
+  void want_safetensors() {
+    const fs::path previews = store_.headers(commit_);
+    const auto show = [&](const std::string& name) {
+      if (listing_.files.contains(name)) store_.link(previews / name, bring(name));
+    };
+    if (order_.check) {
+      show("config.json");
+      show(modelopt_config_file);
+      order_.check(previews / "config.json");
+    }
+    std::vector<std::string> shards = {single_weights_file};
+    if (listing_.files.contains(shard_index_file)) {
+      const FileNames named =
+          shard_names(bring(shard_index_file), fmt::format("{} of {}", shard_index_file, task_));
+      shards.assign(named.begin(), named.end());
+    }
+    bool lacks_any = false;
+    for (const std::string& shard : shards) {
+      if (!listing_.files.contains(shard)) {
+        fail("{} lacks {}, which its index names", task_, printable_ascii(shard));
       }
-      want(shard);
+      lacks_any = want(shard) != nullptr || lacks_any;
     }
-  } else if (safetensors) {
-    want(single_weights_file);
-  }
-  for (const std::string& name : names) {
-    if (listing.files.contains(name)) want(name);
+    if (!order_.check || !lacks_any) return;
+    show(shard_index_file);
+    check_headers(shards, previews);
   }
 
-  download_blobs(remote, store, files, [&](Size done, Size total) {
-    state.done = done;
-    state.total = total;
-    pulse();
-  });
+  void download() {
+    download_blobs(remote_, store_, wanted_, [&](Size done, Size total) {
+      done_ = done;
+      total_ = total;
+      pulse();
+    });
+    for (const RemoteFile& file : wanted_) {
+      store_.link(store_.snapshot(commit_) / file.name, store_.blob(file.hash));
+      // A caller may still hold the header's path.
+      if (!file.start.empty())
+        store_.link(store_.headers(commit_) / file.name, store_.blob(file.hash));
+    }
+  }
 
   // The ref moves last, so an interrupted update leaves the earlier commit in use.
-  for (const RemoteFile& file : files) store.link(commit, file.name, file.hash);
-  for (const std::string& name : names) {
-    if (!listing.files.contains(name)) store.mark_absent(commit, name);
+  [[nodiscard]] fs::path publish(fs::path result) const {
+    store_.set_commit(order_.model.revision, commit_);
+    return result;
   }
-  store.set_commit(model.revision, commit);
-  return gguf ? store.snapshot(commit) / names[0] : store.snapshot(commit);
+
+  const Order& order_;
+  std::string task_;
+  Size done_ = 0;
+  Size total_ = 0;  // until it is known
+  Remote remote_;
+  Store store_;
+  Listing listing_;
+  std::string commit_;
+  std::vector<RemoteFile> wanted_;
+};
+
+}  // namespace
+
+fs::path complete_snapshot(const Settings& settings, const Order& order) {
+  SnapshotMaker maker(settings, order);
+  return order.model.quant.empty() ? maker.make_checkpoint() : maker.make_gguf();
 }
 
 }  // namespace kogia::hub

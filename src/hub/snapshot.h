@@ -9,14 +9,22 @@
 
 namespace kogia::hub {
 
-enum class Trust : std::uint8_t {
-  cache,  // keep the cached commit, so that files fetched at different times belong together
-  hub,    // take the revision's current commit, and compare cached files' sizes with the hub's
+enum class Purpose : std::uint8_t {
+  complete,  // keep the cached commit, so that files fetched at different times belong together
+  confirm,   // the same, where the cache could serve as it is, so a busy hub is not waited out
+  update,    // take the revision's current commit, and compare cached files' sizes with the hub's
 };
 
-// Downloads what the snapshot folder lacks, and returns it, or a GGUF model's first part in it.
-std::filesystem::path complete_snapshot(const Settings& settings, const ModelName& model,
-                                        Files needed, Trust trust,
-                                        const ProgressCallback& progress);
+struct Order {
+  const ModelName& model;
+  Files needed;
+  Purpose purpose;
+  const ProgressCallback& progress;
+  const ModelCheck& check;  // may be empty
+};
+
+// Downloads what the snapshot folder lacks, and returns it, or a GGUF model's first part, or the
+// header file of that.
+std::filesystem::path complete_snapshot(const Settings& settings, const Order& order);
 
 }  // namespace kogia::hub

@@ -18,12 +18,15 @@ namespace kogia::hub {
 //                       .no_exist/COMMIT/FILE    empty: that commit has no such file
 //                       refs/REVISION            a commit
 //   .locks/models--OWNER--NAME/HASH.lock         held while a blob is downloaded
+//
+// Only kogia has `headers/COMMIT/FILE`: a header file for weights that are not here, or a link.
 class Store {
  public:
   Store(const std::filesystem::path& cache, std::string repository);
 
   [[nodiscard]] const std::filesystem::path& folder() const { return folder_; }
   [[nodiscard]] std::filesystem::path snapshot(const std::string& commit) const;
+  [[nodiscard]] std::filesystem::path headers(const std::string& commit) const;
   [[nodiscard]] std::filesystem::path blob(const std::string& hash) const;
   [[nodiscard]] std::filesystem::path partial_blob(const std::string& hash) const;
   [[nodiscard]] std::filesystem::path lock(const std::string& hash) const;
@@ -31,17 +34,20 @@ class Store {
   // The commit that a revision was last seen at.
   [[nodiscard]] std::optional<std::string> commit_of(const std::string& revision) const;
   [[nodiscard]] bool has(const std::string& commit, std::string_view file) const;
-  [[nodiscard]] FileNames files(const std::string& commit) const;
   [[nodiscard]] bool known_absent(const std::string& commit, std::string_view file) const;
 
   // Each of these takes effect in one step, whatever other processes are doing.
   void set_commit(const std::string& revision, const std::string& commit) const;
-  void link(const std::string& commit, std::string_view file, const std::string& hash) const;
+  void link(const std::filesystem::path& entry, const std::filesystem::path& target) const;
+  void write(const std::filesystem::path& file, std::string_view bytes) const;
   void mark_absent(const std::string& commit, std::string_view file) const;
 
  private:
   std::filesystem::path folder_;
 };
+
+// At any depth, without links that lead nowhere.
+FileNames files_under(const std::filesystem::path& folder);
 
 // -1 if there is no such file.
 Size size_on_disk(const std::filesystem::path& file);

@@ -206,12 +206,26 @@ TEST_F(HubCommand, WeightsAreFetchedOnlyForARunThatCanStart) {
   EXPECT_FALSE(hub.storage.take_requests().empty());
 }
 
+TEST_F(HubCommand, NoCommandFetchesTheWeightsOfAModelThatItRefuses) {
+  hub.files["hf_quant_config.json"] = R"({"quantization": {"quant_algo": "NVFP4"}})";
+  hub.files["chat_template.jinja"] = "{% for m in messages %}{{ m.content }}{% endfor %}";
+  const std::string out = folder.path() / "out";
+  for (const Arguments& command : {line("pull", {}), line("convert", {out}), line("chat", {}),
+                                   line("serve", {"--port", "0"}), line("score", {"-p", "HI"})}) {
+    EXPECT_TRUE(fails(run(command), 1, "NVFP4")) << command[0];
+  }
+  EXPECT_TRUE(hub.storage.take_requests().empty());
+}
+
 TEST_F(HubCommand, AQuantNamesAGgufModel) {
   hub.files["tiny-F16.gguf"] = read_file(data_path("gguf/gqa/model.gguf"), 10'000'000);
   const Arguments flags = {"--tokens", file("[1, 2]"), "-n", "3"};
   model = "owner/model:f16";
+  const Json by_header = json("inspect", {});
+  EXPECT_EQ(hub.storage.take_requests().size(), 1U);
   const Json ids = json("generate", flags)["ids"];
-  EXPECT_EQ(json("inspect", {})["from_config"], false);
+  EXPECT_EQ(json("inspect", {}), by_header);
+  EXPECT_EQ(by_header["from_config"], false);
   EXPECT_THAT(run(line("pull", {})).output, testing::EndsWith("/tiny-F16.gguf\n"));
   model = "owner/model";  // whose snapshot now holds the GGUF file too
   EXPECT_EQ(json("generate", flags)["ids"], ids);

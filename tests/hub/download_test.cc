@@ -3,6 +3,8 @@
 #include <optional>
 
 #include "base/open_file.h"
+#include "hub/http.h"
+#include "hub/snapshot.h"
 #include "hub_fixture.h"
 
 namespace kogia::test {
@@ -60,6 +62,54 @@ TEST_F(Download, GoesOnAfterAnyNumberOfDropsThatBringBytes) {
   expect_shard_arrives();
   EXPECT_THAT(shard_starts(),
               ElementsAre(0, 200'000, 400'000, 600'000, 800'000, 1'000'000, 1'200'000));
+}
+
+TEST_F(Download, AsksForALargeFileInBoundedRangesFromWhereItStopped) {
+  leave_partial(hub.files[shard].substr(0, 100));
+  kogia::hub::Settings settings = kogia::hub::settings_from_environment();
+  settings.longest_range = 500'000;
+  kogia::hub::complete_snapshot(
+      settings,
+      {{model, "main", ""}, Files::all, kogia::hub::Purpose::complete, ignore_progress, {}});
+  EXPECT_THAT(shard_starts(), ElementsAre(100, 500'100, 1'000'100));
+  expect_shard_arrives();
+}
+
+TEST(Response, TellsHowLongToWait) {
+  const auto wait = [](long status,
+                       const std::map<std::string, std::string, std::less<>>& headers) {
+    const hub::Response response{status, headers, {}};
+    return response.requested_wait().value_or(std::chrono::seconds(-1)).count();
+  };
+  EXPECT_EQ(wait(503, {{"retry-after", "120"}}), 120);
+  EXPECT_EQ(wait(503, {{"retry-after", "Wed, 21 Oct 2015 07:28:09 GMT"},
+                       {"date", "Wed, 21 Oct 2015 07:28:00 GMT"}}),
+            9);
+  EXPECT_EQ(wait(429, {{"retry-after", "Wed, 21 Oct 2015 07:28:09 GMT"}}), 0);
+  EXPECT_EQ(wait(429, {{"ratelimit", R"("api"; r=0; t=55)"}, {"retry-after", "1"}}), 55);
+  EXPECT_EQ(wait(429, {{"ratelimit", R"("api";r=7;t=55)"}}), -1);
+  EXPECT_EQ(wait(429, {{"retry-after", "soon"}}), -1);
+}
+
+TEST_F(Download, EveryCallShowsTheWaitThatTheHubAsksForAndCanBeStopped) {
+  for (const char* call : {"GET /api/", "HEAD /owner/", "GET /large/"}) {
+    const auto refuse_with = [&](const char* seconds, int times) {
+      hub.tamper = [=](const Request& request, Reply& reply) mutable {
+        if (!(request.method + ' ' + request.target).starts_with(call) || times-- <= 0) return;
+        reply = {429, {{"Retry-After", seconds}}};
+      };
+    };
+    fs::remove_all(repository());
+    refuse_with("300", 1);
+    const auto stop = [](const Progress& progress) {
+      if (progress.unit == Progress::Unit::seconds && progress.total == 300) throw Stop();
+    };
+    EXPECT_THROW(locate(model, Files::all, stop), Stop) << call;
+    refuse_with("86400", 1);
+    EXPECT_THAT(failure(), HasSubstr("asks to wait 86400 more seconds")) << call;
+    refuse_with("0", 1);
+    expect_shard_arrives();
+  }
 }
 
 TEST_F(Download, RetriesABusyOrSilentServer) {

@@ -47,8 +47,6 @@ TEST_F(GgufHub, PicksTheFileThatQuantNames) {
 }
 
 TEST_F(GgufHub, FetchesTheNeededPartsAndNothingElse) {
-  EXPECT_EQ(locate(named(":Q8_0"), Files::tokenizer), snapshot() / first);
-  EXPECT_THAT(files_in(snapshot()), UnorderedElementsAre(first));
   EXPECT_EQ(locate(named(":Q8_0")), snapshot() / first);
   EXPECT_THAT(files_in(snapshot()), UnorderedElementsAre(first, second));
   EXPECT_EQ(contents(snapshot() / second), second);

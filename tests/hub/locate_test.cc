@@ -40,19 +40,22 @@ TEST_F(Hub, WritesTheLayoutOfHuggingfaceHub) {
   EXPECT_EQ(fs::read_symlink(snapshot / "sub/two.safetensors"),
             "../../../blobs/002938d8f07d48cb7da5de9da065c9db8a03d212152df46905c60f5d8ea06438");
   EXPECT_EQ(contents(repository() / "refs/main"), hub.commit);
-  EXPECT_THAT(files_in(repository() / ".no_exist" / hub.commit),
-              UnorderedElementsAre("tokenizer_config.json", "chat_template.jinja",
-                                   "encoding/encoding_dsv4.py"));
+  EXPECT_THAT(
+      files_in(repository() / ".no_exist" / hub.commit),
+      UnorderedElementsAre("tokenizer_config.json", "chat_template.jinja", "hf_quant_config.json",
+                           "special_tokens_map.json", "encoding/encoding_dsv4.py"));
 }
 
 TEST_F(Hub, BringsTheChatFormatWithTheTokenizer) {
   for (const char* name :
        {"chat_template.jinja", "encoding/encoding_dsv32.py", "encoding/prompt_strings.json",
-        "encoding/README.md", "encoding/tests/case.py", "inference/model.py"}) {
+        "additional_chat_templates/tool_use.jinja", "encoding/README.md", "encoding/tests/case.py",
+        "inference/model.py"}) {
     hub.files[name] = name;
   }
   EXPECT_THAT(files_in(locate(model, Files::tokenizer)),
               UnorderedElementsAre("tokenizer.json", "chat_template.jinja",
+                                   "additional_chat_templates/tool_use.jinja",
                                    "encoding/encoding_dsv32.py", "encoding/prompt_strings.json"));
 }
 
@@ -120,7 +123,7 @@ TEST_F(Hub, OfflineUsesOnlyTheCache) {
 TEST_F(Hub, AnotherProgramsSnapshotServesWhileTheHubIsDown) {
   const fs::path snapshot = locate(model);
   fs::remove_all(repository() / ".no_exist");
-  hub.tamper = [](const Request&, Reply& reply) { reply = {503}; };
+  hub.tamper = [](const Request&, Reply& reply) { reply = {503, {{"Retry-After", "3600"}}}; };
   EXPECT_EQ(locate(model), snapshot);
   EXPECT_THAT(error_of([] { pull(model); }), HasSubstr("503"));
 }

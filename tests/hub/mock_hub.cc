@@ -59,7 +59,9 @@ void LoopbackServer::serve(int connection) {
   lines >> request.method >> request.target;
   for (std::string line; std::getline(lines, line, '\r'); lines.ignore()) {
     if (line.starts_with("Authorization: ")) request.authorization = line.substr(15);
-    if (line.starts_with("Range: bytes=")) request.range_start = std::stoll(line.substr(13));
+    if (!line.starts_with("Range: bytes=")) continue;
+    request.range_start = std::stoll(line.substr(13));
+    if (!line.ends_with('-')) request.range_end = std::stoll(line.substr(line.find('-') + 1)) + 1;
   }
   {
     const std::lock_guard lock(mutex_);
@@ -122,11 +124,13 @@ Reply MockHub::route(const Request& request) const {
   }
   if (under("/small/") || under("/large/")) {
     const std::string& bytes = files.at(rest);
+    if (request.method == "GET" && is_large(rest) && request.range_end < 0) return {400};
     if (request.range_start < 0) return {200, {{"ETag", "W/\"" + hash_of(rest) + '"'}}, bytes};
+    const Size end = std::min<Size>(request.range_end, std::ssize(bytes));
     return {206,
             {{"Content-Range",
-              fmt::format("bytes {}-{}/{}", request.range_start, bytes.size() - 1, bytes.size())}},
-            bytes.substr(request.range_start)};
+              fmt::format("bytes {}-{}/{}", request.range_start, end - 1, bytes.size())}},
+            bytes.substr(request.range_start, end - request.range_start)};
   }
   return {401};
 }

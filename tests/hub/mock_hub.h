@@ -17,6 +17,7 @@ struct Request {
   std::string target;
   std::string authorization;
   Size range_start = -1;
+  Size range_end = -1;  // past the last byte; -1 if it is open
 };
 
 struct Reply {
@@ -51,7 +52,7 @@ class LoopbackServer {
 };
 
 // The model "owner/model" as the real hub serves it: weights by a redirect to storage at
-// another origin, and other files by a relative redirect.
+// another origin, only in bounded ranges, and other files by a relative redirect.
 class MockHub {
  public:
   std::string commit = std::string(40, 'a');

@@ -47,6 +47,15 @@ TEST(GpuOps, NormsKeepNanAndOverflowVisible) {
   EXPECT_THAT(result, testing::Each(testing::IsNan()));
 }
 
+TEST(GpuOps, SwigluDoesNotClampInfinityAway) {
+  Twins twins(Precision::fast);
+  const Values result = twins.card.run({2}, [](Pass& pass) {
+    return swiglu(pass, Twins::input(pass, {INFINITY, 1}, 1), Twins::input(pass, {1, -INFINITY}, 1),
+                  10);
+  });
+  EXPECT_THAT(result, testing::ElementsAre(INFINITY, -INFINITY));
+}
+
 TEST(GpuOps, RotatesAndEmbeds) {
   Twins twins(Precision::fast);
   const Weight& table = twins.matrix(Format::q5_0, 5, 64);

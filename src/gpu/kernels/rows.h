@@ -54,8 +54,10 @@ KOGIA_DEVICE void swiglu(const SwigluJob& job) {
   if (!cell.inside || !passes(job.only, cell.row)) return;
   float& gate = row_of(job.gate, cell.row)[cell.col];
   const float up = row_of(job.up, cell.row)[cell.col];
-  const float g = gate > job.limit ? job.limit : gate;
-  const float u = up > job.limit ? job.limit : up < -job.limit ? -job.limit : up;
+  // Infinity comes of damaged weights. It makes the limit NaN, which clamps nothing.
+  const float top = gate * 0.0F * up + job.limit;
+  const float g = gate > top ? top : gate;
+  const float u = up > top ? top : up < -top ? -top : up;
   gate = g * sigmoid(g) * u;
 }
 

@@ -47,18 +47,21 @@ Rule ArgumentRules::input(const TextGrammar& texts) {
 }
 
 // The parser ends a value at any tag, even one that is spelled in ordinary tokens.
-Rule ArgumentRules::parameter(Rule name, Rule string, Rule other) {
+Rule ArgumentRules::parameter(Rule name, Rule string, Rule other, bool may_stay_open) {
+  const Rule close = text_.markup(parameter_close);
   const Rule value = grammar_.choice({grammar_.sequence({grammar_.literal(string_follows), string}),
                                       grammar_.sequence({grammar_.literal(json_follows), other})});
   return grammar_.sequence({text_.markup(parameter_open), name,
                             grammar_.without(value, {dsml_open, dsml_close}),
-                            text_.markup(parameter_close)});
+                            may_stay_open ? grammar_.optional(close) : close});
 }
 
+// The parser mends a missing closing tag. With the next tag masked, a model would spell something
+// like it inside the value.
 Rule ArgumentRules::any_parameters() {
   const Rule name = grammar_.repeat(grammar_.character_except(not_in_parameter_names), 1);
-  return grammar_.optional(text_.joined(parameter(name, grammar_.text(), grammar_.json_value()),
-                                        "\n", Grammar::unbounded));
+  return grammar_.optional(text_.joined(
+      parameter(name, grammar_.text(), grammar_.json_value(), true), "\n", Grammar::unbounded));
 }
 
 }  // namespace kogia::chat

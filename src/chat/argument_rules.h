@@ -22,7 +22,7 @@ class ArgumentRules {
  private:
   Rule fitting(const Tool& tool);
   Rule input(const TextGrammar& texts);
-  Rule parameter(Rule name, Rule string, Rule other);
+  Rule parameter(Rule name, Rule string, Rule other, bool may_stay_open = false);
   Rule any_parameters();
 
   Grammar& grammar_;

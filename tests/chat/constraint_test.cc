@@ -231,6 +231,8 @@ TEST(ChatConstraint, AdmitsWhatTheRequestLeavesOpen) {
     const ChatModel model("v4", control_tokens);
     Conversation conversation = with_tools(true);
     EXPECT_EQ(model.format.prompt(conversation).constraint->allowed(), nullptr);
+    EXPECT_TRUE(
+        admits(model, conversation, dsml("</think>{B}{I:f}{P:s:true}a\n{P:n:false}1{/P}{/I}{/B}")));
     conversation.parallel_calls = false;
     EXPECT_TRUE(admits(model, conversation, one));
     EXPECT_TRUE(admits(model, conversation, "hm</think>a <"));

@@ -43,6 +43,7 @@ struct SamplingArguments : RunArguments {
   std::optional<double> top_p;
   std::optional<double> min_p;
   std::optional<double> repetition_penalty;
+  std::optional<Size> repetition_window;
   std::optional<std::uint64_t> seed;
   std::vector<std::string> stop_strings;
 };

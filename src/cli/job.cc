@@ -97,6 +97,7 @@ void apply_sampling(const SamplingArguments& arguments, GenerateOptions& options
   sampling.top_p = arguments.top_p.value_or(sampling.top_p);
   sampling.min_p = arguments.min_p.value_or(sampling.min_p);
   sampling.repetition_penalty = arguments.repetition_penalty.value_or(sampling.repetition_penalty);
+  if (arguments.repetition_window) sampling.repetition_window = arguments.repetition_window;
   if (arguments.max_tokens) {
     options.max_tokens = *arguments.max_tokens;
     options.max_length = GenerateOptions::unlimited;

@@ -65,6 +65,8 @@ void add_sampling(Flags& flags, SamplingArguments& arguments, const std::string&
                        "Drop tokens less likely than this share of the likeliest");
   flags.number<double>("--repetition-penalty", arguments.repetition_penalty, {0.001, 1000},
                        "Above 1, lowers the tokens seen so far");
+  flags.number<Size>("--repeat-last-n", arguments.repetition_window, {0, most_tokens},
+                     "That penalty sees only the last N tokens");
   flags.number<std::uint64_t>("--seed", arguments.seed,
                               {0, std::numeric_limits<std::uint64_t>::max()},
                               "Makes sampling repeatable");

@@ -33,11 +33,12 @@ void keep_reasoning(Conversation& conversation, Size turns) {
   Size seen = 0;
   bool is_current = true;
   bool is_in_turn = false;
-  for (auto message = messages.rbegin(); message != messages.rend(); ++message) {
-    if (message->role == ChatRole::user) is_current = is_in_turn = false;
-    if (message->role != ChatRole::assistant) continue;
+  for (Size i = std::ssize(messages) - 1; i >= 0; --i) {
+    Message& message = messages[i];
+    if (message.role == ChatRole::user) is_current = is_in_turn = false;
+    if (message.role != ChatRole::assistant) continue;
     if (!std::exchange(is_in_turn, true)) ++seen;
-    if (seen > turns && !is_current) message->reasoning.clear();
+    if (seen > turns && !is_current) message.reasoning.clear();
   }
 }
 

@@ -239,6 +239,8 @@ TEST_F(ChatCommand, FlagsShapeTheAnswers) {
   EXPECT_EQ(first({"--think", "low"})["prompt_tokens"], stopped["prompt_tokens"]);
   EXPECT_GT(first({"--think", "high"})["prompt_tokens"], stopped["prompt_tokens"]);
   EXPECT_EQ(first({"-n", "2"})["finish_reason"], "length");
+  EXPECT_NE(first({"-n", "50", "--repetition-penalty", "100"})["text"], counting);
+  EXPECT_EQ(first({"--repetition-penalty", "100", "--repeat-last-n", "0"})["text"], counting);
 
   const std::vector<Json> tries =
       answers(babbling({"-n", "400", "--no-cache"}), nonsense(300) + "\n/retry\n");

@@ -15,7 +15,7 @@ from dialogues import (
 )
 
 WEATHER = {"type": "function", "name": "get_weather", "parameters": WEATHER_SCHEMA, "strict": False}
-GRAMMAR = {"type": "grammar", "syntax": "lark", "definition": "start: /.+/"}
+GRAMMAR = {"type": "grammar", "syntax": "lark", "definition": r'start: /.+/ "\n"'}
 CODEX_TOOLS = [
     {"type": "web_search"},
     {"type": "custom", "name": "apply_patch", "description": "Edits.", "format": GRAMMAR},

@@ -129,7 +129,7 @@ def count_complete(url: str, round_trip: RoundTrip) -> int:
         except ValueError:
             print(f"  {pattern}: not exactly one call")
             continue
-        print(f"  {pattern}: {json.dumps(arguments)}, then {answer[:80]!r}", flush=True)
+        print(f"  {pattern}: {json.dumps(arguments)}, then {answer!r}", flush=True)
         complete += isinstance(arguments.get("pattern"), str) and FILE in answer
         exact += arguments.get("pattern") == pattern
     print(f"{round_trip.__name__}: {complete} of {len(PATTERNS)} complete, {exact} patterns exact")

@@ -64,6 +64,7 @@ std::size_t CallReader::tag_start(std::string_view text) const {
           : size_of_first(text,
                           std::array{calls_begin, call_begin, call_separator, call_end, calls_end});
   if (size != undecided || !finished_) return size;
+  if (open_ && !parser_) return text.size();
   // Up to three bytes, such as "</" or "<to", are ordinary text too. More is an unfinished tag.
   return text.size() > 3 && (cut_short_ || in_markup_ || !is(CallStyle::Kind::tagged)) ? text.size()
                                                                                        : 0;

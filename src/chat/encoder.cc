@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/fail.h"
+#include "chat/json_text.h"
 #include "chat/renderer.h"
 #include "chat/tidy.h"
 
@@ -210,6 +211,18 @@ class EncoderRenderer : public Renderer {
   }
 
   [[nodiscard]] Rendering render(const Conversation& conversation) const override {
+    for (const auto& [key, value] : members_of(conversation.template_variables)) {
+      const bool is_effort =
+          key == "reasoning_effort" && conversation.effort &&
+          value == json_string(effort_names[static_cast<int>(*conversation.effort)]);
+      if (value != "null" && key != "thinking" && key != "enable_thinking" && !is_effort) {
+        fail(
+            "the {} cannot honour the template variable {:.100}: it knows thinking, "
+            "enable_thinking, and "
+            "a reasoning_effort of low, medium, high or max",
+            name, key);
+      }
+    }
     return EncoderWriter(texts_, *calls, conversation).write();
   }
 

@@ -76,6 +76,10 @@ TEST(Prompt, TakesEffortsFromTheRelease) {
   EXPECT_EQ(text(model.format, ReasoningEffort::high, R"({"thinking": false})"), turn + "</think>");
   EXPECT_EQ(text(model.format, {}, R"({"reasoning_effort": "max"})"),
             "Hardest. " + turn + "<think>");
+  for (const char* variables : {R"({"drop_thinking": false})", R"({"reasoning_effort": "some"})"}) {
+    EXPECT_THAT(error_of([&] { return text(model.format, {}, variables); }),
+                HasSubstr("cannot honour"));
+  }
   EXPECT_EQ(text(first, ReasoningEffort::high), turn + "<think>");
   EXPECT_EQ(text(first, ReasoningEffort::max), "Max. " + turn + "<think>");
 }

@@ -77,6 +77,7 @@ const std::vector<ReplyCase> other_replies = {
     {"v4", false, dsml("{B}{I:f}{P:s:true}a ｜DSML｜ b{/P}{/I}{/B}"),
      R"(f({"s": "a ｜DSML｜ b"}))"},
     {"v4", false, dsml("{B}{I:f}{\"n\":1}\n{/I}{/B}"), R"(f({"n": 1}))"},
+    {"v4", false, dsml("so{B}{I:g}{/I}</"), "C:so|g({})"},
     {"v4", false, dsml("{B}{I:g}{/I}{/B}\n</think>\nDone"), "g({})|C:Done"},
     {"r1", false, marked_calls(r1_call("g", "")), "g({})"},
     {"v31", false, marked_calls(v31_call("f", "{\"s\": \"a\nb\"}") + v31_call("g", "")),

@@ -40,7 +40,7 @@ class Failures {
     if (schema_.is_boolean()) return !schema_.get<bool>();
     if (!schema_.is_object()) return document_.link(schema_);  // to be refused when it is visited
     for (auto item = schema_.begin(); item != schema_.end(); ++item) {
-      if (add(item.key(), *item)) continue;
+      if (is_unset(item.key(), *item) || add(item.key(), *item)) continue;
       document_.cannot_enforce(schema_, item.key(), negated);
       return true;
     }

@@ -95,7 +95,10 @@ class DigitRange {
     bool begun = false;  // not all are leading zeros
     Size remainder = 0;
 
-    auto operator<=>(const Start&) const = default;
+    bool operator<(const Start& other) const {
+      return std::tie(at, on_low, on_high, begun, remainder) <
+             std::tie(other.at, other.on_low, other.on_high, other.begun, other.remainder);
+    }
   };
   struct Rest {
     Rule rule = RuleSet::nothing;
@@ -104,7 +107,8 @@ class DigitRange {
 
   Rest from(Start start) {
     const int at = start.at;
-    if (at == width_) return start.remainder == 0 ? Rest{RuleSet::empty, true} : Rest{};
+    if (at > last_place_ && start.remainder != 0) return {};
+    if (at == width_) return {RuleSet::empty, true};
     start.on_low = start.on_low && low_.find_first_not_of('0', at) != std::string::npos;
     start.on_high = start.on_high && high_.find_first_not_of('9', at) != std::string::npos;
     if (const auto known = known_.find(start); known != known_.end()) return known->second;
@@ -116,8 +120,7 @@ class DigitRange {
     const char most = at > last_place_ ? '0' : start.on_high ? high_[at] : '9';
     for (char digit = start.on_low ? low_[at] : '0'; digit <= most; ++digit) {
       const bool written = start.begun || digit != '0' || at == units;
-      const Size remainder =
-          at > last_place_ ? start.remainder : (start.remainder * 10 + digit - '0') % divisor_;
+      const Size remainder = (start.remainder * 10 + digit - '0') % divisor_;
       const Rest rest = from({at + 1, start.on_low && digit == low_[at],
                               start.on_high && digit == high_[at], written, remainder});
       if (rest.rule == RuleSet::nothing) continue;

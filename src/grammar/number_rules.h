@@ -3,6 +3,7 @@
 #include <limits>
 #include <optional>
 #include <string>
+#include <tuple>
 
 #include "grammar/rule_set.h"
 
@@ -15,7 +16,9 @@ struct Decimal {
 
   // `step` is not zero, and has at most `most_step_digits`.
   [[nodiscard]] bool is_multiple_of(const Decimal& step) const;
-  auto operator<=>(const Decimal&) const = default;
+  bool operator<(const Decimal& other) const {
+    return std::tie(digits, exponent) < std::tie(other.digits, other.exponent);
+  }
 
   std::string digits;
   int exponent = 0;

@@ -10,7 +10,7 @@ constexpr int match_found = 0;  // the position from which any text is accepted
 
 template <class Value>
 void sort_unique(std::vector<Value>& values) {
-  std::ranges::sort(values);
+  std::sort(values.begin(), values.end());
   values.erase(std::unique(values.begin(), values.end()), values.end());
 }
 

@@ -3,6 +3,7 @@
 #include <deque>
 #include <map>
 #include <optional>
+#include <tuple>
 #include <vector>
 
 #include "grammar/pattern_automaton.h"
@@ -22,7 +23,9 @@ class PatternPositions {
     bool accepts = false;
     std::map<int, CharacterSet> reads;  // by the position that they lead to
 
-    auto operator<=>(const Moves&) const = default;
+    bool operator<(const Moves& other) const {
+      return std::tie(accepts, reads) < std::tie(other.accepts, other.reads);
+    }
   };
 
   // Errors are those of read_pattern, here and later.
@@ -37,7 +40,10 @@ class PatternPositions {
     bool wanted = false;
     std::vector<int> positions;  // it finds a match if one of them does
 
-    auto operator<=>(const Lookahead&) const = default;
+    bool operator==(const Lookahead&) const = default;
+    bool operator<(const Lookahead& other) const {
+      return std::tie(wanted, positions) < std::tie(other.wanted, other.positions);
+    }
   };
   using Lookaheads = std::vector<Lookahead>;
   using Position = std::tuple<int, bool, Lookaheads>;  // with whether the text starts here

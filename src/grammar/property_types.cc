@@ -19,8 +19,7 @@ int types_of_property(const Schema& schema, std::string_view name) {
     const auto listed = std::ranges::find(shape.properties, name, &Shape::Property::name);
     if (listed == shape.properties.end()) {
       for (const Schema* object : shape.values.value_or(Schemas())) {
-        if (const Schema* value = keyword_of(*object, std::string(name).c_str()))
-          types |= types_named(value->type_name());
+        if (object->contains(name)) types |= types_named(object->at(name).type_name());
       }
       continue;
     }

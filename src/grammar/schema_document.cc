@@ -45,6 +45,9 @@ std::string unescape_step(std::string_view step) {
 
 SchemaDocument::SchemaDocument(const Schema& root, Faults faults, Size& work)
     : root_(root), refuses_(faults == Faults::refused), work_(work) {
+  const Schema* draft = keyword_of(root, "$schema");
+  draft_4_ = draft != nullptr && draft->is_string() &&
+             draft->get<std::string>().find("draft-04") != std::string::npos;
   measure(root, 1, &root);
 }
 
@@ -60,7 +63,7 @@ void SchemaDocument::measure(const Schema& value, int depth, const Schema* resou
     const std::string reference = (keyword == "$anchor" ? "#" : "") + name->get<std::string>();
     const bool anchor = reference.starts_with('#');
     named_.try_emplace({anchor ? resource : nullptr, reference}, &value);
-    if (!anchor && keyword == "$id") resource = &value;
+    if (!anchor && (keyword == "$id" || draft_4_)) resource = &value;
   }
   if (const Schema* reference = keyword_of(value, "$ref"); reference && resource != &root_)
     resources_[reference] = resource;
@@ -158,7 +161,12 @@ const Schema* SchemaDocument::child(const Schema& parent, const std::string& nam
 
 const Schema* keyword_of(const Schema& schema, const char* keyword) {
   const auto found = schema.find(keyword);
-  return found == schema.end() ? nullptr : &*found;
+  return found == schema.end() || is_unset(keyword, *found) ? nullptr : &*found;
+}
+
+bool is_unset(std::string_view keyword, const Schema& value) {
+  return value.is_null() ? keyword != "const"
+                         : keyword == "properties" && value.is_array() && value.empty();
 }
 
 }  // namespace kogia::grammar

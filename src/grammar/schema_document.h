@@ -49,6 +49,7 @@ class SchemaDocument {
 
   const Schema& root_;
   bool refuses_;
+  bool draft_4_ = false;  // where `id` is what `$id` became
   Size& work_;
   std::map<const Schema*, std::map<std::string_view, const Schema*>> children_;
   std::map<const Schema*, const Schema*> resources_;  // of the references below an inner $id
@@ -63,5 +64,7 @@ class SchemaDocument {
 
 // Null if `schema` is no object, or lacks the keyword.
 const Schema* keyword_of(const Schema& schema, const char* keyword);
+// Go's programs write an empty list or map as null, and PHP's an empty map as [].
+bool is_unset(std::string_view keyword, const Schema& value);
 
 }  // namespace kogia::grammar

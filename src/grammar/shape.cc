@@ -81,7 +81,8 @@ class ShapeReader {
     for (const Schema* schema : schemas) {
       if (!schema->is_object()) continue;
       for (auto item = schema->begin(); item != schema->end(); ++item) {
-        if ((types_limited_by(item.key()) & shape_.types) == 0) continue;
+        if ((types_limited_by(item.key()) & shape_.types) == 0 || is_unset(item.key(), *item))
+          continue;
         if (const char* reason = read_keyword(*schema, item.key(), *item)) {
           document_.cannot_enforce(*schema, item.key(), reason);
         }

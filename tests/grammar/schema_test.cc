@@ -219,6 +219,9 @@ TEST(Schema, ReadsOlderDialects) {
           {R"({"items": [{"const": 1}], "additionalItems": {"const": 2}})", "[1,2]", "[1,1]"},
           {R"({"allOf": [{"enum": ["a"]}], "nullable": true})", "null", "1"},
           {R"({"$ref": "#/definitions/a/0", "definitions": {"a": [{"const": 1}]}})", "1", "2"},
+          {R"({"type": "object", "required": null, "properties": [], "enum": null})", "{}", "1"},
+          {R"({"$schema": "draft-04", "items": {"id": "n", "$ref": "#/a", "a": {"const": 1}}, "a": {}})",
+           "[1]", "[2]"},
           {R"({"dependencies": {"a": ["b"]}})", R"({"a":1,"b":1})", R"({"a":1})"},
           {R"({"$ref": "#a", "$defs": {"x": {"$anchor": "a", "const": 1}}})", "1", "2"},
           {R"({"items": {"$id": "n", "type": "array", "items": {"$ref": "n"}}})", "[[[]]]",
@@ -279,7 +282,8 @@ TEST(Schema, NamesWhatItCannotEnforce) {
 
 TEST(Schema, GivesTheTypesOfAProperty) {
   const Schema schema = Schema::parse(R"({"$ref": "#/$defs/all", "$defs": {"n": {"type": "integer"},
-    "all": {"additionalProperties": {"type": "array", "contains": {}}, "properties": {
+    "all": {"patternProperties": {"^x": {"type": "null"}},
+      "additionalProperties": {"type": "array", "contains": {}}, "properties": {
       "list": {"type": ["string", "null"]}, "enum": {"enum": [1, true]}, "no": false,
       "nullable": {"type": "object", "nullable": true}, "any": {"not": {"const": 1}},
       "union": {"oneOf": [{"$ref": "#/$defs/n"}, {"type": "number"}, {"const": "a"}]},
@@ -292,6 +296,7 @@ TEST(Schema, GivesTheTypesOfAProperty) {
                                                {"any", "111111"},
                                                {"union", "100100"},
                                                {"both", "000100"},
+                                               {"xy", "010000"},
                                                {"unlisted", "000010"}}) {
     const JsonTypes t = property_types(schema, name);
     EXPECT_EQ(fmt::format("{:d}{:d}{:d}{:d}{:d}{:d}", t.string, t.null, t.boolean, t.number,

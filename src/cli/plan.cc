@@ -91,8 +91,10 @@ void run_plan(const PlanArguments& arguments) {
   std::vector<std::filesystem::path> paths;
   Size longest = 0;
   for (const std::string& model : arguments.models) {
-    longest = std::max(longest,
-                       summarize_config(paths.emplace_back(fetch(model, Files::config))).context);
+    std::filesystem::path& path = paths.emplace_back(fetch(model, Files::config));
+    // A hub name's folder may hold only some of its shards, or a GGUF model of the same repository.
+    if (path != model && is_directory(path)) path /= "config.json";
+    longest = std::max(longest, summarize_config(path).context);
   }
   const Size context = arguments.context.value_or(longest);
   const Machine machine = measure_machine(arguments.threads);

@@ -220,6 +220,7 @@ TEST_F(HubCommand, NoCommandFetchesTheWeightsOfAModelThatItRefuses) {
 TEST_F(HubCommand, AQuantNamesAGgufModel) {
   hub.files["tiny-F16.gguf"] = read_file(data_path("gguf/gqa/model.gguf"), 10'000'000);
   const Arguments flags = {"--tokens", file("[1, 2]"), "-n", "3"};
+  const Json planned = json("plan", {})["weight_bytes"];
   model = "owner/model:f16";
   const Json by_header = json("inspect", {});
   EXPECT_EQ(hub.storage.take_requests().size(), 1U);
@@ -228,6 +229,7 @@ TEST_F(HubCommand, AQuantNamesAGgufModel) {
   EXPECT_EQ(by_header["from_config"], false);
   EXPECT_THAT(run(line("pull", {})).output, testing::EndsWith("/tiny-F16.gguf\n"));
   model = "owner/model";  // whose snapshot now holds the GGUF file too
+  EXPECT_EQ(json("plan", {})["weight_bytes"], planned);
   EXPECT_EQ(json("generate", flags)["ids"], ids);
 }
 

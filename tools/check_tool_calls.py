@@ -17,7 +17,6 @@ from typing import Any
 
 from anthropic import Anthropic
 from openai import OpenAI
-
 from serving import Json, kogia_command, running
 
 TEMPLATE = r"""{{ '<|im_start|>system\nYou are a helpful assistant.' }}
@@ -130,7 +129,7 @@ def count_complete(url: str, round_trip: RoundTrip) -> int:
             print(f"  {pattern}: not exactly one call")
             continue
         print(f"  {pattern}: {json.dumps(arguments)}, then {answer!r}", flush=True)
-        complete += isinstance(arguments.get("pattern"), str) and FILE in answer
+        complete += isinstance(arguments.get("pattern"), str) and FILE in answer.lower()
         exact += arguments.get("pattern") == pattern
     print(f"{round_trip.__name__}: {complete} of {len(PATTERNS)} complete, {exact} patterns exact")
     return complete

@@ -8,6 +8,7 @@
 #include "base/fail.h"
 #include "chat/call_grammar.h"
 #include "chat/opener_ban.h"
+#include "chat/prefill.h"
 #include "chat/reply_constraint.h"
 #include "chat/reply_rules.h"
 #include "chat/tidy.h"
@@ -52,37 +53,6 @@ std::vector<std::unique_ptr<Renderer>> choose_renderers(const std::filesystem::p
       model.string());
 }
 
-// Takes the message that the reply is to continue.
-Message take_prefill(Conversation& conversation) {
-  if (conversation.ending != Ending::prefill) return {};
-  Message prefill = std::move(conversation.messages.back());
-  conversation.messages.pop_back();
-  if (!prefill.tool_calls.empty()) fail("a message with tool calls cannot be continued");
-  if (!prefill.content.empty() && conversation.response_format != ResponseFormat::text) {
-    fail("an answer that has been begun cannot be held to a JSON format: leave out one of the two");
-  }
-  return prefill;
-}
-
-// It is written as the model would have written it after the prompt.
-void append_prefill(const Message& prefill, const Renderer& format, Rendering& rendering) {
-  const bool padded = format.pads_thinking;
-  if (rendering.opening == Opening::either && !prefill.reasoning.empty()) {
-    rendering.text.markup(format.answer_lead).markup(think_open).markup(padded ? "\n" : "");
-    rendering.opening = Opening::thinking;
-  }
-  if (rendering.opening == Opening::thinking) rendering.text.text(prefill.reasoning);
-  if (prefill.content.empty()) return;
-  if (rendering.opening == Opening::thinking) {
-    rendering.text.markup(padded ? "\n</think>\n\n" : think_close);
-  } else {
-    rendering.text.markup(format.answer_lead);
-    if (rendering.opening == Opening::either) rendering.text.markup(format.empty_thought);
-  }
-  rendering.text.text(prefill.content);
-  rendering.opening = Opening::answer;
-}
-
 void allow_calls(const Conversation& conversation, const CallStyle& style, ReplySyntax& syntax) {
   const bool named = conversation.tool_choice == ToolChoice::named;
   const std::set<std::string> allowed(conversation.allowed_tools.begin(),
@@ -121,15 +91,15 @@ class Variant {
 
   [[nodiscard]] ChatPrompt prompt(const Conversation& conversation, Size most_tokens) const {
     Conversation tidy = tidied(conversation, *renderer);
-    const Message prefill = take_prefill(tidy);
+    const Prefill prefill = take_prefill(tidy, *renderer);
     Rendering rendering = renderer->render(tidy);
     append_prefill(prefill, *renderer, rendering);
 
     ReplySyntax syntax{.tokenizer = tokenizer_,
                        .end_ids = end_ids_,
                        .opening = rendering.opening,
-                       .answer_begun = !prefill.content.empty(),
-                       .answer_lead = prefill.content.empty() ? renderer->answer_lead : "",
+                       .answer_begun = !prefill.answer.empty(),
+                       .answer_lead = prefill.reaches_answer ? "" : renderer->answer_lead,
                        .thinks = renderer->thinks,
                        .pads_thinking = renderer->pads_thinking};
     if (renderer->calls != nullptr) allow_calls(tidy, *renderer->calls, syntax);

@@ -54,7 +54,7 @@ void lift_reasoning(Message& message) {
   content.erase(0, content.find_first_not_of('\n', close + think_close.size()));
 }
 
-void tidy_message(Message& message, const Renderer& format) {
+void tidy_message(Message& message, const Renderer& format, bool is_prefill) {
   check_text(message.content, "its content");
   check_text(message.reasoning, "its reasoning");
   for (Tool& tool : message.tools) tidy_tool(tool);
@@ -77,7 +77,7 @@ void tidy_message(Message& message, const Renderer& format) {
   }
   if (assistant && message.content.starts_with(format.answer_lead))
     message.content.erase(0, format.answer_lead.size());
-  if (assistant && format.thinks) lift_reasoning(message);
+  if (assistant && format.thinks && !is_prefill) lift_reasoning(message);
 }
 
 void append_paragraph(std::string& text, std::string_view more) {
@@ -95,7 +95,7 @@ void write_name(Message& message) {
 }
 
 // Clients split one turn over several messages, but models are trained on turns that alternate.
-// The assistant's parts were written in one go, so nothing comes between them.
+// The assistant's parts were written in one go, so nothing comes between them but before a name.
 std::vector<Message> with_turns_joined(std::vector<Message> messages) {
   std::vector<Message> turns;
   for (Message& message : messages) {
@@ -106,7 +106,11 @@ std::vector<Message> with_turns_joined(std::vector<Message> messages) {
       last->task = message.task;
     } else if (goes_on && message.role == ChatRole::assistant) {
       last->reasoning += message.reasoning;
-      last->content += message.content;
+      if (message.name.empty()) {
+        last->content += message.content;
+      } else {
+        append_paragraph(last->content, message.content);
+      }
       last->task = message.task;
       std::ranges::move(message.tool_calls, std::back_inserter(last->tool_calls));
     } else {
@@ -201,10 +205,10 @@ Conversation tidied(Conversation conversation, const Renderer& format) {
   if (messages.empty()) fail("the conversation has no messages");
   for (std::size_t i = 0; i < messages.size(); ++i) {
     try {
-      tidy_message(messages[i], format);
-      if (i + 1 < messages.size() || messages[i].role != ChatRole::assistant ||
-          conversation.ending != Ending::prefill)
-        write_name(messages[i]);
+      const bool is_prefill = i + 1 == messages.size() && messages[i].role == ChatRole::assistant &&
+                              conversation.ending == Ending::prefill;
+      tidy_message(messages[i], format, is_prefill);
+      if (!is_prefill) write_name(messages[i]);
     } catch (const Error& error) {
       fail("message {}: {}", i, error.what());
     }

@@ -194,6 +194,36 @@ TEST(Prompt, ContinuesALastAnswer) {
               EndsWith("A<｜end▁of▁sentence｜><｜Assistant｜><think>"));
 }
 
+TEST(Prompt, GoesOnFromTheThoughtOfAPrefill) {
+  const auto check = [](const char* format, const Message& prefill, const char* end,
+                        const char* events) {
+    const ChatModel& model = chat_model(format);
+    const Conversation conversation{.messages = {said(ChatRole::user, "U"), prefill},
+                                    .ending = Ending::prefill};
+    EXPECT_THAT(model.text(conversation), EndsWith(end));
+    EXPECT_EQ(parse_reply(model.format.prompt(conversation), model.spelled("S")).events, events)
+        << end;
+  };
+  using enum ChatRole;
+  check("v4", {assistant, "", "R"}, "<｜Assistant｜><think>R", "R:S");
+  check("v4", {assistant, "<think>R"}, "<｜Assistant｜><think>R", "R:S");
+  check("v4", {assistant, "<think>R</think>"}, "<｜Assistant｜><think>R</think>", "C:S");
+  check("v4", {assistant, "<think></think>A"}, "<｜Assistant｜></think>A", "C:S");
+  for (const char* format : {"r1", "qwen"}) {
+    check(format, {assistant, "<think>\n"}, "<think>\n", "R:S");
+    check(format, {assistant, "<think>\n\n</think>\n\n"}, "<think>\n\n</think>\n\n", "C:S");
+    check(format, {assistant, "<think>\nR\n</think>\n\nA"}, "<think>\nR\n</think>\n\nA", "C:S");
+  }
+}
+
+TEST(Prompt, PartsTheNamedSpeakersOfOneTurn) {
+  EXPECT_THAT(chat_model("v4").text(
+                  {.messages = {said(ChatRole::user, "U"),
+                                {.role = ChatRole::assistant, .content = "A", .name = "ann"},
+                                {.role = ChatRole::assistant, .content = "B", .name = "bo"}}}),
+              HasSubstr("ann: A\n\nbo: B"));
+}
+
 TEST(Prompt, SuppliesWhatATemplateLacks) {
   const ChatModel& r1 = chat_model("r1");
   EXPECT_THAT(r1.text(tool_turn()), AllOf(StartsWith("<｜begin▁of▁sentence｜>S\n\n## Tools"),

@@ -11,6 +11,7 @@ namespace {
 constexpr std::size_t undecided = std::string_view::npos;
 constexpr std::size_t longest_tag = 1024;
 constexpr std::size_t longest_gap = 64;  // of white space, between a tag and the call it opens
+constexpr std::string_view before_words = " \"'(*[";
 
 // The size of the first of `tags` that starts `text`, or 0, or `undecided` if one still may.
 template <std::size_t Count>
@@ -85,9 +86,10 @@ std::size_t CallReader::tag_size(std::string_view text) const {
 // Whether the tag that comes next is markup, and not a word of a sentence. Nothing if what follows
 // must tell.
 std::optional<bool> CallReader::opens(std::string_view tag) const {
+  if (has_mention_ && (closes(tag) || tag == call_separator)) return false;
   const std::string_view after = text_from(at_ + tag.size()).substr(0, longest_tag);
   if (after.empty() && !finished_) return std::nullopt;
-  const bool follows_word = at_ > 0 && (all_[at_ - 1] == ' ' || all_[at_ - 1] == '"');
+  const bool follows_word = at_ > 0 && before_words.find(all_[at_ - 1]) != std::string_view::npos;
   if (!follows_word && (after.empty() || after[0] == '\n' || is_letter(after[0]))) return true;
 
   // Within a sentence, it takes the start of a call.
@@ -96,7 +98,25 @@ std::optional<bool> CallReader::opens(std::string_view tag) const {
   const std::size_t size = tag_start(next);
   if (size == undecided) return std::nullopt;
   if (next.empty() || (cut_short_ && next[0] == '<')) return cut_short_;
-  return tag == tagged_open ? next[0] == '{' : size > 0 && !closes(next.substr(0, size));
+  if (tag != tagged_open) return size > 0 && !closes(next.substr(0, size));
+  if (next[0] != '{' || !follows_word || after[0] == '\n') return next[0] == '{';
+  const std::optional<bool> named = names_a_tool(next);
+  if (named || after.size() == longest_tag) return named.value_or(false);
+  return finished_ ? std::optional(cut_short_) : std::nullopt;
+}
+
+// Whether the start of `object` is that of a call, and not of a placeholder for one. Nothing if it
+// is too short to tell.
+std::optional<bool> CallReader::names_a_tool(std::string_view object) const {
+  std::string start(object);
+  std::erase_if(start, [](char c) { return white_space.find(c) != std::string_view::npos; });
+  constexpr std::array<std::string_view, 2> starts = {R"({"name":")", R"({"arguments":{)"};
+  const std::size_t size = size_of_first(start, starts);
+  if (size == undecided) return std::nullopt;
+  if (size != starts[0].size()) return size > 0;
+  const std::size_t end = start.find('"', size);
+  if (end == std::string::npos) return std::nullopt;
+  return syntax_.tools.contains(start.substr(size, end - size));
 }
 
 // Whether the tag that comes next is in Markdown's code. As there, code must be closed to count.
@@ -112,7 +132,7 @@ std::optional<bool> CallReader::is_quoted() {
   MarkdownCode at_end = code_ahead_;
   at_end.push(' ');
   const std::size_t last = code_ahead_.inside() ? ahead_ - 1 : ahead_ - 2;
-  return all_[last] == '`' && !(code_ahead_.inside() && at_end.inside());
+  return MarkdownCode::is_mark(all_[last]) && !(code_ahead_.inside() && at_end.inside());
 }
 
 bool CallReader::read_text() {
@@ -133,7 +153,8 @@ bool CallReader::read_text() {
     const std::optional<bool> is_markup = opens(rest.substr(0, size));
     const std::optional<bool> quoted = is_markup == true ? is_quoted() : false;
     if (!is_markup || !quoted) return false;
-    if (*is_markup && !*quoted) return in_markup_ = true;
+    has_mention_ = !*is_markup || *quoted;
+    if (!has_mention_) return in_markup_ = true;
   }
   take_text(std::min(rest.find('<', 1), rest.size()));
   return true;

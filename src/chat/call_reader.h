@@ -43,6 +43,7 @@ class CallReader {
   [[nodiscard]] std::size_t tag_start(std::string_view text) const;
   [[nodiscard]] std::size_t tag_size(std::string_view text) const;
   [[nodiscard]] std::optional<bool> opens(std::string_view tag) const;
+  [[nodiscard]] std::optional<bool> names_a_tool(std::string_view object) const;
   [[nodiscard]] std::optional<bool> is_quoted();
   // These are false if they must wait for more text.
   bool read_text();
@@ -61,6 +62,7 @@ class CallReader {
   std::vector<Piece> pieces_;
 
   bool has_text_;
+  bool has_mention_ = false;  // a tag has been text, since the last markup
   MarkdownCode code_;
   // From a tag in code, looks ahead for the end of that code.
   MarkdownCode code_ahead_;

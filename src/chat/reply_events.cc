@@ -47,7 +47,7 @@ void ReplyEvents::release_content(std::string_view text) {
 
 void ReplyEvents::content(std::string_view text) {
   if (stops_.stopped()) return;
-  if (std::exchange(after_words_, false)) release_content(paragraph_break(message_.content));
+  if (std::exchange(after_markup_, false)) release_content(paragraph_break(message_.content));
   const std::size_t gap = syntax_.calls != nullptr ? syntax_.calls->gap.size() : 0;
   release_content(stops_.push(hold_newlines(content_held_, text, gap)));
 }
@@ -56,10 +56,10 @@ void ReplyEvents::markup(std::string_view words) {
   if (stops_.stopped()) return;
   content_held_.clear();
   release_content(stops_.finish());
+  after_markup_ = true;
   if (words.empty()) return;
   release_content(paragraph_break(message_.content));
   release_content(words);
-  after_words_ = true;
 }
 
 void ReplyEvents::call(ToolCall call) {

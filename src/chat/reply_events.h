@@ -17,7 +17,8 @@ class ReplyEvents {
 
   void reasoning(std::string_view text);
   void content(std::string_view text);
-  // A call's markup has come. `words`, of a call that is not passed on, become a paragraph.
+  // A call's markup has come, which ends a paragraph. `words`, of a call that is not passed on,
+  // become the next.
   void markup(std::string_view words);
   void call(ToolCall call);
 
@@ -37,7 +38,7 @@ class ReplyEvents {
   Message message_{.role = ChatRole::assistant};
   std::string reasoning_held_;  // newlines that may turn out to be markup
   std::string content_held_;
-  bool after_words_ = false;
+  bool after_markup_ = false;
 };
 
 // What makes the text that follows `before` a paragraph of its own.

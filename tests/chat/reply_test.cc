@@ -73,7 +73,7 @@ const std::vector<ReplyCase> other_replies = {
     // Tags are missing, or stray.
     {"v4", false, dsml("{B}{I:f}{P:s:true}a\n{P:n:false}1\n{/I}{/B}"), R"(f({"s": "a", "n": 1}))"},
     {"v4", false, dsml("{I:f}{P:s:true}a{/P}{I:g}{/B}"), R"(f({"s": "a"})|g({}))"},
-    {"v4", false, dsml("a｜DSML｜b{/P}{P:s:true}c{/P}<｜DSML"), "C:a｜DSML｜bc"},
+    {"v4", false, dsml("a｜DSML｜b{/P}{P:s:true}c{/P}<｜DSML"), "C:a｜DSML｜b\n\nc"},
     {"v4", false, dsml("{B}{I:f}{P:s:true}a ｜DSML｜ b{/P}{/I}{/B}"),
      R"(f({"s": "a ｜DSML｜ b"}))"},
     {"v4", false, dsml("{B}{I:f}{\"n\":1}\n{/I}{/B}"), R"(f({"n": 1}))"},
@@ -87,10 +87,12 @@ const std::vector<ReplyCase> other_replies = {
      R"(f({"s": "</tool_call>"})|g({}))"},
     {"qwen", false, R"({"name": "f", "arguments": {"n": 1}})", R"(f({"n": 1}))"},
     {"qwen", false, R"({"a": 1}<tool_call>{"name": "g"}</tool_call>{"b": 2})",
-     R"(C:{"a": 1}|g({})|C:{"b": 2})"},
+     "C:{\"a\": 1}|g({})|C:\n\n{\"b\": 2}"},
     {"v31", false, marked_calls(v31_call("f", R"({"s": "\bC:\users\\\d\n\u00e9", "t": "\b"})")),
      R"(f({"s": "\\bC:\\users\\\\d\n\u00e9", "t": "\b"}))"},
     {"qwen", false, R"(So: <tool_call> {"name": "g"}</tool_call>)", "C:So: |g({})"},
+    {"qwen", false, "So\n<tool_call>\n{\"name\": \"g\"}\n</tool_call>\nDone",
+     "C:So|g({})|C:\n\nDone"},
     {"llama", false,
      "\n{\"type\": \"function\", \"name\": \"g\", \"parameters\": {}}; {\n  \"parameters\": "
      "{\"n\": 1},\n  \"name\": \"f\"\n}",
@@ -118,6 +120,8 @@ const std::vector<ReplyCase> other_replies = {
     // Code that is never closed quotes nothing.
     {"v4", false, dsml("```c\na;```{B}{I:g}{/I}{/B}"), "C:```c\na;```|g({})"},
     {"v4", false, dsml("```c\na;\n```{B}{I:g}{/I}{/B}"), "C:```c\na;\n```|g({})"},
+    {"qwen", false, "- ```a``` ~~b\n<tool_call>\n{\"name\": \"g\"}</tool_call>\n```",
+     "C:- ```a``` ~~b|g({})|C:\n\n```"},
     {"qwen", false, "It`s<tool_call>\n{\"name\": \"g\"}", "C:It`s|g({})"},
 };
 
@@ -129,6 +133,11 @@ const std::vector<std::pair<std::string, std::string>> mentions = {
     {"v31", "It has <｜tool▁calls▁begin｜> and <｜tool▁sep｜>."},
     {"qwen", "Calls go in <tool_call></tool_call> tags, or \"<tool_call>\"."},
     {"qwen", R"(As in `<tool_call>{"name": "g"}</tool_call>`, or `a`<tool_call>.)"},
+    {"qwen", "Use <tool_call>{json}</tool_call>\nor (<tool_call>name</tool_call>)."},
+    {"qwen", R"(Use <tool_call> {"name": ...} or <tool_call>{"name": "NAME"}</tool_call>)"},
+    {"qwen", "~~~\n<tool_call>\n{\"name\": \"g\"}\n</tool_call>\n~~~"},
+    {"qwen", "1. ```\n<tool_call>\n{\"name\": \"g\"}\n</tool_call>\n   ```"},
+    {"v31", "Use <｜tool▁call▁begin｜>name<｜tool▁sep｜>arguments<｜tool▁call▁end｜>"},
     {"llama", R"(Write {"name": "g", "parameters": {}})"},
     {"llama", R"({"name": "f", "age": 3})"},
     {"qwen", R"({"name": "f"})"},
@@ -300,7 +309,7 @@ TEST(Reply, StopsOnlyInItsContentAndCountsItsReasoning) {
   EXPECT_EQ(parser.stopped_at(), "END");
   EXPECT_EQ(parser.reasoning_tokens(), 11);
   EXPECT_EQ(parser.message().reasoning, "END");
-  EXPECT_EQ(parser.message().content, "END two ");
+  EXPECT_EQ(parser.message().content, "EN\n\nD two ");
   ASSERT_EQ(parser.message().tool_calls.size(), 1);
   EXPECT_EQ(parser.message().tool_calls[0].arguments, R"({"s": "END"})");
 }

@@ -51,17 +51,21 @@ Rule ArgumentRules::parameter(Rule name, Rule string, Rule other, bool may_stay_
   const Rule close = text_.markup(parameter_close);
   const Rule value = grammar_.choice({grammar_.sequence({grammar_.literal(string_follows), string}),
                                       grammar_.sequence({grammar_.literal(json_follows), other})});
-  return grammar_.sequence({text_.markup(parameter_open), name,
-                            grammar_.without(value, {dsml_open, dsml_close}),
-                            may_stay_open ? grammar_.optional(close) : close});
+  return grammar_.sequence(
+      {text_.markup(parameter_open), name, grammar_.without(value, {dsml_open, dsml_close}),
+       may_stay_open ? grammar_.choice({close, grammar_.literal("\n")}) : close});
 }
 
-// The parser mends a missing closing tag. With the next tag masked, a model would spell something
-// like it inside the value.
+// All that the parser reads right is admitted, since a mask would change what the model means. It
+// mends a missing closing tag, and takes a word that is no JSON, such as 007, for a string.
 Rule ArgumentRules::any_parameters() {
   const Rule name = grammar_.repeat(grammar_.character_except(not_in_parameter_names), 1);
-  return grammar_.optional(text_.joined(
-      parameter(name, grammar_.text(), grammar_.json_value(), true), "\n", Grammar::unbounded));
+  const Rule word = grammar_.sequence({grammar_.character_except("[{\" \t\n"), grammar_.text()});
+  const Rule one =
+      parameter(name, grammar_.text(), grammar_.choice({grammar_.json_value(), word}), true);
+  const Rule more = grammar_.repeat(grammar_.sequence({text_.space(), one}));
+  return grammar_.choice({grammar_.optional(grammar_.sequence({one, more})),
+                          grammar_.without(grammar_.json_object(), {dsml_open, dsml_close})});
 }
 
 }  // namespace kogia::chat

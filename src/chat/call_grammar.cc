@@ -26,9 +26,7 @@ class OpenCallRules {
     for (const auto& [values, its_names] : names) {
       const Rule name = grammar_.choice(its_names);
       ways.push_back(wraps ? wrapper(name, values, values == arguments.any())
-                           : grammar_.sequence({text_.markup(style_.before_name), name,
-                                                text_.markup(style_.after_name), values,
-                                                text_.markup(style_.after_arguments)}));
+                           : between_tags(name, values));
     }
     // The token that ends the calls may go on into text.
     return grammar_.sequence({block(grammar_.choice(ways)), grammar_.text()});
@@ -43,6 +41,14 @@ class OpenCallRules {
   }
 
   Rule word(std::string_view text) { return grammar_.literal(text); }
+
+  Rule between_tags(Rule name, Rule values) {
+    const std::string_view after_name =
+        style_.after_name.substr(0, style_.after_name.find_last_not_of(white_space) + 1);
+    return spaced(
+        {grammar_.sequence({text_.markup(style_.before_name), name, text_.markup(after_name)}),
+         values, text_.markup(trimmed_start(style_.after_arguments, white_space))});
+  }
 
   Rule wrapper(Rule name, Rule values, bool may_omit) {
     const Rule named =
@@ -74,7 +80,7 @@ class OpenCallRules {
   const CallStyle& style_;
   Grammar& grammar_;
   MarkupRules text_{grammar_, syntax_.tokenizer, MarkupRules::Tags::any_tokens};
-  Rule space_ = grammar_.repeat(grammar_.choice({word(" "), word("\n"), word("\t")}), 0, 20);
+  Rule space_ = text_.space();
 };
 
 }  // namespace

@@ -16,6 +16,12 @@ Rule MarkupRules::markup(std::string_view text) {
   return grammar_.sequence(parts);
 }
 
+Rule MarkupRules::space() {
+  const Rule one =
+      grammar_.choice({grammar_.literal(" "), grammar_.literal("\n"), grammar_.literal("\t")});
+  return grammar_.repeat(one, 0, 20);
+}
+
 Rule MarkupRules::joined(Rule item, std::string_view between, int most) {
   return grammar_.sequence(
       {item, grammar_.repeat(grammar_.sequence({markup(between), item}), 0, most)});

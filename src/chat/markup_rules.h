@@ -16,6 +16,8 @@ class MarkupRules {
       : grammar_(grammar), tokenizer_(tokenizer), tags_(tags) {}
 
   Rule markup(std::string_view text);
+  // A little white space, or none.
+  Rule space();
   // One item, and then up to `most` more.
   Rule joined(Rule item, std::string_view between, int most);
 

@@ -81,8 +81,10 @@ std::vector<Rule> CharacterRules::utf8(const CharacterSet& set, char32_t first, 
 
 // Surrogates come only in pairs, since a lone one is no character.
 Rule CharacterRules::any_escape() {
-  if (stray_backslashes_) {
-    return rules_.sequence({rules_.literal("\\"), one_of(complement({{0, 0x1F}}), Spelling::raw)});
+  if (lax_strings_) {
+    const Rule layout = rules_.byte(ByteSet().set('\n').set('\r').set('\t'));
+    const Rule escaped = rules_.choice({one_of(complement({{0, 0x1F}}), Spelling::raw), layout});
+    return rules_.choice({rules_.sequence({rules_.literal("\\"), escaped}), layout});
   }
   const auto any = [&](std::string_view listed) {
     ByteSet bytes;

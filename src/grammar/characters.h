@@ -13,8 +13,7 @@ namespace kogia::grammar {
 // Rules of whole UTF-8 characters.
 class CharacterRules {
  public:
-  CharacterRules(RuleSet& rules, bool stray_backslashes)
-      : rules_(rules), stray_backslashes_(stray_backslashes) {}
+  CharacterRules(RuleSet& rules, bool lax_strings) : rules_(rules), lax_strings_(lax_strings) {}
 
   // In JSON, only the set of all characters admits escapes that are not needed.
   Rule one_of(const CharacterSet& set, Spelling spelling);
@@ -30,7 +29,7 @@ class CharacterRules {
   Rule any_escape();
 
   RuleSet& rules_;
-  bool stray_backslashes_;  // as for Grammar
+  bool lax_strings_;  // as for Grammar
   std::map<std::pair<CharacterSet, Spelling>, Rule> known_;
 };
 

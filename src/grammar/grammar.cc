@@ -10,14 +10,14 @@
 namespace kogia {
 
 struct Grammar::Parts : grammar::SharedRules {
-  Parts(std::shared_ptr<const TokenIndex> tokens, bool stray_backslashes)
-      : SharedRules(tokens->single_bytes, stray_backslashes), index(std::move(tokens)) {}
+  Parts(std::shared_ptr<const TokenIndex> tokens, bool lax_strings)
+      : SharedRules(tokens->single_bytes, lax_strings), index(std::move(tokens)) {}
 
   std::shared_ptr<const TokenIndex> index;
 };
 
-Grammar::Grammar(std::shared_ptr<const TokenIndex> index, bool stray_backslashes)
-    : parts_(std::make_unique<Parts>(std::move(index), stray_backslashes)) {}
+Grammar::Grammar(std::shared_ptr<const TokenIndex> index, bool lax_strings)
+    : parts_(std::make_unique<Parts>(std::move(index), lax_strings)) {}
 
 Grammar::~Grammar() = default;
 

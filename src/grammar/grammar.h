@@ -57,9 +57,10 @@ class Grammar {
  public:
   static constexpr int unbounded = std::numeric_limits<int>::max();
 
-  // `stray_backslashes` lets one come before any character of a free JSON string, for a reader that
-  // mends this. A model that means the regular expression \d writes nonsense if the d is masked.
-  explicit Grammar(std::shared_ptr<const TokenIndex> index, bool stray_backslashes = false);
+  // `lax_strings` lets a free JSON string have raw line breaks and tabs, and a backslash before any
+  // character, for a reader that mends these. A model that means the regular expression \d writes
+  // nonsense if the d is masked.
+  explicit Grammar(std::shared_ptr<const TokenIndex> index, bool lax_strings = false);
   ~Grammar();
 
   // These bytes, in any ordinary tokens. A token may span several rules.

@@ -18,6 +18,7 @@ namespace {
 using Bound = NumberRange::Bound;
 
 constexpr int most_digits = 24;  // on either side of the point
+constexpr int most_free_digits = 100;
 constexpr std::size_t most_number_states = 30'000;
 constexpr long double too_large = 1e24L;
 constexpr long double exact_in_double = 1e15L;
@@ -145,6 +146,23 @@ class DigitRange {
   std::map<Start, Rest> known_;
 };
 
+// A mask on a digit changes the value, so this admits nearly all that stays within a double's
+// range.
+Rule any_number(RuleSet& rules) {
+  const auto digits = [&](int least, int most) {
+    return rules.repeat(rules.byte('0', '9'), least, most);
+  };
+  const auto maybe = [&](std::string_view text) { return rules.optional(rules.literal(text)); };
+  const Rule whole =
+      rules.choice({rules.literal("0"),
+                    rules.sequence({rules.byte('1', '9'), digits(0, most_free_digits - 1)})});
+  const Rule fraction = rules.sequence({rules.literal("."), digits(1, most_free_digits)});
+  const Rule power = rules.choice({rules.sequence({rules.literal("-"), digits(1, 3)}),
+                                   rules.sequence({maybe("+"), maybe("1"), digits(1, 2)})});
+  const Rule exponent = rules.sequence({rules.byte(ByteSet().set('e').set('E')), power});
+  return rules.sequence({maybe("-"), whole, rules.optional(fraction), rules.optional(exponent)});
+}
+
 }  // namespace
 
 Decimal::Decimal(std::string_view number) {
@@ -191,14 +209,9 @@ Rule number_rule(RuleSet& rules, const NumberRange& range) {
                       range.step)
         .numbers();
   };
-  const Rule minus = rules.literal("-");
   if (!range.integer && !range.step && std::isinf(range.low.value) &&
       std::isinf(range.high.value)) {
-    const Rule exponent = rules.sequence({rules.byte(ByteSet().set('e').set('E')),
-                                          rules.optional(rules.byte(ByteSet().set('+').set('-'))),
-                                          rules.repeat(rules.byte('0', '9'), 1, 2)});
-    return rules.sequence(
-        {rules.optional(minus), magnitudes({}, range.high), rules.optional(exponent)});
+    return any_number(rules);
   }
   const Bound low = range.integer ? range.low : as_double(range.low, 1);
   const Bound high = range.integer ? range.high : as_double(range.high, -1);
@@ -206,7 +219,7 @@ Rule number_rule(RuleSet& rules, const NumberRange& range) {
   const Rule negative =
       magnitudes(high.value < 0 ? Bound{-high.value, high.exclusive} : Bound{0, true},
                  {-low.value, low.exclusive});
-  return rules.choice({positive, rules.sequence({minus, negative})});
+  return rules.choice({positive, rules.sequence({rules.literal("-"), negative})});
 }
 
 }  // namespace kogia::grammar

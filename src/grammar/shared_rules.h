@@ -12,8 +12,8 @@ namespace kogia::grammar {
 
 // What all parts of one grammar share.
 struct SharedRules {
-  SharedRules(const ByteSet& usable, bool stray_backslashes)
-      : rules(usable), characters(rules, stray_backslashes) {}
+  SharedRules(const ByteSet& usable, bool lax_strings)
+      : rules(usable), characters(rules, lax_strings) {}
 
   RuleSet rules;
   CharacterRules characters;

@@ -136,6 +136,28 @@ TEST(ChatConstraint, BindsOnlyWithinACall) {
   }
 }
 
+TEST(ChatConstraint, ChangesNoCallThatTheParserReadsRight) {
+  for (const auto& [format, reply, arguments] : std::vector<std::array<std::string, 3>>{
+           {"v4", dsml("{B}{I:g}\n  {P:a:true}x{/P}\n{P:b:true}y{/P}\n{/I}{/B}"),
+            R"({"a": "x", "b": "y"})"},
+           {"v4", dsml("{B}{I:g}{P:a:false}02134{/P}{P:b:false}the end{/P}{/I}{/B}"),
+            R"({"a": "02134", "b": "the end"})"},
+           {"v4", dsml("{B}{I:g}{\"a\": 1e-120}\n{/I}{/B}"), R"({"a": 1e-120})"},
+           {"v31",
+            "<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>g<｜tool▁sep｜> {\"a\": "
+            "1}\n<｜tool▁call▁end｜>",
+            R"({"a": 1})"},
+           {"qwen", "<tool_call>\n{\"name\": \"g\", \"arguments\": {\"a\": \"x \\\n\ty\"}}",
+            R"({"a": "x \\\n\ty"})"}}) {
+    const ChatModel& model = chat_model(format);
+    EXPECT_TRUE(admits(model, with_tools(), reply)) << reply;
+    EXPECT_EQ(parse_reply(model.format.prompt(with_tools()), model.spelled(reply)).events,
+              "g(" + arguments + ")");
+  }
+  EXPECT_FALSE(admits(chat_model("v4"), with_tools(), dsml("{B}{I:g}{P:a:false}['x']{/P}")));
+  EXPECT_FALSE(admits(chat_model("v4"), with_tools(), dsml("{B}{I:g}{P:a:true}use {/I}")));
+}
+
 TEST(ChatConstraint, ClosesAThoughtAtItsBudget) {
   for (const char* format : {"v4", "r1"}) {
     for (const ResponseFormat response : {ResponseFormat::text, ResponseFormat::json_object}) {

@@ -44,9 +44,10 @@ TEST(Grammar, JsonIsWellFormedAndItsSpaceIsBounded) {
   Grammar g(small_index());
   expect_language(
       g, g.json_value(),
-      {R"("\ud83d\uDE00\u00e9\/")", "-0.0E+10", "[ ]", "[\n" + std::string(40, ' ') + "1]"},
+      {R"("\ud83d\uDE00\u00e9\/")", "-0.0E+10", "1e-300", "1e199", std::string(78, '1'), "[ ]",
+       "[\n" + std::string(40, ' ') + "1]"},
       {R"("\ud83d")", R"("\ude00")", R"("\x")", "\"\n\"", "\"\xED\xA0\x80\"", "\"\xC0\x80\"",
-       "\"\xF4\x90\x80\x80\"", "01", "1.", "1e999", std::string(25, '1'), "[1,]", "{1:1}", " 1",
+       "\"\xF4\x90\x80\x80\"", "01", "1.", "1e200", std::string(101, '1'), "[1,]", "{1:1}", " 1",
        "1\n", "[\n\n]", "[  ]", "[\n" + std::string(41, ' ') + "1]"});
 }
 

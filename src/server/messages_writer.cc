@@ -21,7 +21,7 @@ Document message_block(const Part& part) {
   return {{"type", "tool_use"},
           {"id", "toolu_" + part.id},
           {"name", part.name},
-          {"input", parse_arguments(part.text)}};
+          {"input", Document::object()}};
 }
 
 Document message_usage(const Usage& usage) {
@@ -67,7 +67,7 @@ class MessageWriter final : public Writer {
   }
 
   void on_call(const Part& call) override {
-    on_open({.kind = call.kind, .id = call.id, .name = call.name, .text = "{}"});
+    on_open(call);
     send_delta("input_json_delta", "partial_json", call.text);
     on_close(call);
   }
@@ -101,6 +101,21 @@ class MessageWriter final : public Writer {
     Document ended = message(replies().back());
     ended.update(message_stop(replies().back()));
     return ended;
+  }
+
+  // Arguments go in as the model wrote them, since a Document rounds long numbers.
+  [[nodiscard]] std::string whole_text() const override {
+    constexpr std::string_view key = R"("input":)";
+    const std::string outline = to_text(whole());
+    std::string text;
+    std::size_t done = 0;
+    for (const Part& part : replies().back().parts) {
+      if (part.kind != Part::Kind::call) continue;
+      const std::size_t empty_object = outline.find(key, done) + key.size();
+      text.append(outline, done, empty_object - done).append(part.text);
+      done = empty_object + 2;
+    }
+    return text.append(outline, done);
   }
 
   [[nodiscard]] Document message(const Reply& reply) const {

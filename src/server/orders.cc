@@ -62,10 +62,25 @@ class Relay {
   // Log-probabilities are of the answer alone, and go with the text that their tokens gave.
   void pass_on(const std::vector<ReplyEvent>& events) {
     for (const ReplyEvent& event : events) {
-      if (event.kind != ReplyEvent::Kind::content) unspoken_.clear();
+      const bool is_content = event.kind == ReplyEvent::Kind::content;
+      if (!is_content) unspoken_.clear();
+      if (!std::exchange(is_in_content_, is_content)) drop_tokens_before(event.text);
       writer_.add(event, unspoken_);
       unspoken_.clear();
     }
+  }
+
+  // They are markup, as the line breaks after a thought are.
+  void drop_tokens_before(std::string_view text) {
+    std::string written;
+    for (const Token& token : unspoken_) written += token.text;
+    std::size_t start = written.rfind(text);
+    if (start == std::string::npos && text.starts_with("\n\n"))
+      start = written.rfind(text.substr(2));
+    if (start == std::string::npos) return;
+    auto first = unspoken_.begin();
+    for (; start > 0 && first->text.size() <= start; ++first) start -= first->text.size();
+    unspoken_.erase(unspoken_.begin(), first);
   }
 
   bool end(Finish finish) {
@@ -85,6 +100,7 @@ class Relay {
   Writer& writer_;
   Reply* reply_ = nullptr;
   std::vector<Token> unspoken_;
+  bool is_in_content_ = false;
   bool is_interrupted_ = false;  // by a stop token that does not end a turn
 };
 

@@ -61,7 +61,7 @@ void Writer::flush(Clock::duration longest) {
 }
 
 void Writer::end() {
-  if (!streams_) return connection_.respond(200, "application/json", to_text(whole()));
+  if (!streams_) return connection_.respond(200, "application/json", whole_text());
   on_end();
   connection_.end_events();
 }
@@ -72,6 +72,8 @@ bool Writer::refuse(const Refusal& refusal) {
   connection_.end_events();
   return true;
 }
+
+std::string Writer::whole_text() const { return to_text(whole()); }
 
 Usage Writer::total_usage() const {
   Usage total;

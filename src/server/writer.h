@@ -85,6 +85,7 @@ class Writer {
   virtual void on_refusal(const Refusal& refusal) = 0;
   [[nodiscard]] virtual bool refuses_in_stream(const Refusal& /*refusal*/) const { return false; }
   [[nodiscard]] virtual Document whole() const = 0;
+  [[nodiscard]] virtual std::string whole_text() const;
 
   // As an event named by its `type`, if it has one.
   void send(const Document& event);

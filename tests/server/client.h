@@ -56,7 +56,7 @@ class ServerFixture : public testing::Test {
  protected:
   // Without a model, it answers as while loading.
   void listen();
-  void load(std::string_view model = "chat");
+  void load(std::string_view model = "chat", const std::filesystem::path& chat_template = {});
   void start(std::string_view model = "chat");
 
   [[nodiscard]] HttpAnswer exchange(std::string_view request) const;

@@ -149,6 +149,29 @@ TEST_F(Requests, ACallThatIsNotWholeIsTextAndTheFinishIsTheTrueOne) {
   }
 }
 
+TEST_F(Requests, ALongNumberInACallKeepsItsDigits) {
+  start();
+  Json body = asking("/v1/messages");
+  body.update(Json::parse(R"({"max_tokens": 200, "tool_choice": {"type": "tool", "name": "f"},
+    "tools": [{"name": "f", "input_schema": {"required": ["n"],
+      "properties": {"n": {"type": "integer", "minimum": 1e21, "maximum": 9e21}}}}]})"));
+  const HttpAnswer answer = post("/v1/messages", body);
+  EXPECT_EQ(answer.json()["stop_reason"], "tool_use");
+  EXPECT_THAT(answer.body, testing::ContainsRegex(R"("input":\{"n": [0-9]{22}\})"));
+}
+
+TEST_F(Requests, TheLineBreaksAfterAThoughtHaveNoLogprobs) {
+  TemporaryFolder folder;
+  listen();
+  load("chat", folder.write("a.jinja", "{{ messages[0].content }}<think>\n"));
+  Json body = asking("");
+  body.update(Json::parse(R"({"max_tokens": 7, "thinking_budget": 1, "logprobs": true,
+                              "response_format": {"type": "json_object"}})"));
+  body["logit_bias"][std::to_string(Tokenizer(data_path("chat")).encode("\n").at(0))] = 100;
+  Json choice = post("/v1/chat/completions", body).json()["choices"][0];
+  EXPECT_THAT(choice["logprobs"]["content"][0].value("token", ""), testing::StartsWith("{"));
+}
+
 TEST_F(Requests, LimitsAndPenaltiesMeanWhatOtherServersMean) {
   start();
   const auto ids = [&](Json body) {

@@ -53,7 +53,9 @@ void append_prefill(const Prefill& prefill, const Renderer& format, Rendering& r
     rendering.text.markup(padded ? "\n</think>\n\n" : think_close);
   } else {
     rendering.text.markup(format.answer_lead);
-    if (rendering.opening == Opening::either) rendering.text.markup(format.empty_thought);
+    // A format that has been told not to think has written its empty thought.
+    if (rendering.opening == Opening::either || !format.thinks)
+      rendering.text.markup(format.before_answer);
   }
   rendering.text.text(prefill.answer);
   rendering.opening = Opening::answer;

@@ -48,8 +48,8 @@ class Renderer {
   bool pads_thinking = false;  // with newlines inside the tags and after them
   // White space that the format has before an answer, and leaves for the model to write.
   std::string answer_lead;
-  // What it has before an answer that the model might have thought about, and did not.
-  std::string empty_thought;
+  // Markup in the same place, such as an empty thought.
+  std::string before_answer;
   bool has_v4_roles = false;  // reminders, tasks, and tools in a message
 };
 

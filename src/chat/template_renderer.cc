@@ -128,8 +128,7 @@ class TemplateRenderer : public Renderer {
     if (answer == std::string_view::npos || !transcript.substr(0, answer).starts_with(opening))
       return;
     const std::string_view lead = transcript.substr(opening.size(), answer - opening.size());
-    if (trimmed(lead, white_space).empty()) answer_lead = lead;
-    if (lead.starts_with(think_open) && holds(lead, think_close)) empty_thought = lead;
+    (trimmed(lead, white_space).empty() ? answer_lead : before_answer) = lead;
   }
 
   void find_calls(const Message& user) {

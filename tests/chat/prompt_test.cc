@@ -303,12 +303,14 @@ TEST(Prompt, WritesAnEmptyThoughtWhereTheModelWouldOpenOne) {
   EXPECT_EQ(without_switch.text(conversation), "[U]<think>\n\n</think>\n\n");
   EXPECT_EQ(ChatModel(history + "{{ '/think' if thinking }}").text(conversation), "[U]");
 
-  const ChatModel shows_it(
-      "{% for m in messages %}{{ '<think></think>' if m.role == 'assistant' }}{{ m.content }}{% "
-      "endfor %}");
-  EXPECT_EQ(shows_it.text({.messages = {said(ChatRole::user, "U"), said(ChatRole::assistant, "A")},
-                           .ending = Ending::prefill}),
-            "U<think></think>A");
+  for (const std::string lead : {"<think></think>", "\n<think></think>\n", "<final>"}) {
+    const ChatModel shows_it("{% for m in messages %}{{ '" + lead +
+                             "' if m.role == 'assistant' }}{{ m.content }}{% endfor %}");
+    EXPECT_EQ(
+        shows_it.text({.messages = {said(ChatRole::user, "U"), said(ChatRole::assistant, "A")},
+                       .ending = Ending::prefill}),
+        "U" + lead + "A");
+  }
 }
 
 TEST(Prompt, ListsToolsAsV31WasTrainedToSeeThem) {

@@ -101,8 +101,8 @@ std::optional<bool> CallReader::opens(std::string_view tag) const {
   if (tag != tagged_open) return size > 0 && !closes(next.substr(0, size));
   if (next[0] != '{' || !follows_word || after[0] == '\n') return next[0] == '{';
   const std::optional<bool> named = names_a_tool(next);
-  if (named || after.size() == longest_tag) return named.value_or(false);
-  return finished_ ? std::optional(cut_short_) : std::nullopt;
+  if (!named && after.size() == longest_tag) return false;
+  return finished_ ? named.value_or(true) : named;
 }
 
 // Whether the start of `object` is that of a call, and not of a placeholder for one. Nothing if it

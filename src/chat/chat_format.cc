@@ -103,6 +103,7 @@ class Variant {
                        .thinks = renderer->thinks,
                        .pads_thinking = renderer->pads_thinking};
     if (renderer->calls != nullptr) allow_calls(tidy, *renderer->calls, syntax);
+    if (!has_fixed_form(tidy)) syntax.thinking_budget = tidy.thinking_budget;
     std::unique_ptr<Constraint> whole;
     if (has_fixed_form(tidy)) {
       whole = fixed_form(tidy, syntax, index(true));

@@ -26,7 +26,9 @@ void ReplyReader::push(TokenId id) {
   const bool was_thinking = is_thinking();
   held_ += stream_.push(id);
   while (phase_ != Phase::answer && !held_.empty() &&
-         (is_thinking() ? read_thought() : read_before_answer())) {
+         (is_thinking()                   ? read_thought()
+          : phase_ == Phase::after_budget ? read_after_budget()
+                                          : read_before_answer())) {
   }
   if (phase_ == Phase::answer) add_answer(answer_.push(std::exchange(held_, {})));
   reasoning_tokens += was_thinking || is_thinking() ? 1 : 0;
@@ -78,7 +80,7 @@ bool ReplyReader::read_before_answer() {
     if (held_.empty() || (syntax_->thinks && tag.starts_with(held_))) return false;
   }
   settle_draft(false);
-  phase_ = Phase::answer;
+  phase_ = std::exchange(met_budget_, false) ? Phase::after_budget : Phase::answer;
   return true;
 }
 
@@ -94,12 +96,29 @@ bool ReplyReader::read_thought() {
   if (held_.starts_with(think_close)) {
     held_.erase(0, think_close.size());
     add_thought(thought_.finish(false));
+    met_budget_ = syntax_->thinking_budget && reasoning_tokens + 1 >= *syntax_->thinking_budget;
     phase_ = Phase::before_answer;
     return true;
   }
   if (think_close.starts_with(held_)) return false;
   const std::size_t next = held_.find('<', 1);
   add_thought(thought_.push(std::string_view(held_).substr(0, next)));
+  held_.erase(0, next);
+  return true;
+}
+
+bool ReplyReader::read_after_budget() {
+  const std::string_view before = answer_.text_from(0);
+  const bool is_text = answer_.open() || before.ends_with(' ') || before.ends_with('`');
+  if (!is_text && held_.starts_with(think_close)) {
+    held_.erase(0, think_close.size());
+    add_answer(answer_.push(paragraph_break(before)));
+    phase_ = Phase::before_answer;
+    return true;
+  }
+  if (!is_text && think_close.starts_with(held_)) return false;
+  const std::size_t next = held_.find('<', 1);
+  add_answer(answer_.push(std::string_view(held_).substr(0, next)));
   held_.erase(0, next);
   return true;
 }

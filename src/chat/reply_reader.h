@@ -32,6 +32,7 @@ class ReplyReader {
     start,  // where thinking can be opened
     thinking,
     before_answer,
+    after_budget,  // the answer, though the model may think on and close its thought again
     answer,
     finished,
   };
@@ -41,6 +42,7 @@ class ReplyReader {
   // These are false if they must wait for more text.
   bool read_before_answer();
   bool read_thought();
+  bool read_after_budget();
   void add_thought(Pieces pieces);
   void settle_draft(bool meant);
   void add_answer(Pieces pieces);
@@ -50,6 +52,7 @@ class ReplyReader {
   CallReader thought_;
   CallReader answer_;
   Phase phase_;
+  bool met_budget_ = false;
   std::string held_;  // it may begin a think tag
   std::string_view lead_;
   Pieces draft_;  // of the thought, from its first call on

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "chat/renderer.h"
@@ -21,6 +22,7 @@ struct ReplySyntax {
   std::string answer_lead{};  // as Renderer's
   bool thinks = false;
   bool pads_thinking = false;
+  std::optional<Size> thinking_budget{};   // only for an answer in free text
   const chat::CallStyle* calls = nullptr;  // null if all of the answer is text
   bool calls_alone = false;                // no call follows text
   Size most_calls = 0;

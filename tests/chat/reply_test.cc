@@ -114,6 +114,7 @@ const std::vector<ReplyCase> other_replies = {
      R"(C:{"name": "f", "n": 1})"},
     {"qwen", false, R"(<tool_call>{"name": "f", "arguments": {"s": 'a'}}</tool_call>)",
      R"(C:{"name": "f", "arguments": {"s": 'a'}})"},
+    {"qwen", false, R"(So <tool_call>{"name": "f)", "C:So \n\n{\"name\": \"f"},
     {"qwen", false, "<tool_call>\nno call</tool_call>", "C:no call"},
     {"llama", false, R"({"name": "f", "parameters": {"s": "a)",
      R"(C:{"name": "f", "parameters": {"s": "a)"},
@@ -312,6 +313,20 @@ TEST(Reply, StopsOnlyInItsContentAndCountsItsReasoning) {
   EXPECT_EQ(parser.message().content, "EN\n\nD two ");
   ASSERT_EQ(parser.message().tool_calls.size(), 1);
   EXPECT_EQ(parser.message().tool_calls[0].arguments, R"({"s": "END"})");
+}
+
+TEST(Reply, HasNoTagWhereTheModelClosesAThoughtThatItsBudgetEnded) {
+  const ChatModel& v4 = chat_model("v4");
+  const auto events = [&](Size budget, const std::string& answer) {
+    Conversation conversation = with_tools(true);
+    conversation.thinking_budget = budget;
+    return parse_reply(v4.format.prompt(conversation), v4.spelled("hm</think>" + answer)).events;
+  };
+  EXPECT_EQ(events(10, "a <b.</think>So</think>"), "R:hm|C:a <b.\n\nSo</think>");
+  EXPECT_EQ(events(11, "a</think>b"), "R:hm|C:a</think>b");
+  EXPECT_EQ(events(10, "`</think>` </"), "R:hm|C:`</think>` </");
+  EXPECT_EQ(events(10, dsml("{B}{I:f}{P:s:true}</think>{/P}{/I}{/B}")),
+            R"(R:hm|f({"s": "</think>"}))");
 }
 
 TEST(Reply, HasOnlyTheCallsThatWereAllowed) {

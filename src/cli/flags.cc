@@ -13,6 +13,19 @@
 namespace kogia::cli {
 namespace {
 
+// CLI11 rewrites values such as "{}", "[a,b]" and "[[aa]]", in ways that change with its version.
+// A NUL at the end, which no argument can hold, hides them. It takes the last argument first.
+std::vector<std::string> masked_arguments(int argc, const char* const* argv) {
+  std::vector<std::string> words;
+  for (int at = argc - 1; at > 0; --at) {
+    std::string& word = words.emplace_back(argv[at]);
+    if (word.ends_with(']') || word.ends_with('}')) word += '\0';
+  }
+  return words;
+}
+
+std::string unmasked(const std::string& word) { return word.substr(0, word.find('\0')); }
+
 // Which flags need or exclude which would bury the help. A mistake gets its own message.
 class HelpFormatter final : public CLI::Formatter {
  public:
@@ -66,7 +79,7 @@ Flag Flag::with_default(const std::string& value) { return Flag(option_->default
 Flag Flags::value(const std::string& names, const std::string& value_name, const std::string& help,
                   const Take& take) {
   const CLI::callback_t take_each = [take](const CLI::results_t& values) {
-    for (const std::string& text : values) take(text);
+    for (const std::string& text : values) take(unmasked(text));
     return true;
   };
   return Flag(command_.add_option(names, take_each, help)->type_name(value_name));
@@ -131,14 +144,14 @@ std::optional<std::string> CommandLine::parse(int argc, const char* const* argv)
                                   chosen.empty() ? "" : chosen.front()->get_name() + ' '));
   };
   try {
-    app_->parse(argc, argv);
+    app_->parse(masked_arguments(argc, argv));
   } catch (const CLI::CallForHelp&) {
     return app_->help();
   } catch (const CLI::CallForVersion& version) {
     return std::string(version.what()) + '\n';
   } catch (const CLI::ExtrasError&) {
     // CLI11's own message lists every later word too, and backwards.
-    const std::string word = app_->remaining(true).at(0);
+    const std::string word = unmasked(app_->remaining(true).at(0));
     const std::vector<CLI::App*> chosen = app_->get_subcommands();
     if (chosen.empty() && word == "help") return app_->help();
     const bool may_be_text = !word.starts_with('-') && !chosen.empty() &&

@@ -21,7 +21,8 @@ TEST_F(Command, MixedLineEndsAreKeptAndSaid) {
 }
 
 TEST_F(Command, APromptAndStandardInputAreTakenByteForByte) {
-  for (const std::string text : {"\ufeffa\r\n", "[a,b]", "-n", "--", "{}", "%%", " \"a\" "}) {
+  for (const std::string text :
+       {"\ufeffa\r\n", "[a,b]", "[[aa]]", "-n", "--", "{}", "%%", " \"a\" "}) {
     const Json bytes = std::vector<unsigned char>(text.begin(), text.end());
     EXPECT_EQ(json("tokenize", {"-p", text})["ids"], bytes);
     EXPECT_EQ(json("tokenize", {}, text)["ids"], bytes);

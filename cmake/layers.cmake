@@ -6,6 +6,10 @@ function(kogia_settings target)
   target_compile_options(${target} PRIVATE -ffp-contract=off -fno-math-errno
                          -Wall -Wextra -Wpedantic $<$<BOOL:${KOGIA_WERROR}>:-Werror>
                          $<$<CXX_COMPILER_ID:GNU>:-Wshadow=local>)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 13)
+    # It suspects every reference from a call that was given a temporary.
+    target_compile_options(${target} PRIVATE -Wno-dangling-reference)
+  endif()
   set_target_properties(${target} PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
   # Position-independent code would otherwise keep g++ from inlining any exported function.
   target_compile_options(${target} PRIVATE $<$<PLATFORM_ID:Linux>:-fno-semantic-interposition>)

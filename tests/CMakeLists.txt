@@ -13,6 +13,8 @@ function(kogia_test_settings target)
   # Tests compile far faster so, and the layers that they call stay optimised. Programs and libraries
   # can share precompiled headers only with one kind of position-independent code.
   target_compile_options(${target} PRIVATE -O0 -fPIC)
+  # With its C++20 operators, g++ 13 and clang 16 would refuse EXPECT_EQ(string, json).
+  target_compile_definitions(${target} PRIVATE JSON_HAS_THREE_WAY_COMPARISON=0)
   set_target_properties(${target} PROPERTIES UNITY_BUILD ON POSITION_INDEPENDENT_CODE OFF)
   target_link_libraries(${target} PRIVATE kogia_test_support)
 endfunction()

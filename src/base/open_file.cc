@@ -46,7 +46,8 @@ std::string_view OpenFile::read(Size offset, std::span<char> buffer) const {
 
 void OpenFile::write(Size offset, std::string_view bytes) const {
   while (!bytes.empty()) {
-    const ssize_t count = pwrite(descriptor_, bytes.data(), bytes.size(), offset);
+    const std::string_view part = bytes.substr(0, 1 << 30);  // macOS refuses 2 GiB at once
+    const ssize_t count = pwrite(descriptor_, part.data(), part.size(), offset);
     if (count < 0) throw_file_error(path_);
     bytes.remove_prefix(count);
     offset += count;

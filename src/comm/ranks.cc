@@ -142,7 +142,7 @@ void Ranks::advance() {
   const Clock::time_point now = Clock::now();
   const double seconds = std::min(std::chrono::duration<double>(now - last_advance_).count(), 0.1);
   last_advance_ = now;
-  idle_ += seconds;
+  idle_ = idle_ + seconds;  // libc++ has += only from version 18
   transport_->advance([&](int from, int tag, Parcel parcel) {
     peers_[from].silence = 0;
     if (tag == signal_tag) return hear(from, std::move(parcel));

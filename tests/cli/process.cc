@@ -20,10 +20,24 @@ namespace {
 
 constexpr int patience_milliseconds = 120'000;
 
+// KOGIA names another build's, as for the Python tests.
+const char* program() {
+  const char* const chosen = std::getenv("KOGIA");
+  return chosen != nullptr ? chosen : KOGIA_PROGRAM;
+}
+
 int private_to_us(int descriptor) {
   if (fcntl(descriptor, F_SETFD, FD_CLOEXEC) != 0)
     throw std::runtime_error("cannot open a channel");
   return descriptor;
+}
+
+// Open MPI 5 cannot be kept from saying, between two rules, that a rank has failed.
+void drop_mpirun_notice(std::string& errors) {
+  const std::string rule = std::string(74, '-') + '\n';
+  const std::size_t start = errors.find(rule + "prterun detected");
+  if (start == std::string::npos) return;
+  errors.erase(start, errors.find(rule, start + rule.size()) + rule.size() - start);
 }
 
 void close_once(int& descriptor) {
@@ -66,9 +80,9 @@ Channel Channel::twin() const { return {private_to_us(dup(ours)), private_to_us(
 bool has_mpi() { return !std::string_view(KOGIA_MPIRUN).empty(); }
 
 Arguments on_ranks(const std::vector<Arguments>& ranks) {
-  Arguments line = {KOGIA_MPIRUN, "--quiet"};
+  Arguments line = {KOGIA_MPIRUN};
   for (const Arguments& rank : ranks) {
-    line.insert(line.end(), {"-n", "1", KOGIA_PROGRAM});
+    line.insert(line.end(), {"-n", "1", program()});
     line.insert(line.end(), rank.begin(), rank.end());
     line.emplace_back(":");
   }
@@ -78,7 +92,7 @@ Arguments on_ranks(const std::vector<Arguments>& ranks) {
 
 Process::Process(const Arguments& arguments, Channel input, Channel output, Channel errors)
     : input_(input.ours), output_(output.ours), errors_(errors.ours) {
-  std::vector<const char*> words = {KOGIA_PROGRAM};
+  std::vector<const char*> words = {program()};
   if (has_mpi() && !arguments.empty() && arguments[0] == KOGIA_MPIRUN) words.clear();
   for (const std::string& argument : arguments) words.push_back(argument.c_str());
   words.push_back(nullptr);
@@ -151,6 +165,7 @@ Outcome Process::finish() {
   int status = 0;
   waitpid(std::exchange(id_, -1), &status, 0);
   outcome_.status = WIFEXITED(status) ? WEXITSTATUS(status) : -WTERMSIG(status);
+  drop_mpirun_notice(outcome_.errors);
   return outcome_;
 }
 

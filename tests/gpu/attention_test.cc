@@ -195,7 +195,8 @@ TEST(GpuOps, SelectsTheBestKeys) {
             plain.dot(&queries[head * c.width], &keys[i / c.heads * c.width], c.width);
         scores[i / c.heads] += weights[head] * std::max(dot, 0.0F);
       }
-      const auto own = std::span(lists).subspan(t * c.top_k, std::min(c.top_k, std::ssize(scores)));
+      const auto own =
+          std::span(lists).subspan(t * c.top_k, std::min<Size>(c.top_k, std::ssize(scores)));
       ASSERT_TRUE(std::ranges::adjacent_find(own, std::greater_equal{}) == own.end());
       float worst = INFINITY;
       for (const int index : own)

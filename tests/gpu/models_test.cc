@@ -19,7 +19,7 @@ void read_in_pieces(Engine& engine, std::span<const TokenId> ids,
                     const Engine::RowsCallback& logits_done) {
   History history(engine);
   for (const Size count :
-       {std::ssize(ids) - 37, Size{23}, Size{9}, Size{1}, Size{1}, Size{1}, Size{1}}) {
+       {Size{std::ssize(ids)} - 37, Size{23}, Size{9}, Size{1}, Size{1}, Size{1}, Size{1}}) {
     const Size start = history.length();
     predict_each(
         history, ids.subspan(start, count), ignore_progress,

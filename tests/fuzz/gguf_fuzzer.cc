@@ -28,7 +28,8 @@ void fuzz_gguf(std::string_view input) {
   if (!is_whole) return;
   const std::filesystem::path path = as_gguf_file(with_weights(input));
   accepts([&] { open_model(path); });
-  accepts([&] { read_gguf_generation_config(path); });
+  std::vector<std::string> notices;
+  accepts([&] { read_gguf_generation_config(path, notices); });
 }
 
 Seeds gguf_seeds() {

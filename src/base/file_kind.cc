@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <nlohmann/json.hpp>
+#include <sstream>
 
 #include "base/ascii.h"
 #include "base/fail.h"
@@ -31,13 +32,17 @@ constexpr auto signatures = std::to_array<Signature>({
     {"version https://git-lfs", "a Git LFS pointer, not the data: run `git lfs pull`"},
 });
 
-// Whether `text` is one JSON value or, if it was `cut`, the start of one.
-bool reads_as_json(std::string_view text, bool cut) try {
-  return !nlohmann::json::parse(text).is_discarded();
-} catch (const nlohmann::json::parse_error& error) {
-  return cut && error.byte > text.size();
-} catch (const nlohmann::json::out_of_range&) {
-  return true;  // a number beyond a double's range
+// Whether `text` is nothing but JSON values, of which the last may have been `cut`.
+bool reads_as_json(std::string_view text, bool cut) {
+  std::istringstream stream{std::string(text)};
+  try {
+    for (nlohmann::json value; !(stream >> std::ws).eof();) stream >> value;
+    return true;
+  } catch (const nlohmann::json::parse_error&) {
+    return cut && stream.eof();
+  } catch (const nlohmann::json::out_of_range&) {
+    return true;  // a number beyond a double's range
+  }
 }
 
 }  // namespace
@@ -59,11 +64,14 @@ TextKind text_kind(const std::filesystem::path& file, std::string_view text) {
   const std::string_view line = text.substr(0, text.find_first_of("\r\n"));
   const bool rows = extension == ".jsonl" || extension == ".ndjson" ||
                     (line.starts_with('{') && reads_as_json(line, cut && line == text));
-  return rows ? TextKind::json_lines : TextKind::plain;
+  if (rows) return TextKind::json_lines;
+  if (text.starts_with('{') && reads_as_json(text, cut)) return TextKind::indented_json;
+  return extension == ".xml" || text.starts_with("<?xml ") ? TextKind::xml : TextKind::plain;
 }
 
 std::string_view describe(TextKind kind) {
-  constexpr std::array names = {"plain text", "JSON Lines", "a JSON array", "a CSV or TSV table"};
+  constexpr std::array names = {"plain text",    "JSON Lines",         "a JSON array",
+                                "indented JSON", "a CSV or TSV table", "XML"};
   return names.at(static_cast<std::size_t>(kind));
 }
 

@@ -105,7 +105,11 @@ TEST(Documents, BadInputNamesTheFileAndLine) {
            {"a.jsonl", good + R"({"body":"a"})", "a.jsonl line 3", "no string named \"text\""},
            {"a.jsonl", good + R"({"text":[]})", "a.jsonl line 3", "no string named \"text\""},
            {"a.json", R"([{"text":"a"}])", "a.json is", "a JSON array"},
-           {"a.json", "{\n}", "a.json line 1", "each line must be like"},
+           {"a.json", "{\n}", "a.json is", "indented JSON"},
+           {"a", "{\n \"text\": \"a\"\n}\n{\n \"text\": \"b\"\n}\n", "a is", "indented JSON"},
+           {"a.txt", "{\n\"rows\": [\"" + std::string(70'000, 'a'), "a.txt is", "indented JSON"},
+           {"a.txt", "[\"a\"]\n[\"b\"]\n", "a.txt is", "a JSON array"},
+           {"a.txt", "<?xml version='1.0'?><a>b</a>", "a.txt is", "XML"},
            {"a.txt", R"({"messages":[{"content":"a"}]})", "a.txt line 1", "is a conversation"},
            {"a.txt", "[\n{\"text\":\"" + std::string(70'000, 'a'), "a.txt is", "a JSON array"},
            {"a.txt", "", "a.txt", "no text"},
@@ -132,7 +136,8 @@ TEST(DataFiles, AFolderIsSortedAndSaysWhatItSkips) {
 }
 
 TEST(Documents, TextMayLookLikeJsonAtFirst) {
-  for (const char* text : {"[1] A note", "{a} and {b}", "[\"Hi,\" she said]", "{\"name\": "}) {
+  for (const char* text : {"[1] A note", "[1][2] Notes", "{\n} is empty", "{a} and {b}",
+                           "[\"Hi,\" she said]", "{\"name\": "}) {
     EXPECT_THAT(documents_of("a.txt", text + "z"s), ElementsAre(text + "z"s));
   }
 }

@@ -34,12 +34,15 @@ bool accompanies_data(const fs::path& file) {
   const std::string stem = lower_ascii(file.stem().string());
   const std::string name = file.filename().string();
   const Names notes = {"readme", "license", "licence", "copying", "notice", "citation", "makefile"};
-  const Names settings = {"config",   "info",      "infos",    "state",    "dataset_dict",
-                          "metadata", "tokenizer", "settings", "manifest", "tokens_map"};
+  const Names settings = {
+      "config",    "generation_config", "settings",          "state",        "manifest",
+      "metadata",  "dataset-metadata",  "dataset_dict",      "dataset_info", "dataset_infos",
+      "tokenizer", "tokenizer_config",  "special_tokens_map"};
+  if (has_extension(file, {".json"})) return is_among(stem, settings);
+  if (has_extension(file, {".jsonl", ".ndjson", ".csv", ".tsv", ".parquet", ".arrow"}))
+    return false;
   return is_among(stem, notes) || name.starts_with("README") || name.starts_with("LICENSE") ||
          name == "Thumbs.db" ||
-         (has_extension(file, {".json"}) &&
-          std::ranges::any_of(settings, [&](auto end) { return stem.ends_with(end); })) ||
          has_extension(file,
                        {".toml", ".yaml", ".yml", ".ini",  ".cfg", ".lock", ".log",        ".md5",
                         ".py",   ".pyc",  ".sh",  ".bat",  ".css", ".js",   ".png",        ".jpg",

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
+#include <optional>
 #include <string>
 
 #include "base/fail.h"
@@ -42,7 +43,8 @@ bool is_empty_row(const Json& record) {
   return record["text"].is_null();
 }
 
-std::string text_of_record(std::string_view line, std::string_view place) try {
+// None for an empty row that has no string "text".
+std::optional<std::string> text_of_record(std::string_view line, std::string_view place) try {
   Json record = parse_json(line, place);
   const auto text = record.find("text");
   if (text != record.end() && text->is_string()) return std::move(text->get_ref<std::string&>());
@@ -64,7 +66,17 @@ class DocumentBuilder {
 
   [[nodiscard]] Size documents() const { return documents_; }
 
-  void start_file(const std::filesystem::path& file) { file_ = &file; }
+  void start_file(const std::filesystem::path& file) {
+    file_ = &file;
+    rows_ = rows_without_text_ = 0;
+  }
+
+  void end_file() {
+    end_text();
+    if (rows_ > 1 && rows_without_text_ == rows_) {
+      fail(R"(none of the {} rows of {} has a string named "text")", rows_, file_->string());
+    }
+  }
 
   void add_text(const LineReader::Fragment& line) {
     if (line.starts_line && line.ends_line) {
@@ -82,11 +94,6 @@ class DocumentBuilder {
     }
   }
 
-  void end_text() {
-    const std::string_view rest = without_final_space(pending_);
-    end_document(rest.empty() && open_ ? "\n" : rest);
-  }
-
   void add_json(const LineReader::Fragment& line, const LineReader& reader) {
     pending_ += line.text;
     if (std::ssize(pending_) > longest_json_line) {
@@ -95,10 +102,18 @@ class DocumentBuilder {
     }
     if (!line.ends_line) return;
     if (without_final_space(pending_).empty()) return pending_.clear();
-    end_document(text_of_record(pending_, reader.place()));
+    const std::optional<std::string> text = text_of_record(pending_, reader.place());
+    ++rows_;
+    if (!text) ++rows_without_text_;
+    end_document(text ? *text : std::string_view());
   }
 
  private:
+  void end_text() {
+    const std::string_view rest = without_final_space(pending_);
+    end_document(rest.empty() && open_ ? "\n" : rest);
+  }
+
   void end_document(std::string_view rest) {
     while (!rest.empty()) {
       const std::size_t length = first_part_length(rest);
@@ -119,6 +134,8 @@ class DocumentBuilder {
   std::string pending_;
   bool open_ = false;  // a part of this document has been visited
   Size documents_ = 0;
+  Size rows_ = 0;  // of this file
+  Size rows_without_text_ = 0;
 };
 
 void read_documents(const DataFiles& data, const VisitPart& visit, std::string_view task,
@@ -136,7 +153,7 @@ void read_documents(const DataFiles& data, const VisitPart& visit, std::string_v
       }
       json ? builder.add_json(*line, reader) : builder.add_text(*line);
     }
-    builder.end_text();
+    builder.end_file();
     done += counted;
   }
   if (builder.documents() == 0) {

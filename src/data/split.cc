@@ -34,6 +34,10 @@ DataFiles list_and_report(std::span<const fs::path> paths, const SplitRequest& r
   listing.sets_splits_apart = is_data;
   DataFiles data = list_data_files(paths, listing);
   if (!data.skipped.empty()) {
+    // Only the first few are named, and hidden ones surprise nobody.
+    std::stable_partition(data.skipped.begin(), data.skipped.end(), [](const fs::path& path) {
+      return !path.filename().string().starts_with('.');
+    });
     request.notice("leaving out what is hidden or is no data: " + some_of(data.skipped));
   }
   std::vector<fs::path> splits = data.validation_splits;

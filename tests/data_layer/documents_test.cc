@@ -176,6 +176,27 @@ TEST(DataFiles, AFolderGivesAllItsDataAndNotItsDescription) {
   EXPECT_THAT(error_of([&] { documents_at(set); }), HasSubstr("wiki_00 is not a .txt"));
 }
 
+TEST(DataFiles, RowsAreDataWhateverTheirFileIsCalled) {
+  test::TemporaryFolder folder;
+  for (const std::string name : {"citation.jsonl", "patient_info.json", "real_estate.json"}) {
+    folder.write(name, R"({"text": "a"})");
+  }
+  EXPECT_THAT(documents_at(folder.path()), ElementsAre("a", "a", "a"));
+  folder.write("license.csv", "text\n");
+  EXPECT_THAT(error_of([&] { documents_at(folder.path()); }), HasSubstr("license.csv is"));
+}
+
+TEST(DataFiles, AFileWhoseRowsAllLackTextIsNotPassedOver) {
+  test::TemporaryFolder folder;
+  folder.write("a.txt", "a");
+  const std::string row = "{\"text\": null, \"content\": \"b\"}\n";
+  folder.write("b.jsonl", row);
+  EXPECT_THAT(documents_at(folder.path()), ElementsAre("a"));
+  folder.write("b.jsonl", row + row);
+  EXPECT_THAT(error_of([&] { documents_at(folder.path()); }),
+              AllOf(HasSubstr("none of the 2 rows"), HasSubstr("b.jsonl")));
+}
+
 TEST(DataFiles, APathWithoutDataIsAnError) {
   test::TemporaryFolder folder;
   folder.write("a.png", "picture");

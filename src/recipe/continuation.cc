@@ -53,9 +53,13 @@ Attempt attempt_changes(const RecipeDraft& asked, KeySource least, const Recipe&
 }
 
 void suit_trained_weights(RecipeDraft& draft, bool had_indexer, std::vector<std::string>& notices) {
-  const auto is_open = [&](std::string_view key) {
-    return draft.source_of(key) == KeySource::built_in;
-  };
+  constexpr std::string_view key = "optimizer.learning_rate";
+  double& rate = draft.recipe.optimizer.learning_rate;
+  const double suitable = rate_for_trained(draft.recipe.model.width);
+  const bool is_too_high = rate > 10 * suitable;
+  // A stored recipe counts as the user's own once its rate has been lowered to suit.
+  const KeySource last_open = is_too_high ? KeySource::stored : KeySource::built_in;
+  const auto is_open = [&](std::string_view name) { return draft.source_of(name) <= last_open; };
   TrainingRecipe& training = draft.recipe.training;
   // Its routers are balanced already, and a step of the bias reroutes tokens at once.
   if (is_open("training.bias_step")) training.bias_step = 0;
@@ -65,13 +69,10 @@ void suit_trained_weights(RecipeDraft& draft, bool had_indexer, std::vector<std:
   }
   if (is_open("indexer.dense")) training.indexer_dense = 0;
 
-  constexpr std::string_view key = "optimizer.learning_rate";
-  double& rate = draft.recipe.optimizer.learning_rate;
-  const double suitable = rate_for_trained(draft.recipe.model.width);
   if (is_open(key)) {
     rate = suitable;
     notices.push_back(fmt::format("{} is {:g}, to suit a trained model of this width", key, rate));
-  } else if (rate > 10 * suitable && draft.source_of(key) != KeySource::setting) {
+  } else if (is_too_high && draft.source_of(key) != KeySource::setting) {
     notices.push_back(
         fmt::format("{}: {} is {:g}, which may undo what the model knows; without it "
                     "the run would take {:g}",
@@ -86,8 +87,8 @@ ContinuedRecipe continue_from(const RecipeDraft& asked, std::string_view checkpo
   const Json config = parse_json(checkpoint_config, origin);
   const Recipe start = with_model_of(asked.recipe, config, origin);
   ContinuedRecipe result{asked, {}, {}};
-  Attempt done = attempt_changes(asked, KeySource::inherited, start, config, origin);
-  if (!done.refused.empty() && asked.source_of(done.refused) == KeySource::inherited) {
+  Attempt done = attempt_changes(asked, KeySource::stored, start, config, origin);
+  if (!done.refused.empty() && asked.source_of(done.refused) <= KeySource::inherited) {
     result.notices.push_back(
         fmt::format("{}: {} is that of another model, so the model is taken from --init alone",
                     asked.keys.at(done.refused).place, done.refused));

@@ -13,10 +13,15 @@
 
 namespace kogia {
 
+// Starts the recipe that a run with --init stores.
+constexpr std::string_view continued_recipe_comment =
+    "# The model came from --init. Its config.json may have settings that recipes lack.\n";
+
 // From the least to the most deliberate.
 enum class KeySource : std::uint8_t {
   built_in,   // or a default
-  inherited,  // a file's base, or a recipe that a run stored
+  stored,     // by a run, for fresh weights
+  inherited,  // a file's base, or the recipe that a run with --init stored
   file,
   setting,  // --set
 };

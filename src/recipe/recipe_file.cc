@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "base/ascii.h"
 #include "base/fail.h"
 #include "base/files.h"
 #include "recipe/conflicts.h"
@@ -133,7 +134,10 @@ class Reader {
     }
     // A run stores every key, whether or not anyone chose it.
     if (count < keys_.size()) return;
-    for (auto& entry : draft_.keys) entry.second.source = KeySource::inherited;
+    const bool continued = with_plain_newlines(text).starts_with(continued_recipe_comment);
+    for (auto& entry : draft_.keys) {
+      entry.second.source = continued ? KeySource::inherited : KeySource::stored;
+    }
   }
 
  private:

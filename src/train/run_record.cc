@@ -6,6 +6,7 @@
 #include "base/fail.h"
 #include "base/json.h"
 #include "io/config_file.h"
+#include "recipe/draft.h"
 #include "text/utf8.h"
 
 namespace kogia {
@@ -80,8 +81,7 @@ ModelConfig model_config(const RunRecord& record) {
 
 std::string recipe_file_text(const RunRecord& record) {
   if (record.init.empty()) return record.recipe;
-  return "# The model came from --init. Its config.json may have settings that recipes lack.\n" +
-         record.recipe;
+  return std::string(continued_recipe_comment) + record.recipe;
 }
 
 std::string record_text(const RunRecord& record) {

@@ -84,6 +84,22 @@ TEST_F(Continuing, TakesSettingsForTrainedWeightsUnlessTheUserGivesThem) {
   EXPECT_EQ(indexing.indexer_warm_up, 0.1);
 }
 
+TEST_F(Continuing, ARecipeStoredForFreshWeightsLendsNoRateThatWouldUndoThem) {
+  const std::string config = config_named("v4");
+  const auto text = [](const Settings& settings) {
+    return canonical_text(read_recipe("v4", settings));
+  };
+  const auto taken = [&](const std::string& recipe) {
+    return go_on(config, file(recipe)).draft.recipe;
+  };
+  const Recipe suited = taken(text({"training.batch=3"}));
+  EXPECT_EQ(suited.optimizer.learning_rate, 1e-4);
+  EXPECT_EQ(suited.training.bias_step, 0);
+  EXPECT_EQ(suited.training.batch, 3);
+  EXPECT_EQ(taken(text({"optimizer.learning_rate=2e-4"})).optimizer.learning_rate, 2e-4);
+  EXPECT_EQ(taken(std::string(continued_recipe_comment) + text({})).optimizer.learning_rate, 6e-3);
+}
+
 TEST_F(Continuing, AppliesWhatLeavesTheWeightsValid) {
   const Settings longer = {"model.context=4096", "model.rope_theta=5e5", "model.positions=yarn",
                            "model.yarn_context=512", "model.drafters=0"};

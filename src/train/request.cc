@@ -73,8 +73,7 @@ void settle_recipe(const TrainOptions& options, Request& request, const TrainCal
   std::vector<std::string> notices;
   if (request.start) {
     const fs::path config = request.start->folder() / run_file::config;
-    ContinuedRecipe continued =
-        continue_from(draft, read_file(config, 16'000'000), config.string());
+    ContinuedRecipe continued = continue_from(draft, request.start->config(), config.string());
     draft = std::move(continued.draft);
     record.config = std::move(continued.config);
     notices = std::move(continued.notices);

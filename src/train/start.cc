@@ -1,7 +1,11 @@
 #include "train/start.h"
 
+#include <nlohmann/json.hpp>
+
 #include "base/fail.h"
+#include "base/json.h"
 #include "io/gguf_paths.h"
+#include "io/open_model.h"
 #include "kogia/convert.h"
 #include "train/run_folder.h"
 
@@ -22,6 +26,13 @@ Start::Start(const fs::path& model, int threads, const TrainCallbacks& callbacks
     fail("--init needs a checkpoint folder or a GGUF model, and {} has no config.json",
          model.string());
   }
+}
+
+std::string Start::config() const {
+  const bool tied = open_model(folder_).config.tied_head;
+  Json config = read_json(folder_ / run_file::config);
+  config["tie_word_embeddings"] = tied;
+  return config.dump();
 }
 
 }  // namespace kogia

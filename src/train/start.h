@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <memory>
+#include <string>
 
 #include "base/staging.h"
 #include "kogia/train.h"
@@ -14,6 +15,8 @@ class Start {
   Start(const std::filesystem::path& model, int threads, const TrainCallbacks& callbacks);
 
   [[nodiscard]] const std::filesystem::path& folder() const { return folder_; }
+  // Its config.json, which ties the head only if the weights do.
+  [[nodiscard]] std::string config() const;
 
  private:
   std::filesystem::path folder_;

@@ -504,6 +504,22 @@ TEST_F(Training, DropsNoWeightOfItsStart) {
   EXPECT_THAT(error_of(run), HasSubstr("has no place in the model"));
 }
 
+TEST_F(Training, StartsFromTheStoredHeadOfAConfigThatTiesIt) {
+  const TrainOptions first = options("mha", "first", 1);
+  train(first);
+  TrainOptions untied = options("mha", "untied", 1);
+  untied.init = first.out;
+  train(untied);
+  std::string config = bytes_in(first.out / "config.json");
+  const std::string key = "\"tie_word_embeddings\": ";
+  folder.write("first/config.json", config.replace(config.find(key) + key.size(), 5, "true"));
+  TrainOptions tied = untied;
+  tied.out = folder.path() / "tied";
+  train(tied);
+  expect_alike(untied, tied);
+  EXPECT_EQ(bytes_in(tied.out / "config.json"), bytes_in(untied.out / "config.json"));
+}
+
 TEST_F(Training, WarmsUpANewIndexerOnAFrozenMlaModel) {
   const TrainOptions dense = options("mla", "dense", 4);
   train(dense);

@@ -21,6 +21,11 @@ std::vector<fs::path> absolute(std::vector<fs::path> paths) {
   return paths;
 }
 
+// A folder of data may be the run's folder, whose metrics.jsonl is no text to learn.
+DataListing listing_beside(const RunFolder& folder) {
+  return {.ignores = [&](const fs::path& file) { return folder.owns(file); }};
+}
+
 DataSplit text_of(const Request& request, const RunFolder& folder,
                   const TrainCallbacks& callbacks) {
   const RunRecord& record = request.record;
@@ -30,14 +35,12 @@ DataSplit text_of(const Request& request, const RunFolder& folder,
         fail("{} is a file that the run would replace: move it", path.string());
     }
   }
-  const SplitRequest split{
-      .data = record.data,
-      .valid = record.valid,
-      // A folder of data may be the run's folder, whose metrics.jsonl is no text to learn.
-      .listing = {.ignores = [&](const fs::path& file) { return folder.owns(file); }},
-      .least_bytes = least_to_split(request.recipe.training),
-      .notice = callbacks.notice,
-      .progress = callbacks.progress};
+  const SplitRequest split{.data = record.data,
+                           .valid = record.valid,
+                           .listing = listing_beside(folder),
+                           .least_bytes = least_to_split(request.recipe.training),
+                           .notice = callbacks.notice,
+                           .progress = callbacks.progress};
   return record.format == 1 ? first_format_data(split) : split_data(split);
 }
 
@@ -113,6 +116,10 @@ void check_new_run(const TrainOptions& options, const RunFolder& folder) {
   folder.check_replaces_only_a_run(options.tokenizer);
 }
 
+bool resumes(const TrainOptions& options, const RunFolder& folder) {
+  return options.resume && folder.has(run_file::record);
+}
+
 }  // namespace
 
 std::string steps_setting(Size steps, std::span<const std::string> overrides) {
@@ -127,13 +134,29 @@ Size least_to_split(const TrainingRecipe& recipe) {
   return std::max<Size>(2 * recipe.batch * recipe.sequence_length, 5000);
 }
 
-Request read_request(const TrainOptions& options, const RunFolder& folder,
-                     const TrainCallbacks& callbacks) {
+TrainOptions locate_models(TrainOptions options, const RunFolder& folder,
+                           const TrainCallbacks& callbacks) {
   if (options.resume && options.overwrite) fail("give --resume or --overwrite, not both");
   if (options.save_every && *options.save_every < 1) fail("--save-every must be at least 1");
+  if (options.init.empty() && options.tokenizer.empty()) return options;
+  if (!resumes(options, folder)) {
+    check_new_run(options, folder);
+    draft_recipe(options.recipe, options.overrides);
+    DataListing listing = listing_beside(folder);
+    if (!options.valid.empty()) list_data_files(options.valid, listing);
+    listing.sets_splits_apart = true;
+    list_data_files(options.data, listing);
+  }
+  if (!options.tokenizer.empty()) options.tokenizer = callbacks.locate(options.tokenizer, false);
+  if (!options.init.empty()) options.init = callbacks.locate(options.init, true);
+  return options;
+}
+
+Request read_request(const TrainOptions& options, const RunFolder& folder,
+                     const TrainCallbacks& callbacks) {
   Request request;
   RunRecord& record = request.record;
-  request.resumes = options.resume && folder.has(run_file::record);
+  request.resumes = resumes(options, folder);
   if (request.resumes) {
     record = read_record(folder.path() / run_file::record);
   } else {

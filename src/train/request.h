@@ -26,6 +26,11 @@ std::string steps_setting(Size steps, std::span<const std::string> overrides);
 // Data of fewer bytes spares none for validation.
 Size least_to_split(const TrainingRecipe& recipe);
 
+// Gives --init and --tokenizer their paths. That may take a long download, so it first checks the
+// folder, the recipe's keys and the kinds of the data.
+TrainOptions locate_models(TrainOptions options, const RunFolder& folder,
+                           const TrainCallbacks& callbacks);
+
 Request read_request(const TrainOptions& options, const RunFolder& folder,
                      const TrainCallbacks& callbacks);
 

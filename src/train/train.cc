@@ -35,12 +35,12 @@ class Run {
  public:
   // Reads and checks all inputs, and writes nothing.
   Run(const TrainOptions& options, const TrainCallbacks& callbacks)
-      : options_(options),
-        callbacks_(callbacks),
+      : callbacks_(callbacks),
         folder_(options.out),
-        request_(read_request(options, folder_, callbacks)),
-        files_(request_.resumes ? find_model_files(options, folder_)
-                                : make_model_files(options, request_, callbacks)),
+        options_(locate_models(options, folder_, callbacks)),
+        request_(read_request(options_, folder_, callbacks)),
+        files_(request_.resumes ? find_model_files(options_, folder_)
+                                : make_model_files(options_, request_, callbacks)),
         learner_(make_learner()),
         texts_(read_texts(request_, files_.tokenizer,
                           std::ssize(learner_.model().config().drafters), folder_,
@@ -247,9 +247,9 @@ class Run {
     return result;
   }
 
-  const TrainOptions& options_;
   const TrainCallbacks& callbacks_;
   RunFolder folder_;
+  TrainOptions options_;
   Request request_;
   ModelFiles files_;
   std::optional<Checkpoint> first_weights_;  // until the learner has them
@@ -271,10 +271,7 @@ TrainResult train(const TrainOptions& options, const TrainCallbacks& callbacks) 
     }
   }
   try {
-    TrainOptions located = options;
-    if (!options.init.empty()) located.init = callbacks.locate(options.init, true);
-    if (!options.tokenizer.empty()) located.tokenizer = callbacks.locate(options.tokenizer, false);
-    return Run(located, callbacks).run();
+    return Run(options, callbacks).run();
   } catch (const fs::filesystem_error& error) {
     throw Error(describe(error));
   }

@@ -326,6 +326,25 @@ TEST_F(Training, ReportsMistakesBeforeTouchingTheFolder) {
   EXPECT_THAT(mistake([&](auto& it) { it.out = text; }), HasSubstr("needs a folder"));
 }
 
+TEST_F(Training, ReportsMistakesBeforeFetchingItsStart) {
+  TrainCallbacks callbacks;
+  callbacks.locate = [](const fs::path& /*name*/, bool /*with_weights*/) -> fs::path {
+    throw Error("fetched");
+  };
+  const auto mistake = [&](const std::function<void(TrainOptions&)>& change) {
+    TrainOptions run = options("mha", "run");
+    run.init = "owner/name";
+    change(run);
+    return error_of(run, callbacks);
+  };
+  const fs::path table = folder.write("a.csv", "text\n");
+  EXPECT_EQ(mistake([](auto& /*it*/) {}), "fetched");
+  EXPECT_THAT(mistake([&](auto& it) { it.out = folder.path(); }), HasSubstr("is not empty"));
+  EXPECT_THAT(mistake([](auto& it) { it.overrides = {"model.widht=8"}; }), HasSubstr("width"));
+  EXPECT_THAT(mistake([&](auto& it) { it.data = {table}; }), HasSubstr("a.csv"));
+  EXPECT_THAT(mistake([&](auto& it) { it.valid = {table}; }), HasSubstr("a.csv"));
+}
+
 TEST_F(Training, OverwritesOnlyWhenAskedAndOnlyItsOwnFiles) {
   TrainOptions run = options("mha", "run", 2);
   folder.write("run/text.txt", bytes_in(text));

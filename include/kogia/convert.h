@@ -45,5 +45,7 @@ Conversion convert(const std::filesystem::path& model, const std::filesystem::pa
 
 // The checks of `convert` that need no model, so that a mistake need not wait for a download.
 void check_conversion(const std::filesystem::path& out, const ConvertOptions& options);
+// For a `ModelCheck`: given a config.json, it refuses a model that `out`'s format cannot describe.
+void check_convertible(const std::filesystem::path& model, const std::filesystem::path& out);
 
 }  // namespace kogia

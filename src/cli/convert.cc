@@ -33,7 +33,10 @@ void print_conversion_json(const std::string& out, const Conversion& result) {
 
 void run_convert(const ConvertArguments& arguments) {
   check_conversion(arguments.out, arguments.options);
-  const std::filesystem::path model = fetch(arguments.model, Files::all);
+  const std::filesystem::path model = fetch(arguments.model, Files::all, [&](const auto& path) {
+    check_model(path);
+    check_convertible(path, arguments.out);
+  });
   const Conversion result = with_progress([&](const auto& progress) {
     return convert(model, arguments.out, arguments.options, progress);
   });

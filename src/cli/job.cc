@@ -23,9 +23,9 @@ std::optional<Tokenizer> find_tokenizer(std::string_view model) {
 
 void check_model(const fs::path& path) { summarize(path); }
 
-fs::path fetch(std::string_view model, Files needed) {
+fs::path fetch(std::string_view model, Files needed, const ModelCheck& check) {
   return with_progress(
-      [&](const auto& progress) { return locate(model, needed, progress, check_model); });
+      [&](const auto& progress) { return locate(model, needed, progress, check); });
 }
 
 ModelSummary summarize_config(const fs::path& path) {

@@ -15,8 +15,9 @@ namespace kogia::cli {
 // Refuses a model that kogia cannot run, from its config and its files' headers.
 void check_model(const std::filesystem::path& path);
 
-// `locate`, with progress and that check.
-std::filesystem::path fetch(std::string_view model, Files needed);
+// `locate`, with progress.
+std::filesystem::path fetch(std::string_view model, Files needed,
+                            const ModelCheck& check = check_model);
 
 // The folder that holds a model's configuration, or its GGUF file.
 std::filesystem::path fetch_config(std::string_view model);

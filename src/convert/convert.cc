@@ -7,9 +7,11 @@
 #include "base/output.h"
 #include "convert/destination.h"
 #include "convert/file_writer.h"
+#include "convert/gguf_description.h"
 #include "convert/gguf_plan.h"
 #include "convert/safetensors_plan.h"
 #include "convert/type_mix.h"
+#include "io/config_file.h"
 
 namespace kogia {
 namespace {
@@ -73,6 +75,13 @@ void check_conversion(const std::filesystem::path& out, const ConvertOptions& op
   }
   writing(out, [&] { check_unused(out); });
   check_writable(out, out);
+}
+
+void check_convertible(const std::filesystem::path& model, const std::filesystem::path& out) {
+  if (!names_gguf(out) || model.filename() != "config.json") return;
+  GgufHeader header;
+  std::vector<std::string> notes;
+  describe_for_gguf(read_config(model), model, header, notes);
 }
 
 Conversion convert(const std::filesystem::path& model, const std::filesystem::path& out,

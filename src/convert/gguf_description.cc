@@ -22,9 +22,9 @@ std::string architecture_for(const ModelConfig& config) {
 
 class Describer {
  public:
-  Describer(const ConversionSource& source, GgufHeader& header)
-      : config_(source.config()),
-        origin_((source.path() / "config.json").string()),
+  Describer(const ModelConfig& config, const std::filesystem::path& config_json, GgufHeader& header)
+      : config_(config),
+        origin_(config_json.string()),
         json_(read_json(origin_)),
         architecture_(architecture_for(config_)),
         header_(header) {}
@@ -304,9 +304,10 @@ class Describer {
 
 }  // namespace
 
-GgufDescription describe_for_gguf(const ConversionSource& source, GgufHeader& header,
+GgufDescription describe_for_gguf(const ModelConfig& config,
+                                  const std::filesystem::path& config_json, GgufHeader& header,
                                   std::vector<std::string>& notes) {
-  return Describer(source, header).describe(notes);
+  return Describer(config, config_json, header).describe(notes);
 }
 
 }  // namespace kogia

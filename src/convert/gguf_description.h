@@ -1,10 +1,11 @@
 #pragma once
 
+#include <filesystem>
 #include <string>
 #include <vector>
 
 #include "convert/gguf_writer.h"
-#include "convert/source.h"
+#include "io/model_config.h"
 
 namespace kogia {
 
@@ -20,7 +21,8 @@ struct GgufDescription {
 
 // Sets the keys that describe a checkpoint's model. An option that GGUF has no key for is an error
 // that names it, and one that only kogia reads there gets a note.
-GgufDescription describe_for_gguf(const ConversionSource& source, GgufHeader& header,
+GgufDescription describe_for_gguf(const ModelConfig& config,
+                                  const std::filesystem::path& config_json, GgufHeader& header,
                                   std::vector<std::string>& notes);
 
 }  // namespace kogia

@@ -81,7 +81,8 @@ void add_empty_shared_experts(const ConversionSource& source, GgufTensorList& li
 
 std::vector<PlannedTensor> from_checkpoint(const ConversionSource& source, GgufHeader& header,
                                            ConversionPlan& plan) {
-  GgufDescription description = describe_for_gguf(source, header, plan.notes);
+  GgufDescription description =
+      describe_for_gguf(source.config(), source.path() / "config.json", header, plan.notes);
   add_tokenizer_keys(source.path(), source.config(), header, plan.notes);
   GgufTensorList list(source.config(), description);
   if (!description.rope_divisors.empty()) {

@@ -115,6 +115,17 @@ TEST_F(Convert, RefusesWhatIsNoConversion) {
   EXPECT_THAT(error_of([&] { to("a", model, {{}, 1, 0}); }), testing::HasSubstr("shard_bytes"));
 }
 
+TEST_F(Convert, RefusesWhatGgufCannotDescribeFromTheConfigAlone) {
+  const auto check = [&](const Json& config, const char* out) {
+    check_convertible(folder.write("config.json", config.dump()), out);
+  };
+  const Json alternating = wide_v3({{"num_hidden_layers", 4}, {"moe_layer_freq", 2}});
+  EXPECT_THAT(error_of([&] { check(alternating, "a.gguf"); }),
+              testing::HasSubstr("moe_layer_freq"));
+  EXPECT_NO_THROW(check(alternating, "a"));
+  EXPECT_NO_THROW(check(wide_v3(), "a.gguf"));
+}
+
 TEST_F(Convert, NamesATensorThatIsNotFiniteOrTooLarge) {
   const auto model = checkpoint(wide_llama());
   const std::string_view name = "model.layers.1.mlp.up_proj.weight";

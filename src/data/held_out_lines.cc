@@ -9,16 +9,34 @@ namespace {
 constexpr std::size_t shortest_passage = 100;  // bytes; less recurs by chance
 constexpr Size most_copies = 8;
 constexpr std::size_t short_document = 10'000;  // bytes; a gap would spoil such an example
+constexpr std::size_t longest_whole_line = 2'000;
 
-// Calls `visit(line, words)`: the line with its end, and without any white space around it.
+// About 64 bytes. The 8 bytes before a cut decide it, so any copy of the text is cut alike.
+std::string_view first_piece(std::string_view line) {
+  std::uint64_t recent = 0;
+  for (std::size_t at = 0; at < line.size(); ++at) {
+    const auto byte = static_cast<std::uint8_t>(line[at]);
+    if (at >= 8 && (byte & 0xC0) != 0x80 && (recent * 0x9E3779B97F4A7C15) >> 58 == 1)
+      return line.substr(0, at);
+    recent = recent << 8 | byte;
+  }
+  return line;
+}
+
+// Calls `visit(line, words)`: the line with its end, and without any white space around it. A long
+// line comes in pieces, since a corpus may be a single one.
 template <class Visit>
 void for_each_line(std::string_view text, const Visit& visit) {
   constexpr std::string_view blanks = " \t\r\n";
   while (!text.empty()) {
-    const std::string_view line = text.substr(0, std::min(text.find('\n'), text.size() - 1) + 1);
-    const std::string_view words = line.substr(0, line.find_last_not_of(blanks) + 1);
-    visit(line, words.substr(std::min(words.find_first_not_of(blanks), words.size())));
+    std::string_view line = text.substr(0, std::min(text.find('\n'), text.size() - 1) + 1);
     text.remove_prefix(line.size());
+    for (const bool is_long = line.size() > longest_whole_line; !line.empty();) {
+      const std::string_view piece = is_long ? first_piece(line) : line;
+      const std::string_view words = piece.substr(0, piece.find_last_not_of(blanks) + 1);
+      visit(piece, words.substr(std::min(words.find_first_not_of(blanks), words.size())));
+      line.remove_prefix(piece.size());
+    }
   }
 }
 

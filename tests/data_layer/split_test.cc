@@ -74,6 +74,18 @@ TEST_F(Split, PassagesAreLeftOutOfALongDocument) {
   EXPECT_TRUE(training == Strings{numbered(0, 10) + '\n' + numbered(20, 9000) + '\n'});
 }
 
+TEST_F(Split, APassageIsLeftOutOfACorpusOfOneLine) {
+  std::string words;
+  for (int i = 0; i < 20'000; ++i) words += fmt::format("w{} ", i);
+  folder.write("all.txt", words);
+  const std::size_t tail = words.find("w18000");
+  folder.write("valid.txt", words.substr(tail));
+  split({"all.txt"}, {"valid.txt"});
+  ASSERT_EQ(training.size(), 1);
+  EXPECT_TRUE(words.starts_with(training[0]));
+  EXPECT_NEAR(training[0].size(), tail, 300);  // the piece that the cut lies in stays
+}
+
 TEST_F(Split, ExamplesKeepTheirCommonPreambleAndGoWholeIfTheyShareMore) {
   const std::string preamble = numbered(100, 104) + '\n';
   folder.write("valid.txt", preamble + numbered(50, 53));

@@ -35,9 +35,10 @@ DataSplit text_of(const Request& request, const RunFolder& folder,
         fail("{} is a file that the run would replace: move it", path.string());
     }
   }
+  const DataListing listing = listing_beside(folder);
   const SplitRequest split{.data = record.data,
                            .valid = record.valid,
-                           .listing = listing_beside(folder),
+                           .listing = listing,
                            .least_bytes = least_to_split(request.recipe.training),
                            .notice = callbacks.notice,
                            .progress = callbacks.progress};

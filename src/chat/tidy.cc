@@ -167,6 +167,11 @@ void check_tool_use(const Conversation& conversation, const Renderer& format) {
   if (conversation.tool_choice == ToolChoice::required && tools.empty()) {
     fail("a tool call is required, but there are no tools");
   }
+  std::map<std::string_view, std::string_view> schemas;
+  for (const Tool& tool : conversation.tools) {
+    if (schemas.emplace(tool.name, tool.parameters).first->second != tool.parameters)
+      fail("two tools with other parameters are named {}: rename one", tool.name);
+  }
   std::set<std::string_view> names;
   for (const Tool* tool : tools) names.insert(tool->name);
   const auto check_name = [&](const std::string& name) {

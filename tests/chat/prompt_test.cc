@@ -375,6 +375,7 @@ TEST(Prompt, SaysWhatIsWrongWithAConversation) {
       {{.messages = asked, .tools = {{"f"}}, .tool_choice = ToolChoice::named, .named_tool = "h"},
        "'h' is not among"},
       {{.messages = asked, .tools = {{"f"}}, .allowed_tools = {"h"}}, "'h' is not among"},
+      {{.messages = asked, .tools = {{"f"}, {"f", {}, "{}"}}}, "two tools"},
       {{.messages = asked, .thinking_budget = -1}, "budget"},
       {{.messages = asked, .response_format = ResponseFormat::json_schema}, "schema must be"},
       {{.messages = {asked[0], said(ChatRole::assistant, "{")},

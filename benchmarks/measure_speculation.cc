@@ -18,7 +18,7 @@ double ratio_of_bytes(const Transformer& model) {
   const double shared = static_cast<double>(router.chosen) / std::max<Size>(router.experts, 1);
   double plain = 0;
   double more = 0;
-  for (const auto& [id, weight] : model.inventory().weights) {
+  for (const auto& [id, weight] : model.registry().weights) {
     if (!model.is_active(id) || model.looks_up(id)) continue;
     const auto bytes = static_cast<double>(weight.bytes());
     const bool drafts = id.layer >= std::ssize(model.config().layers);

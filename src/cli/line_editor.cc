@@ -103,7 +103,7 @@ class LineEditor::Editor {
   std::optional<std::string> read() {
     cancelled_ = false;
     columns_ = terminal_columns();
-    TerminalLoan::was_suspended();
+    TerminalModeGuard::was_suspended();
     int count = 0;
     const wchar_t* const typed = el_wgets(line_.get(), &count);
     if (typed == nullptr || count <= 0) {
@@ -136,7 +136,7 @@ class LineEditor::Editor {
       const bool ready = poll(&input, 1, 200) > 0;
       cancelled_ = was_interrupted();
       if (cancelled_) return std::nullopt;
-      if (TerminalLoan::was_suspended() || columns_ != terminal_columns()) redraw();
+      if (TerminalModeGuard::was_suspended() || columns_ != terminal_columns()) redraw();
       if (!ready) continue;
       received_.resize(ahead);
       const ssize_t count = ::read(STDIN_FILENO, received_.data(), ahead);
@@ -210,7 +210,7 @@ class LineEditor::Editor {
     return text;
   }
 
-  TerminalLoan loan_;
+  TerminalModeGuard mode_guard_;
   std::unique_ptr<HistoryW, void (*)(HistoryW*)> history_{history_winit(), history_wend};
   std::unique_ptr<EditLine, void (*)(EditLine*)> line_{nullptr, el_end};
   std::map<std::string, std::string, std::less<>> pastes_;  // by the label that stands for each

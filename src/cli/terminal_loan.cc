@@ -52,19 +52,19 @@ void catch_suspension() {
 
 }  // namespace
 
-TerminalLoan::TerminalLoan() {
+TerminalModeGuard::TerminalModeGuard() {
   tcgetattr(STDIN_FILENO, &lent_modes);
   before_interrupted_exit(return_terminal);
   catch_suspension();
   mark_pastes(true);
 }
 
-TerminalLoan::~TerminalLoan() {
+TerminalModeGuard::~TerminalModeGuard() {
   std::signal(SIGTSTP, SIG_DFL);
   return_terminal();
   before_interrupted_exit(nullptr);
 }
 
-bool TerminalLoan::was_suspended() { return suspended.exchange(false); }
+bool TerminalModeGuard::was_suspended() { return suspended.exchange(false); }
 
 }  // namespace kogia::cli

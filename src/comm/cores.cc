@@ -88,7 +88,7 @@ void undo_default_binding(Size ranks) {
 void divide_cores(Ranks& ranks) {
   const Binding binding;
   const std::string own = binding.list();
-  std::vector<Parcel> lists = ranks.all_gather(Parcel().put_list(std::string_view(own)));
+  std::vector<RankMessage> lists = ranks.all_gather(RankMessage().put_list(std::string_view(own)));
   std::vector<int> rivals = ranks.neighbours();
   std::erase_if(rivals, [&](int rank) { return lists[rank].take_text() != own; });
 

@@ -29,12 +29,12 @@ class MpiTransport final : public Transport {
   [[nodiscard]] int ranks() const override { return static_cast<int>(arriving_.size()); }
 
   // NOLINTBEGIN(clang-analyzer-optin.mpi.MPI-Checker): it knows MPI_Wait, but not MPI_Test
-  void send(int to, int tag, Parcel parcel) override {
-    const std::span<std::byte> bytes = parcel.bytes();
+  void send(int to, int tag, RankMessage message) override {
+    const std::span<std::byte> bytes = message.bytes();
     if (std::ssize(bytes) > std::numeric_limits<int>::max()) {
       fail("MPI cannot send {} at once: use a smaller --chunk", readable_bytes(std::ssize(bytes)));
     }
-    Transfer& transfer = leaving_.emplace_back(Transfer{std::move(parcel), tag});
+    Transfer& transfer = leaving_.emplace_back(Transfer{std::move(message), tag});
     MPI_Isend(bytes.data(), static_cast<int>(bytes.size()), MPI_BYTE, to, tag, MPI_COMM_WORLD,
               &transfer.request);
   }
@@ -46,7 +46,7 @@ class MpiTransport final : public Transport {
     for (int from = 0; from < ranks(); ++from) {
       std::list<Transfer>& queue = arriving_[from];
       for (; !queue.empty() && is_done(queue.front()); queue.pop_front()) {
-        deliver(from, queue.front().tag, std::move(queue.front().parcel));
+        deliver(from, queue.front().tag, std::move(queue.front().message));
       }
     }
     leaving_.remove_if(is_done);
@@ -60,7 +60,7 @@ class MpiTransport final : public Transport {
 
  private:
   struct Transfer {
-    Parcel parcel;
+    RankMessage message;
     int tag = 0;
     MPI_Request request = MPI_REQUEST_NULL;
   };
@@ -81,7 +81,7 @@ class MpiTransport final : public Transport {
     int bytes = 0;
     MPI_Get_count(&status, MPI_BYTE, &bytes);
     Transfer& transfer = arriving_[status.MPI_SOURCE].emplace_back(Transfer{{}, status.MPI_TAG});
-    MPI_Imrecv(transfer.parcel.room<std::byte>(bytes).data(), bytes, MPI_BYTE, &handle,
+    MPI_Imrecv(transfer.message.room<std::byte>(bytes).data(), bytes, MPI_BYTE, &handle,
                &transfer.request);
     return true;
   }

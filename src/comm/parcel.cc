@@ -6,7 +6,7 @@
 
 namespace kogia {
 
-std::byte* Parcel::append(Size bytes, Size alignment) {
+std::byte* RankMessage::append(Size bytes, Size alignment) {
   const Size start = round_up(size_, alignment);
   if (!data_ || start + bytes > capacity_) {
     capacity_ = std::max<Size>({start + bytes, 2 * capacity_, 256});
@@ -18,7 +18,7 @@ std::byte* Parcel::append(Size bytes, Size alignment) {
   return data_.get() + start;
 }
 
-std::byte* Parcel::consume(Size bytes, Size alignment) {
+std::byte* RankMessage::consume(Size bytes, Size alignment) {
   const Size start = round_up(taken_, alignment);
   if (bytes < 0 || bytes > size_ - start) {
     fail("a message from another rank is too short: all ranks must run the same build of kogia");

@@ -10,17 +10,17 @@
 
 namespace kogia {
 
-// A message: plain values for another rank, which takes them in the order in which they were put.
+// Plain values for another rank, which takes them in the order in which they were put.
 // What put() and room() return lasts until the next of them, and what take() returns as long as the
-// parcel.
-class Parcel {
+// message.
+class RankMessage {
  public:
-  Parcel() = default;
-  Parcel(const Parcel& other) { put_all(other.bytes()); }
-  Parcel& operator=(const Parcel& other) { return *this = Parcel(other); }
-  Parcel(Parcel&&) = default;
-  Parcel& operator=(Parcel&&) = default;
-  ~Parcel() = default;
+  RankMessage() = default;
+  RankMessage(const RankMessage& other) { put_all(other.bytes()); }
+  RankMessage& operator=(const RankMessage& other) { return *this = RankMessage(other); }
+  RankMessage(RankMessage&&) = default;
+  RankMessage& operator=(RankMessage&&) = default;
+  ~RankMessage() = default;
 
   [[nodiscard]] std::span<std::byte> bytes() const { return {data_.get(), data_.get() + size_}; }
 
@@ -34,18 +34,18 @@ class Parcel {
   Tensor room(Size rows, Size cols) { return {room<float>(rows * cols).data(), rows, cols, cols}; }
 
   template <class T>
-  Parcel& put(const T& value) {
+  RankMessage& put(const T& value) {
     room<T>(1)[0] = value;
     return *this;
   }
   template <class Values>
-  Parcel& put_all(const Values& values) {
+  RankMessage& put_all(const Values& values) {
     std::ranges::copy(values, room<std::ranges::range_value_t<Values>>(std::ssize(values)).begin());
     return *this;
   }
   // With their count, for take_list().
   template <class Values>
-  Parcel& put_list(const Values& values) {
+  RankMessage& put_list(const Values& values) {
     return put<Size>(std::ssize(values)).put_all(values);
   }
 

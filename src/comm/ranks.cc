@@ -27,10 +27,10 @@ Ranks::Ranks(std::unique_ptr<Transport> transport, LastWords last_words, double 
       patience_(patience),
       rank_(transport_->rank()),
       peers_(transport_->ranks()) {
-  for (int rank = 0; Parcel & host : all_gather(Parcel().put_list(host_name()))) {
+  for (int rank = 0; RankMessage & host : all_gather(RankMessage().put_list(host_name()))) {
     peers_[rank++].host = host.take_text();
   }
-  courier_ = std::thread([this] {
+  progress_thread_ = std::thread([this] {
     while (!stopping_) {
       // Waking every 2 ms takes a fiftieth of a core from the arithmetic.
       std::this_thread::sleep_for(idle_ < 0.02 ? 2ms : 20ms);
@@ -41,9 +41,9 @@ Ranks::Ranks(std::unique_ptr<Transport> transport, LastWords last_words, double 
 
 Ranks::~Ranks() {
   stopping_ = true;
-  courier_.join();
+  progress_thread_.join();
   if (dismissed_) return;
-  signal_all(Parcel().put(Signal::finished));
+  signal_all(RankMessage().put(Signal::finished));
   peers_[rank_].finished = true;
   wait([&] { return std::ranges::all_of(peers_, &Peer::finished) && !transport_->is_sending(); });
   transport_->finish();
@@ -61,44 +61,44 @@ std::string Ranks::name_of(int rank) const {
   return fmt::format("rank {} on {}", rank, peers_[rank].host);
 }
 
-void Ranks::send(int to, Channel channel, Parcel parcel) {
+void Ranks::send(int to, Channel channel, RankMessage message) {
   const std::lock_guard lock(mutex_);
   idle_ = 0;
-  if (to == rank_) return peers_[to].inbox[static_cast<int>(channel)].push_back(std::move(parcel));
-  bytes_sent_ += std::ssize(parcel.bytes());
-  transport_->send(to, static_cast<int>(channel), std::move(parcel));
+  if (to == rank_) return peers_[to].inbox[static_cast<int>(channel)].push_back(std::move(message));
+  bytes_sent_ += std::ssize(message.bytes());
+  transport_->send(to, static_cast<int>(channel), std::move(message));
 }
 
-std::optional<Parcel> Ranks::receive_if_there(int from, Channel channel) {
+std::optional<RankMessage> Ranks::receive_if_there(int from, Channel channel) {
   const std::lock_guard lock(mutex_);
-  std::deque<Parcel>& inbox = peers_[from].inbox[static_cast<int>(channel)];
+  std::deque<RankMessage>& inbox = peers_[from].inbox[static_cast<int>(channel)];
   if (inbox.empty()) return std::nullopt;
-  Parcel first = std::move(inbox.front());
+  RankMessage first = std::move(inbox.front());
   inbox.pop_front();
   return first;
 }
 
-Parcel Ranks::receive(int from, Channel channel, const std::function<void()>& meanwhile) {
+RankMessage Ranks::receive(int from, Channel channel, const std::function<void()>& meanwhile) {
   const Peer& peer = peers_[from];
   wait([&] { return !peer.inbox[static_cast<int>(channel)].empty() || peer.finished; }, meanwhile);
-  std::optional<Parcel> parcel = receive_if_there(from, channel);
-  if (!parcel) throw Cluster::Ended();
-  return std::move(*parcel);
+  std::optional<RankMessage> message = receive_if_there(from, channel);
+  if (!message) throw Cluster::Ended();
+  return std::move(*message);
 }
 
-std::vector<Parcel> Ranks::all_gather(const Parcel& own) {
-  for (int to = 0; to < count(); ++to) send(to, Channel::orders, own);
-  std::vector<Parcel> all(count());
-  for (int from = 0; from < count(); ++from) all[from] = receive(from, Channel::orders);
+std::vector<RankMessage> Ranks::all_gather(const RankMessage& own) {
+  for (int to = 0; to < count(); ++to) send(to, Channel::commands, own);
+  std::vector<RankMessage> all(count());
+  for (int from = 0; from < count(); ++from) all[from] = receive(from, Channel::commands);
   return all;
 }
 
 void Ranks::agree(const std::vector<Fact>& facts) {
-  Parcel own;
+  RankMessage own;
   own.put_list(std::string_view("kogia's version")).put_list(std::string_view(KOGIA_VERSION));
   for (const auto& [name, value] : facts) own.put_list(name).put_list(value);
   own.put_list(std::string_view());
-  std::vector<Parcel> all = all_gather(own);
+  std::vector<RankMessage> all = all_gather(own);
   for (bool more = true; more;) {
     const std::string_view name = all[0].take_text();
     more = !name.empty();
@@ -143,17 +143,17 @@ void Ranks::advance() {
   const double seconds = std::min(std::chrono::duration<double>(now - last_advance_).count(), 0.1);
   last_advance_ = now;
   idle_ = idle_ + seconds;  // libc++ has += only from version 18
-  transport_->advance([&](int from, int tag, Parcel parcel) {
+  transport_->advance([&](int from, int tag, RankMessage message) {
     peers_[from].silence = 0;
-    if (tag == signal_tag) return hear(from, std::move(parcel));
+    if (tag == signal_tag) return hear(from, std::move(message));
     idle_ = 0;
-    peers_[from].inbox.at(tag).push_back(std::move(parcel));
+    peers_[from].inbox.at(tag).push_back(std::move(message));
   });
   if (transport_->is_sending() || transport_->is_receiving()) idle_ = 0;
   watch(seconds);
 }
 
-void Ranks::hear(int from, Parcel signal) {
+void Ranks::hear(int from, RankMessage signal) {
   switch (signal.take<Signal>()) {
     case Signal::alive:
       return;
@@ -177,7 +177,7 @@ void Ranks::watch(double seconds) {
   for (int rank = rank_ == 0 ? 1 : 0; rank < (rank_ == 0 ? count() : 1); ++rank) {
     Peer& peer = peers_[rank];
     if (beats && !peers_[rank_].finished) {
-      transport_->send(rank, signal_tag, Parcel().put(Signal::alive));
+      transport_->send(rank, signal_tag, RankMessage().put(Signal::alive));
     }
     // The ranks take turns, so that one of them speaks and dismisses the others.
     if (!peer.finished && (peer.silence += seconds) > patience_ + std::min(rank_, 2)) {
@@ -188,7 +188,7 @@ void Ranks::watch(double seconds) {
   }
 }
 
-void Ranks::signal_all(const Parcel& signal) {
+void Ranks::signal_all(const RankMessage& signal) {
   for (int to = 0; to < count(); ++to) {
     if (to != rank_) transport_->send(to, signal_tag, signal);
   }
@@ -196,7 +196,7 @@ void Ranks::signal_all(const Parcel& signal) {
 
 void Ranks::send_dismissal(int status) {
   dismissed_ = true;
-  signal_all(Parcel().put(Signal::dismissed).put(status));
+  signal_all(RankMessage().put(Signal::dismissed).put(status));
   // Not for ever, since a dead rank takes no messages.
   for (const auto end = Clock::now() + 300ms; transport_->is_sending() && Clock::now() < end;) {
     transport_->advance([](auto&&... /*unread*/) {});
@@ -218,9 +218,9 @@ void Ranks::fail_job(const std::string& reason) {
   {
     const std::lock_guard lock(mutex_);
     if (rank_ == 0) end_job(reason);
-    transport_->send(0, signal_tag, Parcel().put(Signal::failed).put_list(reason));
+    transport_->send(0, signal_tag, RankMessage().put(Signal::failed).put_list(reason));
   }
-  for (;;) std::this_thread::sleep_for(1s);  // until the courier hears rank 0's dismissal
+  for (;;) std::this_thread::sleep_for(1s);  // until the progress thread hears rank 0's dismissal
 }
 
 }  // namespace kogia

@@ -16,7 +16,7 @@
 namespace kogia {
 
 // Between two ranks, each channel's messages arrive in order.
-enum class Channel : std::uint8_t { orders, notices, activations, gradients };
+enum class Channel : std::uint8_t { commands, notices, activations, gradients };
 
 // Messages among the ranks of a job. A thread of its own keeps them moving while the caller
 // computes, and watches that the other ranks are alive.
@@ -44,15 +44,15 @@ class Ranks {
   [[nodiscard]] Size bytes_sent() const { return bytes_sent_; }
 
   // Returns at once. A rank may send to itself.
-  void send(int to, Channel channel, Parcel parcel);
+  void send(int to, Channel channel, RankMessage message);
   // Calls `meanwhile`, which may throw, as it waits. Throws Cluster::Ended if `from` has finished.
-  Parcel receive(int from, Channel channel, const std::function<void()>& meanwhile = {});
-  std::optional<Parcel> receive_if_there(int from, Channel channel);
+  RankMessage receive(int from, Channel channel, const std::function<void()>& meanwhile = {});
+  std::optional<RankMessage> receive_if_there(int from, Channel channel);
 
   // All ranks call these together.
 
   // Every rank's message, in the order of the ranks.
-  std::vector<Parcel> all_gather(const Parcel& own);
+  std::vector<RankMessage> all_gather(const RankMessage& own);
   // Fails on all ranks, naming the first fact on which one of them differs from rank 0.
   void agree(const std::vector<Fact>& facts);
 
@@ -66,16 +66,16 @@ class Ranks {
 
   struct Peer {
     std::string host;
-    std::array<std::deque<Parcel>, 4> inbox;  // by channel
-    double silence = 0;                       // seconds
+    std::array<std::deque<RankMessage>, 4> inbox;  // by channel
+    double silence = 0;                            // seconds
     bool finished = false;
   };
 
   // These are called with the mutex held.
   void advance();
-  void hear(int from, Parcel signal);
+  void hear(int from, RankMessage signal);
   void watch(double seconds);
-  void signal_all(const Parcel& signal);
+  void signal_all(const RankMessage& signal);
   void send_dismissal(int status);
   [[noreturn]] void end_job(const std::string& reason);
 
@@ -90,13 +90,13 @@ class Ranks {
   std::vector<Peer> peers_;
   std::atomic<Size> bytes_sent_{0};
   Clock::time_point last_advance_ = Clock::now();
-  std::atomic<double> idle_{0};  // seconds since a parcel was under way
+  std::atomic<double> idle_{0};  // seconds since a message was under way
   double since_heartbeat_ = 0;
   std::string failure_;  // another rank's
   double since_failure_ = 0;
   bool dismissed_ = false;
   std::atomic<bool> stopping_{false};
-  std::thread courier_;
+  std::thread progress_thread_;
 };
 
 }  // namespace kogia

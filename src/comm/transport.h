@@ -9,7 +9,7 @@ namespace kogia {
 // Moves messages between ranks without waiting. Any thread may call it, but one at a time.
 class Transport {
  public:
-  using Deliver = std::function<void(int from, int tag, Parcel)>;
+  using Deliver = std::function<void(int from, int tag, RankMessage)>;
 
   Transport() = default;
   Transport(const Transport&) = delete;
@@ -19,7 +19,7 @@ class Transport {
   [[nodiscard]] virtual int rank() const = 0;
   [[nodiscard]] virtual int ranks() const = 0;
 
-  virtual void send(int to, int tag, Parcel parcel) = 0;
+  virtual void send(int to, int tag, RankMessage message) = 0;
   // Nothing moves between calls. Each rank's messages are delivered in the order that it sent them.
   virtual void advance(const Deliver& deliver) = 0;
   [[nodiscard]] virtual bool is_sending() const = 0;

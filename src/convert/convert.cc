@@ -18,16 +18,16 @@ namespace {
 
 std::vector<Conversion::Group> write_plan(const ConversionPlan& plan, FileWriter& writer,
                                           const std::filesystem::path& folder) {
-  struct Tally {
+  struct Totals {
     Size tensors = 0;
     Size bytes = 0;
     SquaredSums sums;
   };
-  std::map<std::pair<WeightGroup, std::string>, Tally> tallies;
+  std::map<std::pair<WeightGroup, std::string>, Totals> tallies;
   for (const PlannedFile& file : plan.files) {
     const std::vector<SquaredSums> sums = writer.write(file, folder);
     for (std::size_t i = 0; i < sums.size(); ++i) {
-      Tally& tally = tallies[{file.tensors[i].group, file.tensors[i].type()}];
+      Totals& tally = tallies[{file.tensors[i].group, file.tensors[i].type()}];
       ++tally.tensors;
       tally.bytes += file.tensors[i].bytes();
       tally.sums += sums[i];

@@ -13,11 +13,11 @@ Size wanted_tokens(std::span<const Segment> segments) {
 }
 
 void run_layers(Device& device, const Transformer& model, const TokenBatch& batch, Tensor streams,
-                Tensor out, const Pulse& pulse, const Team* team) {
+                Tensor out, const ProgressFn& on_progress, const ExpertParallelGroup* ep_group) {
   const auto turn_to = [&](Size layer) {
     if (device.profile != nullptr) device.profile->turn_to_layer(layer);
   };
-  Pass pass(device, batch.segments, batch.ids, nullptr, team);
+  Pass pass(device, batch.segments, batch.ids, nullptr, ep_group);
   pass.set_observer(batch.observer);
   turn_to(Profile::no_layer);
   streams = streams.empty() ? model.embed(pass) : pass.from_host(streams);
@@ -27,7 +27,7 @@ void run_layers(Device& device, const Transformer& model, const TokenBatch& batc
   // In small steps, since one chunk of a large model can take minutes.
   const Size halves = 2 * (batch.layers.end - batch.layers.begin);
   for (Size half = 0; half < halves - 1; ++half) {
-    pulse(static_cast<double>(half) / static_cast<double>(halves));
+    on_progress(static_cast<double>(half) / static_cast<double>(halves));
     const Size layer = batch.layers.begin + half / 2;
     turn_to(layer);
     if (batch.observer != nullptr && half % 2 == 0) batch.observer->turn_to_layer(pass, layer);
@@ -44,9 +44,9 @@ void run_layers(Device& device, const Transformer& model, const TokenBatch& batc
     copy_rows(pass, streams.row_range(end - count, count), out.row_range(filled, count));
     filled += count;
   }
-  if (halves > 0 && wanted_tokens(team != nullptr ? team->whole : batch.segments) > 0) {
+  if (halves > 0 && wanted_tokens(ep_group != nullptr ? ep_group->whole : batch.segments) > 0) {
     const Segment wanted{nullptr, out.rows};
-    Pass last(device, {&wanted, 1}, wanted_ids, nullptr, team);
+    Pass last(device, {&wanted, 1}, wanted_ids, nullptr, ep_group);
     last.set_observer(batch.observer);
     model.feed_forward(last, out, batch.layers.end - 1);
   }

@@ -7,7 +7,7 @@
 namespace kogia {
 
 // Gets the share of a pass that is done, often. It may throw to stop the pass.
-using Pulse = std::function<void(double share)>;
+using ProgressFn = std::function<void(double share)>;
 
 // The tokens of one forward call, and the layers that they go through.
 struct TokenBatch {
@@ -24,6 +24,7 @@ Size wanted_tokens(std::span<const Segment> segments);
 // overwritten; empty ones stand for the embeddings. Both are in the host's memory. The caller
 // advances the caches.
 void run_layers(Device& device, const Transformer& model, const TokenBatch& batch, Tensor streams,
-                Tensor out, const Pulse& pulse, const Team* team = nullptr);
+                Tensor out, const ProgressFn& on_progress,
+                const ExpertParallelGroup* ep_group = nullptr);
 
 }  // namespace kogia

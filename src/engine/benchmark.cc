@@ -51,14 +51,14 @@ BenchmarkResult benchmark(const std::filesystem::path& path, const ModelOptions&
   undrafted.draft = 0;
   Engine engine(path, undrafted, default_kernels(), progress);
   check(options, engine.config().context);
-  if (engine.crew() != nullptr && !engine.crew()->leads()) {
+  if (engine.runner() != nullptr && !engine.runner()->leads()) {
     engine.follow();
     return {};
   }
   engine.finish_loading();
   const auto bytes_sent = [&] {
     Size sum = 0;
-    for (const Crew::Report& report : engine.reports()) sum += report.bytes_sent;
+    for (const DistributedRunner::Report& report : engine.reports()) sum += report.bytes_sent;
     return static_cast<double>(sum);
   };
 
@@ -79,7 +79,7 @@ BenchmarkResult benchmark(const std::filesystem::path& path, const ModelOptions&
     predict(history, ids, std::cref(report), logits, options.whole_last_layer);
   };
   History past(engine);
-  if (options.depth > 0) past.invent_past(options.depth);
+  if (options.depth > 0) past.fill_random(options.depth);
 
   BenchmarkResult result;
   std::vector<double> prefill;
@@ -114,7 +114,7 @@ BenchmarkResult benchmark(const std::filesystem::path& path, const ModelOptions&
                            rate(batched, options.batch, true, nullptr));
     }
     if (repeat == 0) {
-      for (const Crew::Report& report : engine.reports()) {
+      for (const DistributedRunner::Report& report : engine.reports()) {
         result.rank_peak_rss_bytes.push_back(report.peak_memory);
         result.peak_rss_bytes = std::max(result.peak_rss_bytes, report.peak_memory);
       }

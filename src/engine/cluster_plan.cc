@@ -7,16 +7,16 @@
 namespace kogia {
 namespace {
 
-// What rank 0's orders to one other rank take for a step, and for each of its tokens.
-constexpr double step_order_bytes = 120;
-constexpr double token_order_bytes = 8;
+// What rank 0's commands to one other rank take for a step, and for each of its tokens.
+constexpr double step_command_bytes = 120;
+constexpr double token_command_bytes = 8;
 
 // A token's slots go to their experts and come back, and every rank gets its cache rows. Routes are
 // taken to be even.
 void add_expert_traffic(const Transformer& model, int ranks, ClusterPlan& plan) {
   const ModelConfig& config = model.config();
   double rows = 0;
-  for (const Stream& stream : model.inventory().streams) {
+  for (const Stream& stream : model.registry().streams) {
     rows +=
         static_cast<double>(stream.row_bytes() * (ranks - 1)) / static_cast<double>(stream.stride);
   }
@@ -51,14 +51,14 @@ ClusterPlan plan_ranks(const std::filesystem::path& path, Size context, int rank
     const auto [first, end] = placement.layers();
     RankPlan& own = plan.ranks.emplace_back(RankPlan{
         first, end - first, end > first ? placement.experts().end - placement.experts().begin : 0});
-    for (const auto& [id, weight] : model.inventory().weights) {
+    for (const auto& [id, weight] : model.registry().weights) {
       own.weight_bytes += placement.holds(id) ? weight.bytes() : 0;
     }
-    own.cache_bytes = expected_cache_bytes(placement.held(model.inventory().streams), context);
+    own.cache_bytes = expected_cache_bytes(placement.held(model.registry().streams), context);
   }
   const int others = Placement(model.config(), parallel, ranks).working_ranks() - 1;
-  plan.prefill_traffic_bytes_per_token = others * token_order_bytes;
-  plan.decode_traffic_bytes_per_token = others * (token_order_bytes + step_order_bytes);
+  plan.prefill_traffic_bytes_per_token = others * token_command_bytes;
+  plan.decode_traffic_bytes_per_token = others * (token_command_bytes + step_command_bytes);
   if (parallel == Parallel::experts) {
     add_expert_traffic(model, ranks, plan);
     return plan;

@@ -9,9 +9,9 @@ namespace kogia {
 
 // The ranks that run one model. Rank 0 decides everything, and tells the others what it does to
 // each sequence. They do the same to their own copies, with the same code.
-class Crew {
+class DistributedRunner {
  public:
-  enum class Order : std::uint8_t {
+  enum class Command : std::uint8_t {
     // For one sequence. All but the first two are History's.
     open,
     close,
@@ -21,14 +21,14 @@ class Crew {
     advance,
     accept,
     mark_end,
-    invent_past,
+    fill_random,
     // For none.
     pass,
     finish_loading,
     report,
     end,
   };
-  // One segment of an order to run a pass.
+  // One segment of a command to run a pass.
   struct Entry {
     Size sequence = 0;
     Size start = 0;
@@ -47,11 +47,12 @@ class Crew {
     Size cache_bytes = 0;
   };
 
-  Crew(Ranks& ranks, const Placement& placement, Device& device, const Transformer& model)
+  DistributedRunner(Ranks& ranks, const Placement& placement, Device& device,
+                    const Transformer& model)
       : ranks_(ranks), placement_(placement), device_(device), model_(model) {}
-  Crew(const Crew&) = delete;
-  Crew& operator=(const Crew&) = delete;
-  virtual ~Crew();
+  DistributedRunner(const DistributedRunner&) = delete;
+  DistributedRunner& operator=(const DistributedRunner&) = delete;
+  virtual ~DistributedRunner();
 
   [[nodiscard]] Ranks& ranks() const { return ranks_; }
   [[nodiscard]] bool leads() const { return ranks_.rank() == 0; }
@@ -60,10 +61,10 @@ class Crew {
 
   // Names a new sequence: a fork of `source`, or with 0 an empty one.
   Size open(Size source);
-  void tell(Order order, Size sequence, Size number, std::span<const TokenId> ids);
+  void tell(Command command, Size sequence, Size number, std::span<const TokenId> ids);
   // As run_layers, from the embeddings.
   virtual void lead(const TokenBatch& batch, std::span<const Context> contexts, Tensor out,
-                    const Pulse& pulse) = 0;
+                    const ProgressFn& on_progress) = 0;
   std::vector<Report> reports(const Report& own);
   // The latest from another rank's disk cache; empty for none.
   std::string cache_problem();
@@ -77,10 +78,10 @@ class Crew {
 
  protected:
   static std::vector<Entry> entries_of(const TokenBatch& batch, std::span<const Context> contexts);
-  // [the order; the end of its layers; its entries; their ids]
-  static Parcel pass_order(Size layers, std::span<const Entry> entries,
-                           std::span<const TokenId> ids);
-  void send_to_workers(const Parcel& order);
+  // [the command; the end of its layers; its entries; their ids]
+  static RankMessage pass_command(Size layers, std::span<const Entry> entries,
+                                  std::span<const TokenId> ids);
+  void send_to_workers(const RankMessage& command);
   // A sequence has lost tokens, or taken them from elsewhere.
   virtual void past_has_changed() {}
 
@@ -97,9 +98,10 @@ class Crew {
   std::string cache_problem_;
 };
 
-std::unique_ptr<Crew> make_pipeline(Ranks& ranks, const Placement& placement, Device& device,
-                                    const Transformer& model, const Chunks& chunks);
-std::unique_ptr<Crew> make_expert_crew(Ranks& ranks, const Placement& placement, Device& device,
-                                       const Transformer& model);
+std::unique_ptr<DistributedRunner> make_pipeline(Ranks& ranks, const Placement& placement,
+                                                 Device& device, const Transformer& model,
+                                                 const Chunks& chunks);
+std::unique_ptr<DistributedRunner> make_expert_parallel(Ranks& ranks, const Placement& placement,
+                                                        Device& device, const Transformer& model);
 
 }  // namespace kogia

@@ -26,8 +26,9 @@ void DamageCheck::check_files() {
 
 void DamageCheck::refuse_nan(const Weight& weight) {
   source_.check_files();  // which would be the cause
-  const auto item = std::ranges::find(model_.inventory().weights, weight.data,
-                                      [](const Inventory::Item& one) { return one.weight.data; });
+  const auto item =
+      std::ranges::find(model_.registry().weights, weight.data,
+                        [](const WeightRegistry::Item& one) { return one.weight.data; });
   const ModelConfig& config = model_.config();
   const std::lock_guard lock(mutex_);
   refusal_ = fmt::format("{} is not finite: it holds NaN, so the checkpoint is damaged",

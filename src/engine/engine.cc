@@ -9,33 +9,35 @@
 namespace kogia {
 
 Size Engine::expected_cache_bytes(Size tokens) const {
-  const int ranks = crew_ ? crew_->ranks().count() : 1;
+  const int ranks = runner_ ? runner_->ranks().count() : 1;
   Size most = 0;
   for (int rank = 0; rank < ranks; ++rank) {
     const Placement placement(config(), options_.parallel, ranks, rank);
     most = std::max(
-        most, kogia::expected_cache_bytes(placement.held(model_->inventory().streams), tokens));
+        most, kogia::expected_cache_bytes(placement.held(model_->registry().streams), tokens));
   }
   return most;
 }
 
-Crew::Report Engine::own_report() const {
-  return {peak_resident_memory(), crew_ ? crew_->ranks().bytes_sent() : 0, pages_->bytes_in_use()};
+DistributedRunner::Report Engine::own_report() const {
+  return {peak_resident_memory(), runner_ ? runner_->ranks().bytes_sent() : 0,
+          pages_->bytes_in_use()};
 }
 
-std::vector<Crew::Report> Engine::reports() const {
-  return crew_ ? crew_->reports(own_report()) : std::vector{own_report()};
+std::vector<DistributedRunner::Report> Engine::reports() const {
+  return runner_ ? runner_->reports(own_report()) : std::vector{own_report()};
 }
 
 Size Engine::others_cache_bytes() const {
-  if (!crew_) return 0;
-  const std::vector<Crew::Report> all = reports();
-  return std::ranges::max(std::span(all).subspan(1), {}, &Crew::Report::cache_bytes).cache_bytes;
+  if (!runner_) return 0;
+  const std::vector<DistributedRunner::Report> all = reports();
+  return std::ranges::max(std::span(all).subspan(1), {}, &DistributedRunner::Report::cache_bytes)
+      .cache_bytes;
 }
 
 std::string Engine::cache_problem() const {
   if (disk_ && !disk_->problem().empty()) return disk_->problem();
-  return crew_ ? crew_->cache_problem() : "";
+  return runner_ ? runner_->cache_problem() : "";
 }
 
 std::string Engine::damage() const {
@@ -60,7 +62,8 @@ std::shared_ptr<DiskStore> Engine::disk() {
 }
 
 void Engine::finish_loading() {
-  if (crew_ && crew_->leads()) crew_->tell(Crew::Order::finish_loading, 0, 0, {});
+  if (runner_ && runner_->leads())
+    runner_->tell(DistributedRunner::Command::finish_loading, 0, 0, {});
   residency_->wait();
   residency_->check();
 }
@@ -91,13 +94,13 @@ void Engine::refuse_non_finite(std::string_view what, Size position) const {
        device_.precision == Precision::fast ? " (precision 'exact' has a wider cache)" : "");
 }
 
-Tensor Engine::forward(std::span<const Turn> turns, Size layers, const Pulse& pulse,
+Tensor Engine::forward(std::span<const Turn> turns, Size layers, const ProgressFn& on_progress,
                        Observer* observer) {
   device_.check_files();
   residency_->check();
   Arena& arena = device_.activations;
   const auto segments = arena.array<Segment>(std::ssize(turns));
-  const auto contexts = arena.array<Crew::Context>(std::ssize(turns));
+  const auto contexts = arena.array<DistributedRunner::Context>(std::ssize(turns));
   Size tokens = 0;
   for (Size i = 0; const Turn& turn : turns) {
     segments[i] = {&turn.history->cache(), std::ssize(turn.ids), turn.drafts, turn.wanted};
@@ -109,10 +112,10 @@ Tensor Engine::forward(std::span<const Turn> turns, Size layers, const Pulse& pu
     next = std::ranges::copy(turn.ids, next).out;
   const TokenBatch batch{segments, ids, {0, layers}, observer};
   const Tensor out = arena.matrix(wanted_tokens(segments), model_->stream_width());
-  if (crew_) {
-    crew_->lead(batch, contexts, out, pulse);
+  if (runner_) {
+    runner_->lead(batch, contexts, out, on_progress);
   } else {
-    run_layers(device_, *model_, batch, {}, out, pulse);
+    run_layers(device_, *model_, batch, {}, out, on_progress);
   }
   return out;
 }

@@ -44,9 +44,9 @@ class Engine {
   // Empty without a GPU.
   [[nodiscard]] const GpuPlan& gpu_plan() const { return gpu_plan_; }
   // Null for one rank.
-  [[nodiscard]] Crew* crew() const { return crew_.get(); }
+  [[nodiscard]] DistributedRunner* runner() const { return runner_.get(); }
   // Of each rank, once it has carried out all that it was told.
-  [[nodiscard]] std::vector<Crew::Report> reports() const;
+  [[nodiscard]] std::vector<DistributedRunner::Report> reports() const;
   // In use on the fullest other rank, found the same way.
   [[nodiscard]] Size others_cache_bytes() const;
   // For caches on the rank with the least room, and for one sequence on the rank that needs most.
@@ -56,7 +56,7 @@ class Engine {
     return SequenceCache(streams_, pages_, options_.snapshot_interval);
   }
   [[nodiscard]] SequenceCache new_drafter_cache() const {
-    return SequenceCache(model_->inventory().drafter_streams, pages_);
+    return SequenceCache(model_->registry().drafter_streams, pages_);
   }
   // Null without a cache folder. Made when it is first wanted, so short prompts leave no trace.
   std::shared_ptr<DiskStore> disk();
@@ -70,7 +70,7 @@ class Engine {
 
   // The wanted tokens' streams after the first `layers` layers, in the device's activations. The
   // caller advances the histories.
-  Tensor forward(std::span<const Turn> turns, Size layers, const Pulse& pulse,
+  Tensor forward(std::span<const Turn> turns, Size layers, const ProgressFn& on_progress,
                  Observer* observer = nullptr);
   // Hands over the logits of streams that have left the last layer, a few rows at a time.
   void logits(Tensor streams, const RowsCallback& rows_done);
@@ -82,11 +82,11 @@ class Engine {
   void follow();
 
  private:
-  [[nodiscard]] Crew::Report own_report() const;
+  [[nodiscard]] DistributedRunner::Report own_report() const;
   // The constructor's steps.
   Placement open_share(const std::filesystem::path& path, Ranks* ranks);
   void start_gpu(const Placement& placement, const Ranks* ranks, const ProgressCallback& progress);
-  void join_crew(Ranks& ranks, const Placement& placement);
+  void start_runner(Ranks& ranks, const Placement& placement);
   void settle_chunks(const Placement& placement, const Ranks* ranks);
 
   ModelOptions options_;
@@ -106,7 +106,7 @@ class Engine {
   std::filesystem::path path_;
   std::string identity_;
   std::shared_ptr<DiskStore> disk_;
-  std::unique_ptr<Crew> crew_;
+  std::unique_ptr<DistributedRunner> runner_;
 };
 
 }  // namespace kogia

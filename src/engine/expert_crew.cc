@@ -1,5 +1,5 @@
 // Expert parallelism: the ranks divide a batch's tokens, and run all layers in step. The ops do the
-// rest, since the pass has a team.
+// rest, since the pass has an ExpertParallelGroup.
 
 #include "engine/crew.h"
 #include "ops/team.h"
@@ -9,18 +9,18 @@ namespace {
 
 constexpr Size fewest_shared_tokens = 16;  // a rank needs as long to read the weights for fewer
 
-class ExpertCrew final : public Crew {
+class ExpertParallelRunner final : public DistributedRunner {
  public:
-  using Crew::Crew;
+  using DistributedRunner::DistributedRunner;
 
   void lead(const TokenBatch& batch, std::span<const Context> contexts, Tensor out,
-            const Pulse& pulse) override {
-    send_to_workers(pass_order(batch.layers.end, entries_of(batch, contexts), batch.ids));
+            const ProgressFn& on_progress) override {
+    send_to_workers(pass_command(batch.layers.end, entries_of(batch, contexts), batch.ids));
     // The others count on this rank until the pass ends.
     std::exception_ptr stop;
-    const auto patient_pulse = [&](double share) {
+    const auto patient_progress = [&](double share) {
       try {
-        if (!stop) pulse(share);
+        if (!stop) on_progress(share);
       } catch (...) {
         stop = std::current_exception();
       }
@@ -28,10 +28,10 @@ class ExpertCrew final : public Crew {
     try {
       const Share own = own_share(batch);
       Size filled = wanted_tokens(own.segments);
-      run(batch, own, out.row_range(0, filled), patient_pulse);
+      run(batch, own, out.row_range(0, filled), patient_progress);
       for (int from = 1; from < own.readers && out.rows > 0; ++from) {
-        Parcel parcel = ranks().receive(from, Channel::activations);
-        const Tensor rows = parcel.take_rows(out.cols);
+        RankMessage message = ranks().receive(from, Channel::activations);
+        const Tensor rows = message.take_rows(out.cols);
         std::copy_n(rows.data, rows.rows * rows.cols, out.row(filled));
         filled += rows.rows;
       }
@@ -43,7 +43,7 @@ class ExpertCrew final : public Crew {
 
   void take_part(const TokenBatch& batch) override {
     const Share own = own_share(batch);
-    Parcel out;
+    RankMessage out;
     run(batch, own, out.room(wanted_tokens(own.segments), model().stream_width()),
         [](double /*share*/) {});
     if (ranks().rank() < own.readers && wanted_tokens(batch.segments) > 0) {
@@ -76,17 +76,19 @@ class ExpertCrew final : public Crew {
     return share;
   }
 
-  void run(const TokenBatch& batch, const Share& own, Tensor out, const Pulse& pulse) const {
-    const Team team{ranks(), own.readers, batch.segments};
-    run_layers(device(), model(), {own.segments, own.ids, batch.layers}, {}, out, pulse, &team);
+  void run(const TokenBatch& batch, const Share& own, Tensor out,
+           const ProgressFn& on_progress) const {
+    const ExpertParallelGroup ep_group{ranks(), own.readers, batch.segments};
+    run_layers(device(), model(), {own.segments, own.ids, batch.layers}, {}, out, on_progress,
+               &ep_group);
   }
 };
 
 }  // namespace
 
-std::unique_ptr<Crew> make_expert_crew(Ranks& ranks, const Placement& placement, Device& device,
-                                       const Transformer& model) {
-  return std::make_unique<ExpertCrew>(ranks, placement, device, model);
+std::unique_ptr<DistributedRunner> make_expert_parallel(Ranks& ranks, const Placement& placement,
+                                                        Device& device, const Transformer& model) {
+  return std::make_unique<ExpertParallelRunner>(ranks, placement, device, model);
 }
 
 }  // namespace kogia

@@ -8,61 +8,61 @@
 namespace kogia {
 namespace {
 
-using Order = Crew::Order;
+using Command = DistributedRunner::Command;
 using Histories = std::map<Size, History>;
 
-void take_part(Crew& crew, Histories& histories, Parcel& order) {
-  const Size layers = order.take<Size>();
+void take_part(DistributedRunner& runner, Histories& histories, RankMessage& command) {
+  const Size layers = command.take<Size>();
   std::vector<Segment> segments;
-  for (const Crew::Entry& entry : order.take_list<Crew::Entry>()) {
+  for (const DistributedRunner::Entry& entry : command.take_list<DistributedRunner::Entry>()) {
     SequenceCache& cache = histories.at(entry.sequence).cache();
     segments.push_back(
         {&cache, entry.length, entry.drafts, entry.wanted, entry.start - cache.length()});
   }
-  crew.take_part({segments, order.take_list<TokenId>(), {0, layers}});
+  runner.take_part({segments, command.take_list<TokenId>(), {0, layers}});
 }
 
-void change_sequence(Engine& engine, Histories& histories, Order kind, Parcel& order) {
-  const Size sequence = order.take<Size>();
-  const Size number = order.take<Size>();
-  const std::span<const TokenId> ids = order.take_list<TokenId>();
-  if (kind == Order::open) {
+void change_sequence(Engine& engine, Histories& histories, Command kind, RankMessage& command) {
+  const Size sequence = command.take<Size>();
+  const Size number = command.take<Size>();
+  const std::span<const TokenId> ids = command.take_list<TokenId>();
+  if (kind == Command::open) {
     histories.emplace(sequence, number == 0 ? History(engine) : histories.at(number));
     return;
   }
   History& history = histories.at(sequence);
-  if (kind == Order::close) histories.erase(sequence);
-  if (kind == Order::rewind) history.rewind(number);
-  if (kind == Order::resume) history.resume(ids, ignore_progress);
-  if (kind == Order::extend) history.extend(ids, ignore_progress);
-  if (kind == Order::advance) history.advance(number);
-  if (kind == Order::accept) history.accept(ids);
-  if (kind == Order::mark_end) history.mark_end();
-  if (kind == Order::invent_past) history.invent_past(number);
+  if (kind == Command::close) histories.erase(sequence);
+  if (kind == Command::rewind) history.rewind(number);
+  if (kind == Command::resume) history.resume(ids, ignore_progress);
+  if (kind == Command::extend) history.extend(ids, ignore_progress);
+  if (kind == Command::advance) history.advance(number);
+  if (kind == Command::accept) history.accept(ids);
+  if (kind == Command::mark_end) history.mark_end();
+  if (kind == Command::fill_random) history.fill_random(number);
 }
 
 }  // namespace
 
 void Engine::follow() {
-  if (!crew_ || crew_->leads()) fail("only a rank other than 0 can follow");
-  Ranks& ranks = crew_->ranks();
+  if (!runner_ || runner_->leads()) fail("only a rank other than 0 can follow");
+  Ranks& ranks = runner_->ranks();
   Histories histories;
   for (std::string told_problem;;) {
-    Parcel order = ranks.receive(0, Channel::orders);
-    const auto kind = order.take<Order>();
-    if (kind == Order::end) return;
+    RankMessage command = ranks.receive(0, Channel::commands);
+    const auto kind = command.take<Command>();
+    if (kind == Command::end) return;
     residency_->check();
-    if (kind == Order::pass) {
-      take_part(*crew_, histories, order);
-    } else if (kind == Order::finish_loading) {
+    if (kind == Command::pass) {
+      take_part(*runner_, histories, command);
+    } else if (kind == Command::finish_loading) {
       finish_loading();
-    } else if (kind == Order::report) {
-      ranks.send(0, Channel::orders, Parcel().put(own_report()));
+    } else if (kind == Command::report) {
+      ranks.send(0, Channel::commands, RankMessage().put(own_report()));
     } else {
-      change_sequence(*this, histories, kind, order);
+      change_sequence(*this, histories, kind, command);
     }
     if (disk_ && disk_->problem() != told_problem) {
-      ranks.send(0, Channel::notices, Parcel().put_list(told_problem = disk_->problem()));
+      ranks.send(0, Channel::notices, RankMessage().put_list(told_problem = disk_->problem()));
     }
   }
 }

@@ -14,14 +14,14 @@ constexpr Size gpu_scratch_bytes = 256 << 20;
 // For tables, vectors, graphs, and the kernels that cuBLASLt loads.
 constexpr Size gpu_slack_bytes = 256 << 20;
 
-using ExpertItems = std::span<const Inventory::Item>;  // gate, up and down
+using ExpertItems = std::span<const WeightRegistry::Item>;  // gate, up and down
 
 // In each layer, those up to the first that has other formats, since one kernel runs them all.
 std::vector<ExpertItems> movable_experts(const Transformer& model, const Placement& placement,
                                          Size most) {
-  const auto format_of = [](const Inventory::Item& item) { return item.weight.format; };
+  const auto format_of = [](const WeightRegistry::Item& item) { return item.weight.format; };
   std::vector<ExpertItems> experts;
-  for (const Inventory::Item& item : model.inventory().weights) {
+  for (const WeightRegistry::Item& item : model.registry().weights) {
     if (item.id.role != Role::expert_gate || !placement.holds(item.id)) continue;
     const ExpertItems own(&item, 3);
     const bool follows = !experts.empty() && experts.back().data() + 3 == &item &&
@@ -43,7 +43,7 @@ GpuShare share_with_gpu(const Transformer& model, const Placement& placement, Si
   GpuShare share;
   GpuPlan& plan = share.plan;
   plan.memory_bytes = memory;
-  for (const Inventory::Item& item : model.inventory().weights) {
+  for (const WeightRegistry::Item& item : model.registry().weights) {
     if (item.weight.repacked == nullptr || !placement.holds(item.id)) continue;
     plan.experts += item.id.role == Role::expert_gate ? 1 : 0;
     if (item.id.expert >= 0 || model.looks_up(item.id) || !gpu::has_kernels(item.weight.format)) {
@@ -68,15 +68,15 @@ GpuShare share_with_gpu(const Transformer& model, const Placement& placement, Si
   // The longest context may have half of the rest. Later sequences, and pages that are copied or
   // were cut from a block's end, need some more.
   const Size longest =
-      expected_cache_bytes(placement.held(model.inventory().streams), config.context);
+      expected_cache_bytes(placement.held(model.registry().streams), config.context);
   const Size for_cache = std::min(longest + longest / 8 + (Size{64} << 20), left / 2);
   for (const ExpertItems expert : movable_experts(model, placement, rules.most_experts)) {
     Size bytes = 0;
-    for (const Inventory::Item& item : expert) bytes += gpu::matrix_bytes(item.weight);
+    for (const WeightRegistry::Item& item : expert) bytes += gpu::matrix_bytes(item.weight);
     if (plan.expert_bytes + bytes > left - for_cache) break;
     plan.expert_bytes += bytes;
     ++plan.held_experts;
-    for (const Inventory::Item& item : expert) {
+    for (const WeightRegistry::Item& item : expert) {
       plan.host_bytes -= item.weight.bytes();
       share.weights.push_back(&item);
     }
@@ -100,8 +100,8 @@ void load_gpu(const GpuShare& share, Device& device, const ProgressCallback& pro
   gpu.reserve_weights(plan.dense_bytes + plan.expert_bytes);
   gpu.stack().reserve(share.stack_bytes);
   Progress loading{"loading the GPU", Progress::Unit::bytes, 0, 0};
-  for (const Inventory::Item* item : share.weights) loading.total += item->weight.bytes();
-  for (const Inventory::Item* item : share.weights) {
+  for (const WeightRegistry::Item* item : share.weights) loading.total += item->weight.bytes();
+  for (const WeightRegistry::Item* item : share.weights) {
     const auto& [id, weight] = *item;
     if (!gpu.keep(weight, device.kernels.panel_rows, device.pool)) device.refuse_nan(weight);
     // The host still looks tokens up in a tied head.

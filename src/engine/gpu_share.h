@@ -11,7 +11,7 @@ namespace kogia {
 // many experts as fit, the same number from each layer.
 struct GpuShare {
   GpuPlan plan;
-  std::vector<const Inventory::Item*> weights;
+  std::vector<const WeightRegistry::Item*> weights;
   Size stack_bytes = 0;  // of the working memory, for activations
 };
 

@@ -11,16 +11,17 @@ Size common_length(std::span<const TokenId> a, std::span<const TokenId> b) {
   return std::ranges::mismatch(a, b).in1 - a.begin();
 }
 
-History::Twins::Twins(Crew* crew, Size source)
-    : crew_(crew != nullptr && crew->leads() ? crew : nullptr),
-      name_(crew_ != nullptr ? crew_->open(source) : 0) {}
+History::Replicas::Replicas(DistributedRunner* runner, Size source)
+    : runner_(runner != nullptr && runner->leads() ? runner : nullptr),
+      name_(runner_ != nullptr ? runner_->open(source) : 0) {}
 
-void History::Twins::tell(Crew::Order order, Size number, std::span<const TokenId> ids) const {
-  if (crew_ != nullptr) crew_->tell(order, name_, number, ids);
+void History::Replicas::tell(DistributedRunner::Command command, Size number,
+                             std::span<const TokenId> ids) const {
+  if (runner_ != nullptr) runner_->tell(command, name_, number, ids);
 }
 
 History::History(Engine& engine)
-    : engine_(engine), twins_(engine.crew()), cache_(engine.new_cache()) {}
+    : engine_(engine), replicas_(engine.runner()), cache_(engine.new_cache()) {}
 
 void History::cut(Size tokens) {
   ids_.resize(tokens);
@@ -32,7 +33,7 @@ void History::rewind(Size tokens) {
   if (tokens < 0 || tokens > length()) {
     fail("cannot rewind to {} tokens: the sequence has {}", tokens, length());
   }
-  twins_.tell(Crew::Order::rewind, tokens);
+  replicas_.tell(DistributedRunner::Command::rewind, tokens);
   cut(tokens);
 }
 
@@ -59,7 +60,7 @@ void History::restore(std::span<const TokenId> prompt, const ProgressCallback& p
       stop = std::current_exception();
     }
     const Size own = stop ? gave_up : fork.length();
-    reached = engine_.crew() != nullptr ? engine_.crew()->range_of(own) : Interval{own, own};
+    reached = engine_.runner() != nullptr ? engine_.runner()->range_of(own) : Interval{own, own};
     if (!stop && reached.begin == reached.end) cache_ = std::move(fork);
     stored_->rewind(cache_.length());  // it has named blocks that the sequence does not hold
     if (stop) std::rethrow_exception(stop);
@@ -68,7 +69,7 @@ void History::restore(std::span<const TokenId> prompt, const ProgressCallback& p
 
 Size History::resume(std::span<const TokenId> prompt, const ProgressCallback& progress) {
   engine_.check_ids(prompt, 0);
-  twins_.tell(Crew::Order::resume, 0, prompt);
+  replicas_.tell(DistributedRunner::Command::resume, 0, prompt);
   cut(reach(prompt));
   stored_.reset();
   start_storing(std::ssize(prompt));
@@ -81,7 +82,7 @@ void History::extend(std::span<const TokenId> ids, const ProgressCallback& progr
   const bool lags = cache_.length() < length();
   engine_.check_ids(ids, length());
   ids_.insert(ids_.end(), ids.begin(), ids.end());
-  twins_.tell(Crew::Order::extend, 0, ids);
+  replicas_.tell(DistributedRunner::Command::extend, 0, ids);
   if (lags) restore(ids_, progress);
 }
 
@@ -92,24 +93,24 @@ void History::take_on(Size tokens) {
 }
 
 void History::advance(Size tokens) {
-  twins_.tell(Crew::Order::advance, tokens);
+  replicas_.tell(DistributedRunner::Command::advance, tokens);
   take_on(tokens);
 }
 
 void History::accept(std::span<const TokenId> ids) {
   ids_.insert(ids_.end(), ids.begin(), ids.end());
-  twins_.tell(Crew::Order::accept, 0, ids);
+  replicas_.tell(DistributedRunner::Command::accept, 0, ids);
   start_storing(length());
   take_on(std::ssize(ids));
 }
 
 void History::mark_end() {
-  twins_.tell(Crew::Order::mark_end);
+  replicas_.tell(DistributedRunner::Command::mark_end);
   if (stored_) stored_->mark_end();
 }
 
-void History::invent_past(Size tokens) {
-  twins_.tell(Crew::Order::invent_past, tokens);
+void History::fill_random(Size tokens) {
+  replicas_.tell(DistributedRunner::Command::fill_random, tokens);
   fill_with_random_past(cache_, tokens, engine_.device());
   ids_.resize(tokens);
 }

@@ -8,13 +8,13 @@ namespace kogia {
 Size common_length(std::span<const TokenId> a, std::span<const TokenId> b);
 
 // A sequence's ids, their cache, and its place in the disk cache. Sequence has the rules. What is
-// done to one on rank 0 is done to its twins on the other ranks.
+// done to one on rank 0 is done to its replicas on the other ranks.
 class History {
  public:
   explicit History(Engine& engine);
 
   [[nodiscard]] Engine& engine() const { return engine_; }
-  [[nodiscard]] Size name() const { return twins_.name(); }
+  [[nodiscard]] Size name() const { return replicas_.name(); }
   [[nodiscard]] std::span<const TokenId> ids() const { return ids_; }
   [[nodiscard]] Size length() const { return std::ssize(ids_); }
   // After rewind() and extend(), it may hold fewer tokens than ids().
@@ -31,23 +31,25 @@ class History {
   void accept(std::span<const TokenId> ids);
   void mark_end();
   // Fills an empty one with random rows, for benchmarks.
-  void invent_past(Size tokens);
+  void fill_random(Size tokens);
 
  private:
   // A copy is a fork on every rank.
-  class Twins {
+  class Replicas {
    public:
-    explicit Twins(Crew* crew, Size source = 0);
-    Twins(const Twins& other) : Twins(other.crew_, other.name_) {}
-    Twins(Twins&& other) noexcept : crew_(std::exchange(other.crew_, {})), name_(other.name_) {}
-    Twins& operator=(const Twins&) = delete;
-    ~Twins() { tell(Crew::Order::close); }
+    explicit Replicas(DistributedRunner* runner, Size source = 0);
+    Replicas(const Replicas& other) : Replicas(other.runner_, other.name_) {}
+    Replicas(Replicas&& other) noexcept
+        : runner_(std::exchange(other.runner_, {})), name_(other.name_) {}
+    Replicas& operator=(const Replicas&) = delete;
+    ~Replicas() { tell(DistributedRunner::Command::close); }
 
     [[nodiscard]] Size name() const { return name_; }
-    void tell(Crew::Order order, Size number = 0, std::span<const TokenId> ids = {}) const;
+    void tell(DistributedRunner::Command command, Size number = 0,
+              std::span<const TokenId> ids = {}) const;
 
    private:
-    Crew* crew_;  // null but on rank 0 of several
+    DistributedRunner* runner_;  // null but on rank 0 of several
     Size name_;
   };
 
@@ -57,7 +59,7 @@ class History {
   void take_on(Size tokens);
 
   Engine& engine_;
-  Twins twins_;
+  Replicas replicas_;
   SequenceCache cache_;
   std::vector<TokenId> ids_;
   std::optional<StoredHistory> stored_;

@@ -42,7 +42,7 @@ const ModelOptions& checked(const ModelOptions& options) {
   return options;
 }
 
-// All that decides which orders rank 0 gives, or the bits of what the others compute.
+// All that decides which commands rank 0 gives, or the bits of what the others compute.
 std::vector<Ranks::Fact> shared_facts(const ModelOptions& options, const Kernels& kernels,
                                       const std::string& fingerprint) {
   return {{"the model's config and weights", "SHA-256 " + fingerprint.substr(0, 12)},
@@ -98,7 +98,7 @@ Engine::Engine(const std::filesystem::path& path, const ModelOptions& options,
         budget, options.cache_folder.empty() ? default_cache_folder() : options.cache_folder);
   }
   cache_budget_ = pages_->budget();
-  if (ranks != nullptr) join_crew(*ranks, placement);
+  if (ranks != nullptr) start_runner(*ranks, placement);
   settle_chunks(placement, ranks);
 }
 
@@ -115,9 +115,9 @@ Placement Engine::open_share(const std::filesystem::path& path, Ranks* ranks) {
   model_.emplace(std::move(stored.config), *held, options_.precision, drafts);
   held->check_all_used();
   if (!notice.empty() && options_.notice) options_.notice(notice);
-  streams_ = placement.held(model_->inventory().streams);
+  streams_ = placement.held(model_->registry().streams);
   if (!options_.cache_folder.empty() && !held->files().empty()) {
-    identity_ = model_identity(path, *held, model_->inventory().streams, device_);
+    identity_ = model_identity(path, *held, model_->registry().streams, device_);
     if (const Interval own = placement.layers(); own.end - own.begin < layers()) {
       identity_ = stage_identity(identity_, placement.working_ranks(), own);
     }
@@ -147,16 +147,16 @@ void Engine::start_gpu(const Placement& placement, const Ranks* ranks,
 }
 
 // All ranks go by the tightest limits among them.
-void Engine::join_crew(Ranks& ranks, const Placement& placement) {
-  for (Parcel& other :
-       ranks.all_gather(Parcel().put(streams_experts_).put(cache_budget_).put(longest_held_))) {
+void Engine::start_runner(Ranks& ranks, const Placement& placement) {
+  for (RankMessage& other : ranks.all_gather(
+           RankMessage().put(streams_experts_).put(cache_budget_).put(longest_held_))) {
     streams_experts_ |= other.take<bool>();
     cache_budget_ = std::min(cache_budget_, other.take<Size>());
     longest_held_ = std::min(longest_held_, other.take<Size>());
   }
-  crew_ = options_.parallel == Parallel::pipeline
-              ? make_pipeline(ranks, placement, device_, *model_, chunks_)
-              : make_expert_crew(ranks, placement, device_, *model_);
+  runner_ = options_.parallel == Parallel::pipeline
+                ? make_pipeline(ranks, placement, device_, *model_, chunks_)
+                : make_expert_parallel(ranks, placement, device_, *model_);
 }
 
 void Engine::settle_chunks(const Placement& placement, const Ranks* ranks) {

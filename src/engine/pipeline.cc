@@ -1,6 +1,6 @@
 // Pipeline parallelism: each stage runs its layers and hands the streams to the next.
 //
-// Rank 0 orders a prompt's next chunks before it needs them, so that all stages have one. Their
+// Rank 0 sends out a prompt's next chunks before it needs them, so that all stages have one. Their
 // rows lie past the end of the caches, where they mean nothing until the sequence advances, so a
 // wrong guess costs only time.
 
@@ -9,37 +9,38 @@
 namespace kogia {
 namespace {
 
-class Pipeline final : public Crew {
+class Pipeline final : public DistributedRunner {
  public:
   Pipeline(Ranks& ranks, const Placement& placement, Device& device, const Transformer& model,
            const Chunks& chunks)
-      : Crew(ranks, placement, device, model), chunks_(chunks) {}
+      : DistributedRunner(ranks, placement, device, model), chunks_(chunks) {}
   // What is left would reach the next model. After an exception the job is about to end.
   ~Pipeline() override {
     while (std::uncaught_exceptions() == 0 && !in_flight_.empty()) receive([](double /*share*/) {});
   }
 
   void lead(const TokenBatch& batch, std::span<const Context> contexts, Tensor out,
-            const Pulse& pulse) override {
-    if (stages() == 1) return run_layers(device(), model(), batch, {}, out, pulse);
-    const std::vector<Parcel> orders = next_orders(batch, contexts);
-    const auto same = [](const Parcel& a, const Parcel& b) {
+            const ProgressFn& on_progress) override {
+    if (stages() == 1) return run_layers(device(), model(), batch, {}, out, on_progress);
+    const std::vector<RankMessage> commands = next_commands(batch, contexts);
+    const auto same = [](const RankMessage& a, const RankMessage& b) {
       return std::ranges::equal(a.bytes(), b.bytes());
     };
-    if (std::ranges::mismatch(in_flight_, orders, same).in1 != in_flight_.end()) past_has_changed();
-    while (!in_flight_.empty() && in_flight_.back().bytes().empty()) receive(pulse);
-    while (in_flight_.size() < orders.size()) {
-      send_to_workers(in_flight_.emplace_back(orders[in_flight_.size()]));
+    if (std::ranges::mismatch(in_flight_, commands, same).in1 != in_flight_.end())
+      past_has_changed();
+    while (!in_flight_.empty() && in_flight_.back().bytes().empty()) receive(on_progress);
+    while (in_flight_.size() < commands.size()) {
+      send_to_workers(in_flight_.emplace_back(commands[in_flight_.size()]));
     }
-    Parcel streams = receive(pulse);
-    run_layers(device(), model(), own_part(batch), streams.take_rows(out.cols), out, pulse);
+    RankMessage streams = receive(on_progress);
+    run_layers(device(), model(), own_part(batch), streams.take_rows(out.cols), out, on_progress);
   }
 
   void take_part(const TokenBatch& batch) override {
     const int rank = ranks().rank();
     const Size width = model().stream_width();
-    Parcel in = rank > 1 ? ranks().receive(rank - 1, Channel::activations) : Parcel();
-    Parcel out;
+    RankMessage in = rank > 1 ? ranks().receive(rank - 1, Channel::activations) : RankMessage();
+    RankMessage out;
     run_layers(device(), model(), own_part(batch), rank > 1 ? in.take_rows(width) : Tensor{},
                out.room(std::ssize(batch.ids), width), [](double /*share*/) {});
     ranks().send((rank + 1) % stages(), Channel::activations, std::move(out));
@@ -49,9 +50,10 @@ class Pipeline final : public Crew {
   [[nodiscard]] int stages() const { return placement().working_ranks(); }
 
   // The streams of the oldest pass in flight.
-  Parcel receive(const Pulse& pulse) {
+  RankMessage receive(const ProgressFn& on_progress) {
     const Profile::Scope timed(device().profile, "exchange", {}, {});
-    Parcel streams = ranks().receive(stages() - 1, Channel::activations, [&] { pulse(0); });
+    RankMessage streams =
+        ranks().receive(stages() - 1, Channel::activations, [&] { on_progress(0); });
     in_flight_.pop_front();
     return streams;
   }
@@ -64,11 +66,11 @@ class Pipeline final : public Crew {
 
   // For this batch, and for one more at each stage if every sequence has more to read. The earlier
   // stages send all their rows on.
-  [[nodiscard]] std::vector<Parcel> next_orders(const TokenBatch& batch,
-                                                std::span<const Context> contexts) const {
+  [[nodiscard]] std::vector<RankMessage> next_commands(const TokenBatch& batch,
+                                                       std::span<const Context> contexts) const {
     std::vector<Entry> entries = entries_of(batch, contexts);
     for (Entry& entry : entries) entry.wanted = entry.length;
-    std::vector<Parcel> orders = {pass_order(batch.layers.end, entries, batch.ids)};
+    std::vector<RankMessage> commands = {pass_command(batch.layers.end, entries, batch.ids)};
     std::vector<Context> rests(contexts.begin(), contexts.end());
     for (Size later = 0; later < stages(); ++later) {
       std::vector<TokenId> ids;
@@ -77,27 +79,29 @@ class Pipeline final : public Crew {
         const Size left = std::ssize(upcoming);
         // Several prompts keep their shares of a chunk until one of them ends.
         const Size length = entries.size() > 1 ? entries[i].length : chunks_.next(left);
-        if (left == 0 || left < length) return orders;
+        if (left == 0 || left < length) return commands;
         entries[i].start += entries[i].length;
         entries[i].length = entries[i].wanted = length;
         std::ranges::copy(upcoming.first(length), std::back_inserter(ids));
         upcoming = upcoming.subspan(length);
       }
-      orders.push_back(pass_order(batch.layers.end, entries, ids));
+      commands.push_back(pass_command(batch.layers.end, entries, ids));
     }
-    return orders;
+    return commands;
   }
 
-  void past_has_changed() override { std::ranges::fill(in_flight_, Parcel()); }
+  void past_has_changed() override { std::ranges::fill(in_flight_, RankMessage()); }
 
   const Chunks& chunks_;
-  std::deque<Parcel> in_flight_;  // their orders, or empty ones if their streams are of no use
+  std::deque<RankMessage>
+      in_flight_;  // their commands, or empty ones if their streams are of no use
 };
 
 }  // namespace
 
-std::unique_ptr<Crew> make_pipeline(Ranks& ranks, const Placement& placement, Device& device,
-                                    const Transformer& model, const Chunks& chunks) {
+std::unique_ptr<DistributedRunner> make_pipeline(Ranks& ranks, const Placement& placement,
+                                                 Device& device, const Transformer& model,
+                                                 const Chunks& chunks) {
   return std::make_unique<Pipeline>(ranks, placement, device, model, chunks);
 }
 

@@ -26,12 +26,12 @@ void read_chunks(History& history, std::span<const TokenId> ids, Size layers, bo
       const Size count = engine.chunks().next(std::ssize(left));
       const Size wanted = wants_all ? count : count == std::ssize(left) ? 1 : 0;
       const Turn turn{&history, left.first(count), 0, wanted, left.subspan(count)};
-      const auto pulse = [&](double share) {
+      const auto on_progress = [&](double share) {
         report(cache.length() + static_cast<Size>(share * static_cast<double>(count)));
       };
       const Arena::Scope scope(engine.device().activations);
       const Profile::Scope timed(engine.device().profile, "other", {}, {});
-      chunk_done(engine.forward({&turn, 1}, layers, std::cref(pulse), observer),
+      chunk_done(engine.forward({&turn, 1}, layers, std::cref(on_progress), observer),
                  cache.length() + count - wanted);
       history.advance(count);
     }

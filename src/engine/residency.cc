@@ -11,7 +11,7 @@
 namespace kogia {
 namespace {
 
-using Item = Inventory::Item;
+using Item = WeightRegistry::Item;
 using Items = std::vector<const Item*>;
 
 constexpr Size batch_bytes = 128 << 20;  // between reports of progress
@@ -155,7 +155,7 @@ void repack_now(const Repacker& repacker, std::span<const Item* const> items, De
 // What is left in the files is experts, and tables of which a token reads one row.
 void prepare_streaming(const WeightSource& source, const Transformer& model) {
   for (const auto& file : source.files()) advise_scattered_reads(file->bytes(), true);
-  for (const auto& [id, weight] : model.inventory().weights) {
+  for (const auto& [id, weight] : model.registry().weights) {
     if (!model.looks_up(id) || weight.data == nullptr) continue;
     advise_scattered_reads({weight.data, weight.data + weight.rows * weight.row_bytes()}, false);
   }
@@ -169,7 +169,7 @@ Residency::Residency(const WeightSource& source, const Transformer& model, Devic
   const Size available = spare_memory_;
   Items items;
   Items experts;
-  for (const Item& item : model.inventory().weights) {
+  for (const Item& item : model.registry().weights) {
     const bool is_held = item.weight.data != nullptr;
     if (!is_held || item.weight.repacked == nullptr || model.looks_up(item.id)) continue;
     if (device.gpu != nullptr && device.gpu->find(item.weight) != nullptr) continue;

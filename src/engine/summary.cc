@@ -43,7 +43,7 @@ std::string describe_feed_forward(const ModelConfig& model, const LayerConfig& l
 
 void count_weights(const Transformer& model, ModelSummary& summary) {
   std::map<Format, ModelSummary::Storage> formats;
-  for (const auto& [id, weight] : model.inventory().weights) {
+  for (const auto& [id, weight] : model.registry().weights) {
     if (id.role == Role::router_table) continue;  // fixed, not learned
     const Size parameters = weight.rows * weight.cols;
     summary.parameters += parameters;

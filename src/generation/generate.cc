@@ -42,14 +42,14 @@ Generation generate(Sequence& sequence, std::span<const TokenId> prompt, const T
   while (!continuation.finished()) {
     const Size unread = continuation.unread();
     continuation.plan(engine.chunks().next(unread), true);
-    const auto pulse = [&](double share) {
+    const auto on_progress = [&](double share) {
       const auto part = static_cast<Size>(share * std::ssize(continuation.reading().ids));
       if (unread > 0)
         progress({"reading", Progress::Unit::tokens, to_read - unread + part, to_read});
     };
-    run_step(engine, {&batch, 1}, std::cref(pulse));
+    run_step(engine, {&batch, 1}, std::cref(on_progress));
     if (continuation.failure()) std::rethrow_exception(continuation.failure());
-    if (continuation.unread() == 0) pulse(1);
+    if (continuation.unread() == 0) on_progress(1);
 
     Update news = continuation.news();
     std::ranges::move(news.prompt_scores, std::back_inserter(result.prompt_scores));

@@ -172,13 +172,14 @@ void Requests::run(std::span<Request* const> batch, const std::atomic<bool>& sto
     continuations.push_back(request->continuation.get());
     reads_long_prompt |= request->continuation->unread() > long_prompt;
   }
-  const auto pulse = [&](double /*share*/) {
+  const auto on_progress = [&](double /*share*/) {
     const auto wanted = [](const Request* request) { return !request->mailbox->cancelled; };
     if (stopping || std::ranges::none_of(batch, wanted)) throw Unwanted();
   };
   std::vector<Size> unread(batch.size());
   std::ranges::transform(continuations, unread.begin(), &Continuation::unread);
-  const double seconds = seconds_of([&] { run_step(*engine_, continuations, std::cref(pulse)); });
+  const double seconds =
+      seconds_of([&] { run_step(*engine_, continuations, std::cref(on_progress)); });
   owed_seconds_ = reads_long_prompt ? seconds / 2 : owed_seconds_ - seconds;
 
   std::vector<Update> updates;
@@ -222,7 +223,7 @@ void Requests::retire() {
   });
   // Past half of the memory, pages would start to spill. The newest two are one conversation's.
   // Asking other ranks at every step would empty a pipeline.
-  if (retired > 0 || engine_->crew() == nullptr) trim(memory_ / 2, 2);
+  if (retired > 0 || engine_->runner() == nullptr) trim(memory_ / 2, 2);
 }
 
 void Requests::step(const std::atomic<bool>& stopping) {

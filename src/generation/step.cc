@@ -36,7 +36,7 @@ void hand_out_logits(Engine& engine, Continuations batch, Tensor states) {
 
 }  // namespace
 
-void run_step(Engine& engine, Continuations batch, const Pulse& pulse) {
+void run_step(Engine& engine, Continuations batch, const ProgressFn& on_progress) {
   Arena& arena = engine.device().activations;
   const Arena::Scope scope(arena);
   const auto turns = arena.array<Turn>(std::ssize(batch));
@@ -44,7 +44,7 @@ void run_step(Engine& engine, Continuations batch, const Pulse& pulse) {
     const Reading& reading = one->reading();
     return Turn{&one->history(), reading.ids, reading.drafts, reading.states, reading.upcoming};
   });
-  const Tensor states = engine.forward(turns, engine.layers(), pulse);
+  const Tensor states = engine.forward(turns, engine.layers(), on_progress);
   try {
     hand_out_logits(engine, batch, states);
     Size first = 0;

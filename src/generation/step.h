@@ -5,6 +5,6 @@
 namespace kogia {
 
 // One forward pass over what each has planned. If it throws, each is as it was before.
-void run_step(Engine& engine, std::span<Continuation* const> batch, const Pulse& pulse);
+void run_step(Engine& engine, std::span<Continuation* const> batch, const ProgressFn& on_progress);
 
 }  // namespace kogia

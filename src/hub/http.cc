@@ -26,7 +26,7 @@ std::string origin(const std::string& url) {
 struct Transfer {
   CURL* curl;
   const Receiver* receive;
-  const Pulse* pulse;
+  const ProgressFn* on_progress;
   Response response{};
   std::exception_ptr failure{};
 
@@ -65,7 +65,7 @@ std::size_t on_data(char* data, std::size_t /*one*/, std::size_t size, void* con
 int on_tick(void* context, curl_off_t /*unused*/, curl_off_t /*unused*/, curl_off_t /*unused*/,
             curl_off_t /*unused*/) {
   auto& transfer = *static_cast<Transfer*>(context);
-  return transfer.guard(*transfer.pulse) ? 0 : 1;
+  return transfer.guard(*transfer.on_progress) ? 0 : 1;
 }
 
 CURL* new_handle() {
@@ -99,9 +99,9 @@ std::optional<std::chrono::seconds> Response::requested_wait() const {
   return std::chrono::seconds(std::max<Size>(date - (sent < 0 ? std::time(nullptr) : sent), 0));
 }
 
-Http::Http(Settings settings, Pulse pulse)
+Http::Http(Settings settings, ProgressFn on_progress)
     : settings_(std::move(settings)),
-      pulse_(std::move(pulse)),
+      on_progress_(std::move(on_progress)),
       curl_(new_handle(), curl_easy_cleanup) {}
 
 Response Http::head(const std::string& url) {
@@ -131,7 +131,7 @@ Response Http::follow(std::string url, const std::string& range, std::chrono::se
 Response Http::exchange(const std::string& url, const std::string& range,
                         std::chrono::seconds timeout, const Receiver* receive) {
   CURL* const curl = curl_.get();
-  Transfer transfer{curl, receive, &pulse_};
+  Transfer transfer{curl, receive, &on_progress_};
   std::array<char, CURL_ERROR_SIZE> reason{};
   const long seconds = timeout.count();
 

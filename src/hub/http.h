@@ -28,13 +28,13 @@ struct Response {
 // Takes the body of a successful response, piece by piece.
 using Receiver = std::function<void(const Response&, std::string_view bytes)>;
 // Called at least once a second during any wait, and may throw to end it.
-using Pulse = std::function<void()>;
+using ProgressFn = std::function<void()>;
 
 // Requests over connections that stay open. A failed connection throws Unreachable; a status is
 // the caller's to judge. The token goes only to the endpoint's own scheme, host and port.
 class Http {
  public:
-  Http(Settings settings, Pulse pulse);
+  Http(Settings settings, ProgressFn on_progress);
 
   // Stops at a redirect to storage, because that one carries the file's hash and size.
   Response head(const std::string& url);
@@ -49,7 +49,7 @@ class Http {
                     const Receiver* receive);
 
   Settings settings_;
-  Pulse pulse_;
+  ProgressFn on_progress_;
   std::unique_ptr<void, void (*)(void*)> curl_;
 };
 

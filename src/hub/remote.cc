@@ -30,13 +30,13 @@ std::string unquote_etag(std::string etag) {
 
 }  // namespace
 
-Remote::Remote(const Settings& settings, ModelName model, const Pulse& pulse,
+Remote::Remote(const Settings& settings, ModelName model, const ProgressFn& on_progress,
                ProgressCallback show_wait)
     : settings_(settings),
       model_(std::move(model)),
-      pulse_(pulse),
+      on_progress_(on_progress),
       show_wait_(std::move(show_wait)),
-      http_(settings, pulse) {}
+      http_(settings, on_progress) {}
 
 Listing Remote::list(const std::string& revision, Patience patience) {
   for (Setbacks setbacks;;) {
@@ -173,7 +173,7 @@ void Remote::wait_to_retry(const Unreachable& error, Setbacks& setbacks, Patienc
     if (failures > patience.failures) give_up(error.what());
     // No wait after the first failure, then 0.3, 0.8, 1.5 and 2.4 seconds.
     for (int steps = 1; steps < failures * failures; ++steps) {
-      pulse_();
+      on_progress_();
       std::this_thread::sleep_for(step);
     }
     return;

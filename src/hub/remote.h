@@ -36,7 +36,8 @@ class Remote {
   static constexpr Patience hurried{0, std::chrono::seconds(10)};
 
   // `show_wait` is told of the waits that the hub asks for.
-  Remote(const Settings& settings, ModelName model, const Pulse& pulse, ProgressCallback show_wait);
+  Remote(const Settings& settings, ModelName model, const ProgressFn& on_progress,
+         ProgressCallback show_wait);
 
   // A failed connection is not tried again, so that a caller with no network hears of it quickly.
   Listing list(const std::string& revision, Patience patience);
@@ -62,7 +63,7 @@ class Remote {
 
   Settings settings_;
   ModelName model_;
-  Pulse pulse_;
+  ProgressFn on_progress_;
   ProgressCallback show_wait_;
   Http http_;
 };

@@ -19,19 +19,19 @@ namespace fs = std::filesystem;
 
 class SnapshotMaker {
  public:
-  SnapshotMaker(const Settings& settings, const Order& order)
-      : order_(order),
-        task_(order.model.text()),
+  SnapshotMaker(const Settings& settings, const SnapshotRequest& request)
+      : request_(request),
+        task_(request.model.text()),
         remote_(
-            settings, order.model, [this] { pulse(); }, order.progress),
-        store_(settings.cache, order.model.repository),
+            settings, request.model, [this] { on_progress(); }, request.progress),
+        store_(settings.cache, request.model.repository),
         listing_(list()),
         commit_(listing_.commit) {}
 
   fs::path make_checkpoint() {
-    require_files(listing_, order_.needed, order_.model);
-    const std::vector<std::string> names = small_files(order_.needed, listing_.files);
-    if (order_.needed == Files::all) want_safetensors();
+    require_files(listing_, request_.needed, request_.model);
+    const std::vector<std::string> names = small_files(request_.needed, listing_.files);
+    if (request_.needed == Files::all) want_safetensors();
     for (const std::string& name : names) {
       if (listing_.files.contains(name)) want(name);
     }
@@ -44,27 +44,27 @@ class SnapshotMaker {
 
   fs::path make_gguf() {
     const std::vector<std::string> parts =
-        needed_parts(choose_gguf(listing_.files, order_.model), order_.needed);
+        needed_parts(choose_gguf(listing_.files, request_.model), request_.needed);
     const fs::path first_header = store_.headers(commit_) / parts[0];
     for (const std::string& part : parts) want(part);
     if (wanted_.empty()) return publish(store_.snapshot(commit_) / parts[0]);
-    if (order_.needed != Files::all) {
+    if (request_.needed != Files::all) {
       for (const std::string& part : parts) preview(part);
       return publish(first_header);
     }
-    if (order_.check) check_headers(parts, first_header);
+    if (request_.check) check_headers(parts, first_header);
     download();
     return publish(store_.snapshot(commit_) / parts[0]);
   }
 
  private:
-  void pulse() const { order_.progress({.task = task_, .done = done_, .total = total_}); }
+  void on_progress() const { request_.progress({.task = task_, .done = done_, .total = total_}); }
 
   Listing list() {
-    const std::string& revision = order_.model.revision;
-    if (order_.purpose == Purpose::update) return remote_.list(revision, Remote::patient);
+    const std::string& revision = request_.model.revision;
+    if (request_.purpose == Purpose::update) return remote_.list(revision, Remote::patient);
     return remote_.list(store_.commit_of(revision).value_or(revision),
-                        order_.purpose == Purpose::confirm ? Remote::hurried : Remote::patient);
+                        request_.purpose == Purpose::confirm ? Remote::hurried : Remote::patient);
   }
 
   // Null for a file that the snapshot has.
@@ -76,7 +76,7 @@ class SnapshotMaker {
   RemoteFile* want(const std::string& name) {
     if (RemoteFile* const known = wanted(name)) return known;
     const Size cached_size = size_on_disk(store_.snapshot(commit_) / name);
-    if (order_.purpose != Purpose::update && cached_size >= 0) return nullptr;
+    if (request_.purpose != Purpose::update && cached_size >= 0) return nullptr;
     RemoteFile file = remote_.describe(commit_, name);
     return file.size == cached_size ? nullptr : &wanted_.emplace_back(std::move(file));
   }
@@ -85,7 +85,8 @@ class SnapshotMaker {
   fs::path bring(const std::string& name) {
     const RemoteFile* const file = want(name);
     if (file == nullptr) return store_.snapshot(commit_) / name;
-    download_blobs(remote_, store_, {file, 1}, [&](Size /*done*/, Size /*total*/) { pulse(); });
+    download_blobs(remote_, store_, {file, 1},
+                   [&](Size /*done*/, Size /*total*/) { on_progress(); });
     return store_.blob(file->hash);
   }
 
@@ -101,7 +102,7 @@ class SnapshotMaker {
   void check_headers(const std::vector<std::string>& names, const fs::path& model) {
     for (const std::string& name : names) preview(name);
     try {
-      order_.check(model);
+      request_.check(model);
     } catch (const Error&) {
       // No hash vouches for a header, so one that fails is fetched afresh next time.
       for (const std::string& name : names) fs::remove(store_.headers(commit_) / name);
@@ -114,10 +115,10 @@ class SnapshotMaker {
     const auto show = [&](const std::string& name) {
       if (listing_.files.contains(name)) store_.link(previews / name, bring(name));
     };
-    if (order_.check) {
+    if (request_.check) {
       show("config.json");
       show(modelopt_config_file);
-      order_.check(previews / "config.json");
+      request_.check(previews / "config.json");
     }
     std::vector<std::string> shards = {single_weights_file};
     if (listing_.files.contains(shard_index_file)) {
@@ -132,7 +133,7 @@ class SnapshotMaker {
       }
       lacks_any = want(shard) != nullptr || lacks_any;
     }
-    if (!order_.check || !lacks_any) return;
+    if (!request_.check || !lacks_any) return;
     show(shard_index_file);
     check_headers(shards, previews);
   }
@@ -141,7 +142,7 @@ class SnapshotMaker {
     download_blobs(remote_, store_, wanted_, [&](Size done, Size total) {
       done_ = done;
       total_ = total;
-      pulse();
+      on_progress();
     });
     for (const RemoteFile& file : wanted_) {
       store_.link(store_.snapshot(commit_) / file.name, store_.blob(file.hash));
@@ -153,11 +154,11 @@ class SnapshotMaker {
 
   // The ref moves last, so an interrupted update leaves the earlier commit in use.
   [[nodiscard]] fs::path publish(fs::path result) const {
-    store_.set_commit(order_.model.revision, commit_);
+    store_.set_commit(request_.model.revision, commit_);
     return result;
   }
 
-  const Order& order_;
+  const SnapshotRequest& request_;
   std::string task_;
   Size done_ = 0;
   Size total_ = 0;  // until it is known
@@ -170,9 +171,9 @@ class SnapshotMaker {
 
 }  // namespace
 
-fs::path complete_snapshot(const Settings& settings, const Order& order) {
-  SnapshotMaker maker(settings, order);
-  return order.model.quant.empty() ? maker.make_checkpoint() : maker.make_gguf();
+fs::path complete_snapshot(const Settings& settings, const SnapshotRequest& request) {
+  SnapshotMaker maker(settings, request);
+  return request.model.quant.empty() ? maker.make_checkpoint() : maker.make_gguf();
 }
 
 }  // namespace kogia::hub

@@ -15,7 +15,7 @@ enum class Purpose : std::uint8_t {
   update,    // take the revision's current commit, and compare cached files' sizes with the hub's
 };
 
-struct Order {
+struct SnapshotRequest {
   const ModelName& model;
   Files needed;
   Purpose purpose;
@@ -25,6 +25,6 @@ struct Order {
 
 // Downloads what the snapshot folder lacks, and returns it, or a GGUF model's first part, or the
 // header file of that.
-std::filesystem::path complete_snapshot(const Settings& settings, const Order& order);
+std::filesystem::path complete_snapshot(const Settings& settings, const SnapshotRequest& request);
 
 }  // namespace kogia::hub

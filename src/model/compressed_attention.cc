@@ -22,17 +22,17 @@ class Compressor {
     Tensor values, gates;
   };
 
-  Compressor(const Parts& parts, const Roles& roles, const Stream& entries)
-      : layer_(parts.layer()), entries_(entries) {
+  Compressor(const LayerBuilder& builder, const Roles& roles, const Stream& entries)
+      : layer_(builder.layer()), entries_(entries) {
     const Size width = entries.width;
     const Size ratio = layer_.compress_ratio;
     const Size blocks = layer_.indexed ? 2 : 1;  // CSA's entries overlap
-    value_ = parts.linear(roles.value, blocks * width, parts.config().width);
-    gate_ = parts.linear(roles.gate, blocks * width, parts.config().width);
-    position_bias_ = parts.table(roles.position, ratio, blocks * width);
-    norm_ = parts.norm(roles.norm, width, parts.config().norm_epsilon);
-    values_ = parts.pending(blocks * width, ratio, (blocks - 1) * ratio);
-    gates_ = parts.pending(blocks * width, ratio, (blocks - 1) * ratio);
+    value_ = builder.linear(roles.value, blocks * width, builder.config().width);
+    gate_ = builder.linear(roles.gate, blocks * width, builder.config().width);
+    position_bias_ = builder.table(roles.position, ratio, blocks * width);
+    norm_ = builder.norm(roles.norm, width, builder.config().norm_epsilon);
+    values_ = builder.pending(blocks * width, ratio, (blocks - 1) * ratio);
+    gates_ = builder.pending(blocks * width, ratio, (blocks - 1) * ratio);
   }
 
   Projections project(Matmuls& matmuls, Tensor x) const {
@@ -43,7 +43,7 @@ class Compressor {
     const auto [values, gates] = projections;
     const Tensor pooled = compress(pass, pass.extend(values_, values), pass.extend(gates_, gates),
                                    position_bias_, layer_.indexed);
-    const Turns block_starts = turns(pass, layer_.rope, layer_.compress_ratio);
+    const RopeTable block_starts = rope_table(pass, layer_.rope, layer_.compress_ratio);
     return pass.extend(entries_, rotate_last(pass, norm(pass, pooled, norm_), block_starts));
   }
 
@@ -69,23 +69,23 @@ class BlockIndexer {
     Tensor head_weights;
   };
 
-  explicit BlockIndexer(const Parts& parts)
-      : config_(parts.config().indexer),
-        keys_(parts,
+  explicit BlockIndexer(const LayerBuilder& builder)
+      : config_(builder.config().indexer),
+        keys_(builder,
               {Role::indexer_compressor_value, Role::indexer_compressor_gate,
                Role::indexer_compressor_position, Role::indexer_compressor_norm},
-              parts.index_keys(key_format(config_), parts.layer().compress_ratio)),
-        query_(parts.linear(Role::indexer_query, config_.heads * config_.head_width,
-                            parts.config().attention.query_rank)),
+              builder.index_keys(key_format(config_), builder.layer().compress_ratio)),
+        query_(builder.linear(Role::indexer_query, config_.heads * config_.head_width,
+                              builder.config().attention.query_rank)),
         head_weights_(
-            parts.linear(Role::indexer_head_weights, config_.heads, parts.config().width)) {}
+            builder.linear(Role::indexer_head_weights, config_.heads, builder.config().width)) {}
 
   Projections project(Matmuls& matmuls, Tensor x) const {
     return {keys_.project(matmuls, x), matmuls(x, head_weights_)};
   }
 
   Selection operator()(Pass& pass, const Projections& of_x, Tensor latent,
-                       const Turns& positions) const {
+                       const RopeTable& positions) const {
     const Tensor queries = matmul(pass, latent, query_).with_cols(config_.head_width);
     const Rows keys = keys_(pass, of_x.keys);
     return select(pass, rotate_last(pass, queries, positions), of_x.head_weights, keys,
@@ -100,33 +100,33 @@ class BlockIndexer {
 
 class CompressedAttention final : public Sublayer {
  public:
-  explicit CompressedAttention(const Parts& parts) : layer_(parts.layer()) {
-    const AttentionConfig& config = parts.config().attention;
-    const Size width = parts.config().width;
+  explicit CompressedAttention(const LayerBuilder& builder) : layer_(builder.layer()) {
+    const AttentionConfig& config = builder.config().attention;
+    const Size width = builder.config().width;
     const Size query_width = config.heads * config.head_width;
     const Size grouped_width = config.output_groups * config.output_rank;
-    heads_ = {1, config.head_width, config.scale, parts.vector(Role::sinks, config.heads)};
-    query_down_ = parts.linear(Role::query_down, config.query_rank, width);
-    query_norm_ = parts.norm(Role::query_norm, config.query_rank, config.inner_norm_epsilon);
-    query_up_ = parts.linear(Role::query_up, query_width, config.query_rank);
-    entry_ = parts.linear(Role::key_value_down, config.head_width, width);
-    entry_norm_ = parts.norm(Role::key_value_norm, config.head_width, config.inner_norm_epsilon);
+    heads_ = {1, config.head_width, config.scale, builder.vector(Role::sinks, config.heads)};
+    query_down_ = builder.linear(Role::query_down, config.query_rank, width);
+    query_norm_ = builder.norm(Role::query_norm, config.query_rank, config.inner_norm_epsilon);
+    query_up_ = builder.linear(Role::query_up, query_width, config.query_rank);
+    entry_ = builder.linear(Role::key_value_down, config.head_width, width);
+    entry_norm_ = builder.norm(Role::key_value_norm, config.head_width, config.inner_norm_epsilon);
     output_down_ = {
-        parts.matrix(Role::output_down, grouped_width, query_width / config.output_groups),
+        builder.matrix(Role::output_down, grouped_width, query_width / config.output_groups),
         config.output_groups, 0, config.output_rank};
-    output_ = parts.linear(Role::output, width, grouped_width);
-    window_ = parts.window(config.head_width);
+    output_ = builder.linear(Role::output, width, grouped_width);
+    window_ = builder.window(config.head_width);
     if (layer_.compress_ratio > 0) {
-      compressor_.emplace(parts,
+      compressor_.emplace(builder,
                           Compressor::Roles{Role::compressor_value, Role::compressor_gate,
                                             Role::compressor_position, Role::compressor_norm},
-                          parts.entries(config.head_width, layer_.compress_ratio));
+                          builder.entries(config.head_width, layer_.compress_ratio));
     }
-    if (layer_.indexed) indexer_.emplace(parts);
+    if (layer_.indexed) indexer_.emplace(builder);
   }
 
   Tensor operator()(Pass& pass, Tensor x) const override {
-    const Turns positions = turns(pass, layer_.rope);
+    const RopeTable positions = rope_table(pass, layer_.rope);
     // All that reads x runs as one job. The indexer's loss must not reach x, so it is detached.
     Matmuls matmuls(pass);
     const Tensor q = matmuls(x, query_down_);
@@ -150,7 +150,7 @@ class CompressedAttention final : public Sublayer {
 
  private:
   // The values carry their keys' RoPE. Turning back by the query's position makes that relative.
-  Tensor output(Pass& pass, Tensor heads, const Turns& positions) const {
+  Tensor output(Pass& pass, Tensor heads, const RopeTable& positions) const {
     rotate_last(pass, heads, positions.backwards());
     const Tensor groups =
         matmul_heads(pass, heads.with_cols(output_down_.weight.cols), output_down_);
@@ -169,8 +169,8 @@ class CompressedAttention final : public Sublayer {
 
 }  // namespace
 
-std::unique_ptr<Sublayer> make_compressed_attention(const Parts& parts) {
-  return std::make_unique<CompressedAttention>(parts);
+std::unique_ptr<Sublayer> make_compressed_attention(const LayerBuilder& builder) {
+  return std::make_unique<CompressedAttention>(builder);
 }
 
 }  // namespace kogia

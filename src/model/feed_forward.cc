@@ -14,11 +14,11 @@ struct Hidden {
 
 class Dense final : public Sublayer {
  public:
-  Dense(const Parts& parts, Role gate, Role up, Role down, Size hidden)
-      : config_(parts.config().feed_forward),
-        gate_(parts.linear(gate, hidden, parts.config().width, config_.bias)),
-        up_(parts.linear(up, hidden, parts.config().width, config_.bias)),
-        down_(parts.linear(down, parts.config().width, hidden, config_.bias)) {}
+  Dense(const LayerBuilder& builder, Role gate, Role up, Role down, Size hidden)
+      : config_(builder.config().feed_forward),
+        gate_(builder.linear(gate, hidden, builder.config().width, config_.bias)),
+        up_(builder.linear(up, hidden, builder.config().width, config_.bias)),
+        down_(builder.linear(down, builder.config().width, hidden, config_.bias)) {}
 
   Tensor operator()(Pass& pass, Tensor x) const override {
     Matmuls matmuls(pass);
@@ -39,22 +39,22 @@ class Dense final : public Sublayer {
 
 class MixtureOfExperts final : public Sublayer {
  public:
-  explicit MixtureOfExperts(const Parts& parts)
-      : config_(parts.config()), layer_(parts.layer_index()) {
+  explicit MixtureOfExperts(const LayerBuilder& builder)
+      : config_(builder.config()), layer_(builder.layer_index()) {
     const Size hidden = config_.feed_forward.expert_width;
-    router_ = parts.linear(Role::router, config_.router.experts, config_.width);
-    if (parts.layer().feed_forward == FeedForwardKind::hashed_experts) {
-      table_ = parts.matrix(Role::router_table, config_.vocabulary, config_.router.chosen);
+    router_ = builder.linear(Role::router, config_.router.experts, config_.width);
+    if (builder.layer().feed_forward == FeedForwardKind::hashed_experts) {
+      table_ = builder.matrix(Role::router_table, config_.vocabulary, config_.router.chosen);
     } else if (config_.router.biased) {
-      bias_ = parts.vector(Role::router_bias, config_.router.experts);
+      bias_ = builder.vector(Role::router_bias, config_.router.experts);
     }
     for (Size e = 0; e < config_.router.experts; ++e) {
-      experts_.push_back({parts.matrix(Role::expert_gate, hidden, config_.width, e),
-                          parts.matrix(Role::expert_up, hidden, config_.width, e),
-                          parts.matrix(Role::expert_down, config_.width, hidden, e)});
+      experts_.push_back({builder.matrix(Role::expert_gate, hidden, config_.width, e),
+                          builder.matrix(Role::expert_up, hidden, config_.width, e),
+                          builder.matrix(Role::expert_down, config_.width, hidden, e)});
     }
     if (config_.feed_forward.shared_width > 0) {
-      shared_.emplace(parts, Role::shared_gate, Role::shared_up, Role::shared_down,
+      shared_.emplace(builder, Role::shared_gate, Role::shared_up, Role::shared_down,
                       config_.feed_forward.shared_width);
     }
   }
@@ -82,12 +82,12 @@ class MixtureOfExperts final : public Sublayer {
 
 }  // namespace
 
-std::unique_ptr<Sublayer> make_feed_forward(const Parts& parts) {
-  if (parts.layer().feed_forward != FeedForwardKind::dense) {
-    return std::make_unique<MixtureOfExperts>(parts);
+std::unique_ptr<Sublayer> make_feed_forward(const LayerBuilder& builder) {
+  if (builder.layer().feed_forward != FeedForwardKind::dense) {
+    return std::make_unique<MixtureOfExperts>(builder);
   }
-  return std::make_unique<Dense>(parts, Role::dense_gate, Role::dense_up, Role::dense_down,
-                                 parts.config().feed_forward.dense_width);
+  return std::make_unique<Dense>(builder, Role::dense_gate, Role::dense_up, Role::dense_down,
+                                 builder.config().feed_forward.dense_width);
 }
 
 }  // namespace kogia

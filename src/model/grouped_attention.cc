@@ -9,23 +9,23 @@ namespace {
 
 class GroupedAttention final : public Sublayer {
  public:
-  explicit GroupedAttention(const Parts& parts) : layer_(parts.layer()) {
-    const AttentionConfig& config = parts.config().attention;
-    const Size width = parts.config().width;
+  explicit GroupedAttention(const LayerBuilder& builder) : layer_(builder.layer()) {
+    const AttentionConfig& config = builder.config().attention;
+    const Size width = builder.config().width;
     const Size query_width = config.heads * config.head_width;
     const Size key_width = layer_.kv_heads * config.head_width;
     heads_ = {layer_.kv_heads, config.head_width, config.scale};
-    query_ = parts.linear(Role::query, query_width, width, config.input_bias);
-    key_ = parts.linear(Role::key, key_width, width, config.input_bias);
-    value_ = parts.linear(Role::value, key_width, width, config.input_bias);
-    output_ = parts.linear(Role::output, width, query_width, config.output_bias);
-    keys_ = parts.heads(key_width);
-    values_ = parts.heads(key_width);
+    query_ = builder.linear(Role::query, query_width, width, config.input_bias);
+    key_ = builder.linear(Role::key, key_width, width, config.input_bias);
+    value_ = builder.linear(Role::value, key_width, width, config.input_bias);
+    output_ = builder.linear(Role::output, width, query_width, config.output_bias);
+    keys_ = builder.heads(key_width);
+    values_ = builder.heads(key_width);
   }
 
   Tensor operator()(Pass& pass, Tensor x) const override {
     const auto [q, k, v] = matmul(pass, x, query_, key_, value_);
-    const Turns positions = turns(pass, layer_.rope);
+    const RopeTable positions = rope_table(pass, layer_.rope);
     const Tensor queries = rotate_first(pass, q.with_cols(heads_.value_width), positions);
     rotate_first(pass, k.with_cols(heads_.value_width), positions);
     const Entries past{
@@ -42,8 +42,8 @@ class GroupedAttention final : public Sublayer {
 
 }  // namespace
 
-std::unique_ptr<Sublayer> make_grouped_attention(const Parts& parts) {
-  return std::make_unique<GroupedAttention>(parts);
+std::unique_ptr<Sublayer> make_grouped_attention(const LayerBuilder& builder) {
+  return std::make_unique<GroupedAttention>(builder);
 }
 
 }  // namespace kogia

@@ -13,18 +13,19 @@ namespace {
 // Chooses the tokens that all heads attend to, by a much cheaper score than theirs.
 class TokenIndexer {
  public:
-  explicit TokenIndexer(const Parts& parts) : config_(parts.config().indexer) {
-    const Size width = parts.config().width;
-    query_ = parts.linear(Role::indexer_query, config_.heads * config_.head_width,
-                          parts.config().attention.query_rank);
-    head_weights_ = parts.linear(Role::indexer_head_weights, config_.heads, width);
-    key_ = parts.linear(Role::indexer_key, config_.head_width, width);
-    key_norm_ = parts.norm(Role::indexer_key_norm, config_.head_width, 1e-6F);
-    key_norm_.bias = parts.bias(Role::indexer_key_norm, config_.head_width);
-    keys_ = parts.index_keys(Format::q8_0, 1);
+  explicit TokenIndexer(const LayerBuilder& builder) : config_(builder.config().indexer) {
+    const Size width = builder.config().width;
+    query_ = builder.linear(Role::indexer_query, config_.heads * config_.head_width,
+                            builder.config().attention.query_rank);
+    head_weights_ = builder.linear(Role::indexer_head_weights, config_.heads, width);
+    key_ = builder.linear(Role::indexer_key, config_.head_width, width);
+    key_norm_ = builder.norm(Role::indexer_key_norm, config_.head_width, 1e-6F);
+    key_norm_.bias = builder.bias(Role::indexer_key_norm, config_.head_width);
+    keys_ = builder.index_keys(Format::q8_0, 1);
   }
 
-  Selection operator()(Pass& pass, Tensor x, Tensor query_latent, const Turns& positions) const {
+  Selection operator()(Pass& pass, Tensor x, Tensor query_latent,
+                       const RopeTable& positions) const {
     const auto [k, weights] = matmul(pass, x, key_, head_weights_);
     const Tensor queries = matmul(pass, query_latent, query_).with_cols(config_.head_width);
     const Tensor keys = rotate_first(pass, norm(pass, k, key_norm_), positions.half_split());
@@ -43,41 +44,41 @@ class TokenIndexer {
 // its query and the values' into its result, so all heads read the same entries.
 class LatentAttention final : public Sublayer {
  public:
-  explicit LatentAttention(const Parts& parts)
-      : config_(parts.config().attention), rope_(parts.layer().rope) {
-    const Size width = parts.config().width;
+  explicit LatentAttention(const LayerBuilder& builder)
+      : config_(builder.config().attention), rope_(builder.layer().rope) {
+    const Size width = builder.config().width;
     const Size query_width = config_.heads * config_.head_width;
     if (config_.query_rank > 0) {
-      query_ = parts.linear(Role::query_down, config_.query_rank, width, config_.input_bias);
-      query_norm_ = parts.norm(Role::query_norm, config_.query_rank, config_.inner_norm_epsilon);
-      query_up_ = parts.linear(Role::query_up, query_width, config_.query_rank);
+      query_ = builder.linear(Role::query_down, config_.query_rank, width, config_.input_bias);
+      query_norm_ = builder.norm(Role::query_norm, config_.query_rank, config_.inner_norm_epsilon);
+      query_up_ = builder.linear(Role::query_up, query_width, config_.query_rank);
     } else {
-      query_ = parts.linear(Role::query, query_width, width);
+      query_ = builder.linear(Role::query, query_width, width);
     }
     const Size entry_width = config_.latent_rank + rope_.width();
     const Size content = config_.head_width - rope_.width();
-    down_ = parts.linear(Role::key_value_down, entry_width, width, config_.input_bias);
+    down_ = builder.linear(Role::key_value_down, entry_width, width, config_.input_bias);
     latent_norm_ =
-        parts.norm(Role::key_value_norm, config_.latent_rank, config_.inner_norm_epsilon);
+        builder.norm(Role::key_value_norm, config_.latent_rank, config_.inner_norm_epsilon);
     const Size heads = config_.heads;
     const Size rank = config_.latent_rank;
     const Size value = config_.value_width;
     if (config_.split_up) {
-      key_up_ = {parts.matrix(Role::key_up, heads * rank, content), heads, 0, rank, true};
-      value_up_ = {parts.matrix(Role::value_up, heads * value, rank), heads, 0, value};
+      key_up_ = {builder.matrix(Role::key_up, heads * rank, content), heads, 0, rank, true};
+      value_up_ = {builder.matrix(Role::value_up, heads * value, rank), heads, 0, value};
     } else {
-      const Weight up = parts.matrix(Role::key_value_up, heads * (content + value), rank);
+      const Weight up = builder.matrix(Role::key_value_up, heads * (content + value), rank);
       key_up_ = {up, heads, 0, content};
       value_up_ = {up, heads, content, value};
     }
-    output_ =
-        parts.linear(Role::output, width, config_.heads * config_.value_width, config_.output_bias);
-    entries_ = parts.entries(entry_width, 1);
-    if (parts.layer().indexed) indexer_.emplace(parts);
+    output_ = builder.linear(Role::output, width, config_.heads * config_.value_width,
+                             config_.output_bias);
+    entries_ = builder.entries(entry_width, 1);
+    if (builder.layer().indexed) indexer_.emplace(builder);
   }
 
   Tensor operator()(Pass& pass, Tensor x) const override {
-    const Turns positions = turns(pass, rope_);
+    const RopeTable positions = rope_table(pass, rope_);
     const auto [q, kv] = matmul(pass, x, query_, down_);
     const Tensor latent = norm(pass, kv.first_cols(config_.latent_rank), latent_norm_);
     const Tensor rope_key = rotate_last(pass, kv.last_cols(rope_.width()), positions);
@@ -109,8 +110,8 @@ class LatentAttention final : public Sublayer {
 
 }  // namespace
 
-std::unique_ptr<Sublayer> make_latent_attention(const Parts& parts) {
-  return std::make_unique<LatentAttention>(parts);
+std::unique_ptr<Sublayer> make_latent_attention(const LayerBuilder& builder) {
+  return std::make_unique<LatentAttention>(builder);
 }
 
 }  // namespace kogia

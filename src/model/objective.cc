@@ -85,13 +85,13 @@ class Batch {
         depths_(std::ssize(model.config().drafters)),
         targets_(depths_ + 1),
         losses_(depths_ + 1) {
-    if (ranks != nullptr) team_.emplace(Team{*ranks, ranks->count()});
+    if (ranks != nullptr) ep_group_.emplace(ExpertParallelGroup{*ranks, ranks->count()});
     for (const Excerpt& excerpt : excerpts) {
       for (Size depth = 0; depth <= depths_; ++depth) targets_[depth] += targets_at(excerpt, depth);
     }
     measured_.expert_load.resize(model.config().layers.size() + depths_);
-    lesson_ = {objective.indexer, share_of(inputs_of(excerpts)), objective.balance_weight,
-               &measured_};
+    train_context_ = {objective.indexer, share_of(inputs_of(excerpts)), objective.balance_weight,
+                      &measured_};
   }
 
   Measurements run(bool with_gradients, const Finished& finished) {
@@ -101,7 +101,7 @@ class Batch {
       if (segments.empty()) segments.emplace_back();
       const Arena::Scope scope(device_.activations);
       Pass pass(device_, segments, tokens_ahead(device_.activations, group, inputs_of(group), 0, 0),
-                &lesson_, team_ ? &*team_ : nullptr);
+                &train_context_, ep_group_ ? &*ep_group_ : nullptr);
       const Finished tell = &group == &groups_.back() ? finished : nullptr;
       if (with_gradients) {
         pass.learn([&] { forward(pass, group, tell); });
@@ -158,13 +158,13 @@ class Batch {
   Device& device_;
   const Transformer& model_;
   std::vector<MicroBatch> groups_;
-  std::optional<Team> team_;
+  std::optional<ExpertParallelGroup> ep_group_;
   const Objective& objective_;
   Size depths_;
   std::vector<Size> targets_;
   std::vector<double> losses_;
   Measurements measured_;
-  Lesson lesson_;
+  TrainContext train_context_;
 };
 
 }  // namespace

@@ -12,7 +12,7 @@
 namespace kogia {
 
 // All that a model's layers have asked for.
-struct Inventory {
+struct WeightRegistry {
   struct Item {
     WeightId id;
     Weight weight;
@@ -26,16 +26,17 @@ struct Inventory {
   Arena scratch;
 };
 
-// Hands one layer its weights and cache streams, and lists them in the inventory.
-class Parts {
+// Hands one layer its weights and cache streams, and lists them in the registry.
+class LayerBuilder {
  public:
-  Parts(const ModelConfig& config, WeightSource& source, Precision precision, Inventory& inventory)
-      : config_(config), source_(source), precision_(precision), inventory_(inventory) {}
+  LayerBuilder(const ModelConfig& config, WeightSource& source, Precision precision,
+               WeightRegistry& registry)
+      : config_(config), source_(source), precision_(precision), registry_(registry) {}
 
-  [[nodiscard]] Parts of_layer(Size layer) const {
-    Parts parts = *this;
-    parts.layer_ = layer;
-    return parts;
+  [[nodiscard]] LayerBuilder of_layer(Size layer) const {
+    LayerBuilder builder = *this;
+    builder.layer_ = layer;
+    return builder;
   }
 
   [[nodiscard]] const ModelConfig& config() const { return config_; }
@@ -72,7 +73,7 @@ class Parts {
   const ModelConfig& config_;
   WeightSource& source_;
   Precision precision_;
-  Inventory& inventory_;
+  WeightRegistry& registry_;
   Size layer_ = -1;
 };
 
@@ -87,9 +88,9 @@ class Sublayer {
   virtual Tensor operator()(Pass& pass, Tensor x) const = 0;
 };
 
-std::unique_ptr<Sublayer> make_grouped_attention(const Parts& parts);
-std::unique_ptr<Sublayer> make_latent_attention(const Parts& parts);
-std::unique_ptr<Sublayer> make_compressed_attention(const Parts& parts);
-std::unique_ptr<Sublayer> make_feed_forward(const Parts& parts);
+std::unique_ptr<Sublayer> make_grouped_attention(const LayerBuilder& builder);
+std::unique_ptr<Sublayer> make_latent_attention(const LayerBuilder& builder);
+std::unique_ptr<Sublayer> make_compressed_attention(const LayerBuilder& builder);
+std::unique_ptr<Sublayer> make_feed_forward(const LayerBuilder& builder);
 
 }  // namespace kogia

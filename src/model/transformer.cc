@@ -7,26 +7,26 @@
 namespace kogia {
 namespace {
 
-std::unique_ptr<Sublayer> make_attention(const Parts& parts) {
-  switch (parts.layer().attention) {
+std::unique_ptr<Sublayer> make_attention(const LayerBuilder& builder) {
+  switch (builder.layer().attention) {
     case AttentionKind::grouped:
-      return make_grouped_attention(parts);
+      return make_grouped_attention(builder);
     case AttentionKind::latent:
-      return make_latent_attention(parts);
+      return make_latent_attention(builder);
     case AttentionKind::compressed:
       break;
   }
-  return make_compressed_attention(parts);
+  return make_compressed_attention(builder);
 }
 
-std::optional<Mixer> make_mixer(const Parts& parts, Role project, Role base, Role scale) {
-  const ModelConfig& config = parts.config();
+std::optional<Mixer> make_mixer(const LayerBuilder& builder, Role project, Role base, Role scale) {
+  const ModelConfig& config = builder.config();
   const Size n = config.hyper.streams;
   if (n == 0) return std::nullopt;
   const bool reads_only = project == Role::head_mix;
   const Size outputs = reads_only ? n : 2 * n + n * n;
-  return Mixer{parts.linear(project, outputs, n * config.width), parts.vector(base, outputs),
-               parts.vector(scale, reads_only ? 1 : 3), config.hyper, config.norm_epsilon};
+  return Mixer{builder.linear(project, outputs, n * config.width), builder.vector(base, outputs),
+               builder.vector(scale, reads_only ? 1 : 3), config.hyper, config.norm_epsilon};
 }
 
 }  // namespace
@@ -35,36 +35,39 @@ Transformer::Transformer(ModelConfig config, WeightSource& source, Precision pre
                          bool with_drafters)
     : config_(std::move(config)) {
   if (!with_drafters) config_.drafters.clear();
-  const Parts top(config_, source, precision, inventory_);
+  const LayerBuilder top(config_, source, precision, registry_);
   embedding_ = top.matrix(Role::embedding, config_.vocabulary, config_.width);
   for (Size index = 0; index < std::ssize(config_.layers) + std::ssize(config_.drafters); ++index) {
-    const Parts parts = top.of_layer(index);
+    const LayerBuilder builder = top.of_layer(index);
     Layer& layer = layers_.emplace_back();
-    layer.attention = {
-        make_attention(parts),
-        parts.norm(Role::attention_norm, config_.width, config_.norm_epsilon),
-        make_mixer(parts, Role::attention_mix, Role::attention_mix_base, Role::attention_mix_scale),
+    layer.attention = {make_attention(builder),
+                       builder.norm(Role::attention_norm, config_.width, config_.norm_epsilon),
+                       make_mixer(builder, Role::attention_mix, Role::attention_mix_base,
+                                  Role::attention_mix_scale),
+                       config_.post_norm};
+    layer.feed_forward = {
+        make_feed_forward(builder),
+        builder.norm(Role::feed_forward_norm, config_.width, config_.norm_epsilon),
+        make_mixer(builder, Role::feed_forward_mix, Role::feed_forward_mix_base,
+                   Role::feed_forward_mix_scale),
         config_.post_norm};
-    layer.feed_forward = {make_feed_forward(parts),
-                          parts.norm(Role::feed_forward_norm, config_.width, config_.norm_epsilon),
-                          make_mixer(parts, Role::feed_forward_mix, Role::feed_forward_mix_base,
-                                     Role::feed_forward_mix_scale),
-                          config_.post_norm};
   }
   const Size width = config_.width;
   for (Size depth = 0; depth <= std::ssize(config_.drafters); ++depth) {
-    const Parts parts = depth == 0 ? top : top.of_layer(std::ssize(config_.layers) + depth - 1);
-    exits_.push_back({make_mixer(parts, Role::head_mix, Role::head_mix_base, Role::head_mix_scale),
-                      parts.norm(Role::final_norm, width, config_.norm_epsilon)});
+    const LayerBuilder builder =
+        depth == 0 ? top : top.of_layer(std::ssize(config_.layers) + depth - 1);
+    exits_.push_back(
+        {make_mixer(builder, Role::head_mix, Role::head_mix_base, Role::head_mix_scale),
+         builder.norm(Role::final_norm, width, config_.norm_epsilon)});
     if (depth == 0) continue;
     DrafterEntry& entry = drafter_entries_.emplace_back();
-    entry.embedding_norm = parts.norm(Role::drafter_embedding_norm, width, config_.norm_epsilon);
-    entry.state_norm = parts.norm(Role::drafter_state_norm, width, config_.norm_epsilon);
+    entry.embedding_norm = builder.norm(Role::drafter_embedding_norm, width, config_.norm_epsilon);
+    entry.state_norm = builder.norm(Role::drafter_state_norm, width, config_.norm_epsilon);
     if (config_.hyper.streams == 0) {
-      entry.joint = parts.linear(Role::drafter_joint, width, 2 * width);
+      entry.joint = builder.linear(Role::drafter_joint, width, 2 * width);
     } else {
-      entry.embedding = parts.linear(Role::drafter_embedding, width, width);
-      entry.state = parts.linear(Role::drafter_state, width, width);
+      entry.embedding = builder.linear(Role::drafter_embedding, width, width);
+      entry.state = builder.linear(Role::drafter_state, width, width);
     }
   }
   head_ = config_.tied_head ? Linear{embedding_}
@@ -83,7 +86,7 @@ Tensor Transformer::Residual::operator()(Pass& pass, Tensor streams) const {
 
 Size Transformer::weight_bytes_per_token() const {
   Size bytes = 0;
-  for (const auto& [id, weight] : inventory_.weights) {
+  for (const auto& [id, weight] : registry_.weights) {
     if (is_active(id)) bytes += looks_up(id) ? weight.row_bytes() : weight.bytes();
   }
   return bytes;

@@ -18,7 +18,7 @@ class Transformer {
   ~Transformer() = default;
 
   [[nodiscard]] const ModelConfig& config() const { return config_; }
-  [[nodiscard]] const Inventory& inventory() const { return inventory_; }
+  [[nodiscard]] const WeightRegistry& registry() const { return registry_; }
   [[nodiscard]] Size stream_width() const {
     return std::max<Size>(config_.hyper.streams, 1) * config_.width;
   }
@@ -81,7 +81,7 @@ class Transformer {
   };
 
   ModelConfig config_;
-  Inventory inventory_;
+  WeightRegistry registry_;
   Weight embedding_;
   std::vector<Layer> layers_;
   std::vector<Exit> exits_;  // the model's, then each drafter's

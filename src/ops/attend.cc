@@ -235,7 +235,7 @@ Tensor attend(Pass& pass, Tensor queries, std::initializer_list<Entries> entries
               const Heads& heads) {
   const auto kept = pass.arena().array<Entries>(std::ssize(entries));
   std::ranges::copy(entries, kept.begin());
-  const bool training = pass.lesson() != nullptr;
+  const bool training = pass.train_context() != nullptr;
   const bool keeps_sums = training || pass.observer() != nullptr;
   const attention::Job job{pass,
                            queries,
@@ -251,7 +251,8 @@ Tensor attend(Pass& pass, Tensor queries, std::initializer_list<Entries> entries
   if (pass.observer() != nullptr) attention::tell_observer(job, *pass.observer());
   pass.record([&pass, job] { attention::backward(pass, job); });
   for (const Entries& source : kept) {
-    if (training && pass.lesson()->indexer != IndexerStage::off && !source.selection.keys.empty()) {
+    if (training && pass.train_context()->indexer != IndexerStage::off &&
+        !source.selection.keys.empty()) {
       pass.record_loss([&pass, job, &source] { attention::add_indexer_loss(pass, job, source); });
     }
   }

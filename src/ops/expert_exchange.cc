@@ -21,8 +21,8 @@ class Exchange {
  public:
   Exchange(Pass& pass, std::span<const std::int32_t> own_ends)
       : pass_(pass),
-        ranks_(pass.team()->ranks),
-        readers_(pass.team()->readers),
+        ranks_(pass.ep_group()->ranks),
+        readers_(pass.ep_group()->readers),
         own_ends_(own_ends),
         held_(experts_at(ranks_.rank())),
         guest_starts_(pass.arena().array<Size>(held_count() * readers_ + 1)) {}
@@ -36,33 +36,33 @@ class Exchange {
     const auto timed = pass_.timed("exchange");
     for (int to = 0; to < ranks_.count() && ranks_.rank() < readers_; ++to) {
       const Interval experts = experts_at(to);
-      Parcel parcel;
+      RankMessage message;
       for (Size e = experts.begin; e < experts.end; ++e)
-        parcel.put(own_before(e + 1) - own_before(e));
+        message.put(own_before(e + 1) - own_before(e));
       const Interval slots = slots_at(to);
-      parcel.put_all(std::span(own.row(slots.begin), own.row(slots.end)));
-      ranks_.send(to, Channel::activations, std::move(parcel));
+      message.put_all(std::span(own.row(slots.begin), own.row(slots.end)));
+      ranks_.send(to, Channel::activations, std::move(message));
     }
   }
 
   // Waits for the guests, and finds their places.
-  [[nodiscard]] std::vector<Parcel> receive_guests() const {
+  [[nodiscard]] std::vector<RankMessage> receive_guests() const {
     const auto timed = pass_.timed("exchange");
-    std::vector<Parcel> parcels(readers_);
+    std::vector<RankMessage> messages(readers_);
     for (int from = 0; from < readers_; ++from) {
-      parcels[from] = ranks_.receive(from, Channel::activations);
+      messages[from] = ranks_.receive(from, Channel::activations);
     }
     guest_starts_[0] = 0;
     for (Size run = 0; run < held_count() * readers_; ++run) {
-      guest_starts_[run + 1] = guest_starts_[run] + parcels[run % readers_].take<Size>();
+      guest_starts_[run + 1] = guest_starts_[run] + messages[run % readers_].take<Size>();
     }
-    return parcels;
+    return messages;
   }
 
-  void seat(std::vector<Parcel> parcels, Tensor guests) const {
+  void seat(std::vector<RankMessage> messages, Tensor guests) const {
     for (Size run = 0; run < held_count() * readers_; ++run) {
       const std::span<float> rows = guest_rows(guests, run);
-      std::ranges::copy(parcels[run % readers_].take<float>(std::ssize(rows)), rows.begin());
+      std::ranges::copy(messages[run % readers_].take<float>(std::ssize(rows)), rows.begin());
     }
   }
 
@@ -74,11 +74,11 @@ class Exchange {
       for (Size i = indices.begin; i < indices.end; ++i)
         values += std::ssize(guest_rows(guests, i * readers_ + to));
       if (values == 0) continue;
-      Parcel parcel;
-      auto next = parcel.room<float>(values).begin();
+      RankMessage message;
+      auto next = message.room<float>(values).begin();
       for (Size i = indices.begin; i < indices.end; ++i)
         next = std::ranges::copy(guest_rows(guests, i * readers_ + to), next).out;
-      ranks_.send(to, Channel::activations, std::move(parcel));
+      ranks_.send(to, Channel::activations, std::move(message));
     }
   }
 
@@ -86,7 +86,7 @@ class Exchange {
     const auto timed = pass_.timed("exchange");
     for (int from = 0; from < ranks_.count(); ++from) {
       for (Interval left = slots_at(from); left.begin < left.end;) {
-        Parcel wave = ranks_.receive(from, Channel::activations);
+        RankMessage wave = ranks_.receive(from, Channel::activations);
         const Tensor rows = wave.take_rows(own.cols);
         std::copy_n(rows.data, rows.rows * rows.cols, own.row(left.begin));
         left.begin += rows.rows;
@@ -124,9 +124,9 @@ Tensor room_for_results(Pass& pass, Tensor inputs) {
 void serve_guests(Pass& pass, const Exchange& exchange, std::span<const Expert> experts,
                   float limit, Tensor own_results) {
   const Size held = exchange.held_count();
-  std::vector<Parcel> parcels = exchange.receive_guests();
+  std::vector<RankMessage> messages = exchange.receive_guests();
   const Tensor guests = pass.tensor(exchange.guests_before(held), own_results.cols);
-  exchange.seat(std::move(parcels), guests);
+  exchange.seat(std::move(messages), guests);
   pass.record([exchange, guests, held] { exchange.send_back(guests.gradient(), {0, held}); });
 
   const Tensor results = room_for_results(pass, guests);

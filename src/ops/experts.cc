@@ -10,7 +10,7 @@ namespace kogia {
 Tensor run_experts(Pass& pass, Tensor x, const Routes& routes, std::span<const Expert> experts,
                    float limit) {
   if (pass.gpu() != nullptr) return on_gpu::run_experts(pass, x, routes, experts, limit);
-  if (pass.team() != nullptr) return exchange_with_experts(pass, x, routes, experts, limit);
+  if (pass.ep_group() != nullptr) return exchange_with_experts(pass, x, routes, experts, limit);
   const Tensor out = pass.tensor(x.rows, x.cols);
   const auto scope = pass.scope();
   const auto timed = pass.timed("combine");

@@ -36,7 +36,7 @@ Tensor add_bias(const Pass& pass, Tensor x, Tensor bias);
 Tensor swiglu(const Pass& pass, Tensor gate, Tensor up, float limit,
               const gpu::RouteFilter& only = {});
 Tensor norm(const Pass& pass, Tensor x, const Norm& norm, Tensor out);
-void rotate(const Pass& pass, Tensor x, const Turns& turns);
+void rotate(const Pass& pass, Tensor x, const RopeTable& table);
 // Replaces the streams' projection with [pre; post; matrix].
 void mixing(const Pass& pass, Tensor streams, const Mixer& mixer, Tensor projected);
 Tensor read_streams(const Pass& pass, Tensor streams, Tensor pre, Tensor out);

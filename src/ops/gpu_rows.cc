@@ -67,9 +67,9 @@ Tensor norm(const Pass& pass, Tensor x, const Norm& norm, Tensor out) {
   return out;
 }
 
-void rotate(const Pass& pass, Tensor x, const Turns& turns) {
-  launch(pass, Kernel::rotate, gpu::cells(turns.cos.rows, x.rows / turns.cos.rows * turns.cos.cols),
-         gpu::RotateJob{x, turns.cos, turns.sin, turns.direction, turns.interleaved});
+void rotate(const Pass& pass, Tensor x, const RopeTable& table) {
+  launch(pass, Kernel::rotate, gpu::cells(table.cos.rows, x.rows / table.cos.rows * table.cos.cols),
+         gpu::RotateJob{x, table.cos, table.sin, table.direction, table.interleaved});
 }
 
 void mixing(const Pass& pass, Tensor streams, const Mixer& mixer, Tensor projected) {

@@ -54,9 +54,9 @@ void add_mass(const Job& job, const Entries& source, const Block& block, Tiles& 
 }
 
 // One thread's copies of the index keys. A dense stage reuses them from token to token.
-class Student {
+class IndexerLoss {
  public:
-  Student(const Job& job, const Entries& source, Size most_entries, Arena& arena)
+  IndexerLoss(const Job& job, const Entries& source, Size most_entries, Arena& arena)
       : job_(job),
         source_(source),
         indexer_(source.selection),
@@ -94,7 +94,7 @@ class Student {
       return;
     }
 
-    const float share = job_.pass.lesson()->token_share;
+    const float share = job_.pass.train_context()->token_share;
     const Tensor dscores = arena_.zeros(1, padded);
     kernels_.exp_shifted(scores.data(), log_sum, share, count, dscores.data);
     kernels_.add_scaled(mass.data(), -share * inverse, count, dscores.data);
@@ -147,14 +147,14 @@ void run_task(const Job& job, const Entries& source, const Task& task, Arena& ar
   const Arena::Scope scope(arena);
   const Size most_entries = job.visible(source, task.all.first_token + task.all.tokens - 1).end;
   Tiles tiles(job, most_queries, arena);
-  Student student(job, source, most_entries, arena);
+  IndexerLoss loss(job, source, most_entries, arena);
   const Tensor mass = arena.matrix(most_queries, round_up(most_entries, span_entries));
   job.for_blocks(task.all, most_queries, most_queries, [&](const Block& block) {
     if (block.first_head == 0) std::fill_n(mass.data, block.tokens * mass.stride, 0.0F);
     add_mass(job, source, block, tiles, mass);
     for (Size t = 0; t < block.tokens && block.first_head + block.heads == task.all.heads; ++t) {
       const Size token = block.first_token + t;
-      student.learn(token, std::span(mass.row(t), job.visible(source, token).end), result);
+      loss.learn(token, std::span(mass.row(t), job.visible(source, token).end), result);
     }
   });
 }
@@ -176,14 +176,14 @@ void add_indexer_loss(Pass& pass, const Job& job, const Entries& source) {
     for (Size i = begin; i < end; ++i) run_task(job, source, tasks[i], arena, results[i]);
   });
 
-  Measurements& measured = *pass.lesson()->measurements;
+  Measurements& measured = *pass.train_context()->measurements;
   for (std::size_t i = 0; i < tasks.size(); ++i) {
     const auto& [dkeys, loss, recall] = results[i];
     for (Size row = 0; row < dkeys.rows; ++row) {
       pass.kernels().add_scaled(dkeys.row(row), 1, keys.stream.width,
                                 keys.grad_row({tasks[i].segment, row}));
     }
-    measured.indexer_loss += loss * pass.lesson()->token_share;
+    measured.indexer_loss += loss * pass.train_context()->token_share;
     measured.recall.all += recall.all;
     measured.recall.best += recall.best;
     measured.recall.indexer += recall.indexer;

@@ -35,7 +35,7 @@ struct Measurements {
   IndexerRecall recall;                        // only from `evaluate` at IndexerStage::warm_up
 };
 
-struct Lesson {
+struct TrainContext {
   IndexerStage indexer = IndexerStage::sparse;
   float token_share = 0;  // one token's weight in the batch's auxiliary losses
   float balance_weight = 0;

@@ -38,7 +38,7 @@ Pass::Scope::~Scope() {
 }
 
 Pass::Pass(Device& device, std::span<const Segment> segments, std::span<const TokenId> ids,
-           const Lesson* lesson, const Team* team)
+           const TrainContext* train_context, const ExpertParallelGroup* ep_group)
     : device_(device),
       gpu_(device.gpu.get()),
       gpu_use_(gpu_, std::ssize(ids)),
@@ -46,8 +46,8 @@ Pass::Pass(Device& device, std::span<const Segment> segments, std::span<const To
       segments_(segments),
       ids_(ids),
       tokens_(blocks(1)),
-      lesson_(lesson),
-      team_(team) {}
+      train_context_(train_context),
+      ep_group_(ep_group) {}
 
 Pass::Pass(const Pass& batch, gpu::Gpu* gpu)
     : device_(batch.device_),
@@ -57,8 +57,8 @@ Pass::Pass(const Pass& batch, gpu::Gpu* gpu)
       segments_(batch.segments_),
       ids_(batch.ids_),
       tokens_(batch.tokens_),
-      lesson_(nullptr),
-      team_(nullptr) {}
+      train_context_(nullptr),
+      ep_group_(nullptr) {}
 
 Tensor Pass::from_host(Tensor x) {
   if (gpu_ == nullptr) return x;
@@ -150,7 +150,7 @@ Rows Pass::extend(const Stream& stream, Tensor fresh) {
   if (segments_[0].cache == nullptr) return without_cache(stream, fresh);
   const auto tables = arena().array<Rows::PageTable>(std::ssize(segments_));
   for (Size s = 0; s < std::ssize(segments_); ++s) {
-    const Segment& segment = team_ != nullptr ? team_->whole[s] : segments_[s];
+    const Segment& segment = ep_group_ != nullptr ? ep_group_->whole[s] : segments_[s];
     SequenceCache& cache = *segment.cache;
     const Size first = stream.live_pages(segment.start()).begin;
     const auto pages =
@@ -180,7 +180,7 @@ Rows Pass::extend(const Stream& stream, Tensor fresh) {
     for (Size i = begin; i < end; ++i)
       write_row(kernels(), stream, fresh.row(i), rows.row(places[i]), scratch);
   });
-  if (team_ != nullptr) share_rows(*this, rows, places);
+  if (ep_group_ != nullptr) share_rows(*this, rows, places);
   return rows;
 }
 

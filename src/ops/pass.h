@@ -69,7 +69,7 @@ struct Place {
 // The blocks of `stride` tokens that the segments complete.
 std::span<const Place> blocks_of(Arena& arena, std::span<const Segment> segments, Size stride);
 
-struct Team;
+struct ExpertParallelGroup;
 
 // A stream as one pass sees it: each sequence's past and its rows of this batch.
 struct Rows {
@@ -116,7 +116,7 @@ class Pass {
   };
 
   Pass(Device& device, std::span<const Segment> segments, std::span<const TokenId> ids,
-       const Lesson* lesson = nullptr, const Team* team = nullptr);
+       const TrainContext* train_context = nullptr, const ExpertParallelGroup* ep_group = nullptr);
 
   [[nodiscard]] Device& device() const { return device_; }
   // Unless this is null, the pass's tensors are in that GPU's memory, and its arena is only for
@@ -156,7 +156,7 @@ class Pass {
     return blocks_of(arena(), segments_, stride);
   }
   // Null unless other ranks run the rest of the batch.
-  [[nodiscard]] const Team* team() const { return team_; }
+  [[nodiscard]] const ExpertParallelGroup* ep_group() const { return ep_group_; }
 
   // An op that waits for another rank or device leaves its end for later, so that the next ops run
   // meanwhile. Those that add a sublayer's results together call settle() first.
@@ -173,7 +173,7 @@ class Pass {
   void set_observer(Observer* observer) { observer_ = observer; }
 
   // Null outside training.
-  [[nodiscard]] const Lesson* lesson() const { return lesson_; }
+  [[nodiscard]] const TrainContext* train_context() const { return train_context_; }
   [[nodiscard]] bool has_tape() const { return tape_ != nullptr; }
 
   // Keeps an op's backward step, if there is a tape.
@@ -186,7 +186,7 @@ class Pass {
   template <class Step>
   void record_loss(Step step) {
     if (tape_ != nullptr) return record(std::move(step));
-    if (lesson_ != nullptr && !provisional_) step();
+    if (train_context_ != nullptr && !provisional_) step();
   }
   // Runs `forward` on a tape of its own and then that tape backwards, and frees all they took.
   void learn(const std::function<void()>& forward);
@@ -245,8 +245,8 @@ class Pass {
   std::span<const Segment> segments_;
   std::span<const TokenId> ids_;
   std::span<const Place> tokens_;
-  const Lesson* lesson_;
-  const Team* team_;
+  const TrainContext* train_context_;
+  const ExpertParallelGroup* ep_group_;
   std::function<void()> deferred_;
   Observer* observer_ = nullptr;
   Tape* tape_ = nullptr;

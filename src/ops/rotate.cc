@@ -24,8 +24,8 @@ void rotate_row(float* __restrict x, const float* cos, const float* sin, Size pa
 
 // In double precision: at a million positions, a float32 angle is off by up to 0.03. A turn is the
 // product of those for the position's two parts, which saves most of the trigonometry.
-void fill_turns(const Rope& rope, Size stride, std::span<const Place> places, Interval rows,
-                const Turns& result, Arena& scratch) {
+void fill_rope_table(const Rope& rope, Size stride, std::span<const Place> places, Interval rows,
+                     const RopeTable& result, Arena& scratch) {
   constexpr Size fine_steps = 16;
   const Size pairs = result.cos.cols;
   const auto coarse = scratch.array<std::complex<double>>(pairs);
@@ -49,14 +49,14 @@ void fill_turns(const Rope& rope, Size stride, std::span<const Place> places, In
   }
 }
 
-void rotate_rows(Pass& pass, Tensor x, const Turns& turns, float cos_factor, float sin_factor) {
+void rotate_rows(Pass& pass, Tensor x, const RopeTable& table, float cos_factor, float sin_factor) {
   const auto timed = pass.timed("rotate");
-  if (pass.gpu() != nullptr) return on_gpu::rotate(pass, x, turns);
-  const Size heads = x.rows / turns.cos.rows;
-  const auto rotate = turns.interleaved ? rotate_row<true> : rotate_row<false>;
-  pass.for_rows(turns.cos.rows, 4 * heads * turns.width(), [&](Size row) {
+  if (pass.gpu() != nullptr) return on_gpu::rotate(pass, x, table);
+  const Size heads = x.rows / table.cos.rows;
+  const auto rotate = table.interleaved ? rotate_row<true> : rotate_row<false>;
+  pass.for_rows(table.cos.rows, 4 * heads * table.width(), [&](Size row) {
     for (Size head = 0; head < heads; ++head) {
-      rotate(x.row(row * heads + head), turns.cos.row(row), turns.sin.row(row), turns.cos.cols,
+      rotate(x.row(row * heads + head), table.cos.row(row), table.sin.row(row), table.cos.cols,
              cos_factor, sin_factor);
     }
   });
@@ -64,36 +64,36 @@ void rotate_rows(Pass& pass, Tensor x, const Turns& turns, float cos_factor, flo
 
 }  // namespace
 
-Turns turns(Pass& pass, const Rope& rope, Size stride) {
+RopeTable rope_table(Pass& pass, const Rope& rope, Size stride) {
   const auto timed = pass.timed("rotate");
   const std::span<const Place> places = pass.blocks(stride);
   const Size pairs = rope.width() / 2;
-  const Turns result{pass.arena().matrix(std::ssize(places), pairs),
-                     pass.arena().matrix(std::ssize(places), pairs), rope.interleaved,
-                     rope.amplitude};
+  const RopeTable result{pass.arena().matrix(std::ssize(places), pairs),
+                         pass.arena().matrix(std::ssize(places), pairs), rope.interleaved,
+                         rope.amplitude};
   pass.for_runs(std::ssize(places), 100 * pairs * std::ssize(places),
                 [&](Size begin, Size end, Arena& scratch) {
-                  fill_turns(rope, stride, places, {begin, end}, result, scratch);
+                  fill_rope_table(rope, stride, places, {begin, end}, result, scratch);
                 });
   if (pass.gpu() == nullptr) return result;
   return {on_gpu::put(pass, result.cos), on_gpu::put(pass, result.sin), rope.interleaved,
           rope.amplitude};
 }
 
-Tensor rotate_first(Pass& pass, Tensor x, const Turns& turns) {
-  if (x.rows == 0 || turns.width() == 0) return x;
-  rotate_rows(pass, x, turns, 1, turns.direction);
+Tensor rotate_first(Pass& pass, Tensor x, const RopeTable& table) {
+  if (x.rows == 0 || table.width() == 0) return x;
+  rotate_rows(pass, x, table, 1, table.direction);
   // Turning the values back, for the ops before this one, saves keeping a copy of them.
-  pass.record([&pass, x, turns] {
-    const float undo = 1 / (turns.amplitude * turns.amplitude);
-    rotate_rows(pass, x, turns, undo, -turns.direction * undo);
-    rotate_rows(pass, x.gradient(), turns, 1, -turns.direction);
+  pass.record([&pass, x, table] {
+    const float undo = 1 / (table.amplitude * table.amplitude);
+    rotate_rows(pass, x, table, undo, -table.direction * undo);
+    rotate_rows(pass, x.gradient(), table, 1, -table.direction);
   });
   return x;
 }
 
-Tensor rotate_last(Pass& pass, Tensor x, const Turns& turns) {
-  rotate_first(pass, x.last_cols(turns.width()), turns);
+Tensor rotate_last(Pass& pass, Tensor x, const RopeTable& table) {
+  rotate_first(pass, x.last_cols(table.width()), table);
   return x;
 }
 

@@ -123,11 +123,12 @@ double balance_loss(Tensor scores, Size chosen, float weight, Arena& arena) {
 }
 
 void add_balance_loss(Pass& pass, Tensor scores, Size chosen) {
-  const Lesson& lesson = *pass.lesson();
+  const TrainContext& train_context = *pass.train_context();
   for (Size first = 0; const Segment& segment : pass.segments()) {
-    lesson.measurements->balance_loss +=
-        lesson.token_share * balance_loss(scores.row_range(first, segment.length), chosen,
-                                          lesson.token_share * lesson.balance_weight, pass.arena());
+    train_context.measurements->balance_loss +=
+        train_context.token_share *
+        balance_loss(scores.row_range(first, segment.length), chosen,
+                     train_context.token_share * train_context.balance_weight, pass.arena());
     first += segment.length;
   }
 }
@@ -156,7 +157,7 @@ Routes route_with(Pass& pass, Tensor scores, Tensor bias, const RouterConfig& co
   }
   pass.record([scores, routes, config] { weights_backward(scores, routes, config); });
   pass.record_loss([&pass, experts = routes.experts, count = config.experts, layer] {
-    std::vector<Size>& load = pass.lesson()->measurements->expert_load[layer];
+    std::vector<Size>& load = pass.train_context()->measurements->expert_load[layer];
     load.resize(count);
     for (const auto expert : std::span(experts.data, experts.rows * experts.cols)) ++load[expert];
   });

@@ -133,7 +133,7 @@ struct Scan {
         const Size count = std::clamp<Size>(visible(group.first + i) - first, 0, tile.rows);
         // A score that is not finite would only spoil the choice, unseen. Training sees it in its
         // loss.
-        if (pass.lesson() == nullptr && !all_finite(scores.row(i), count)) {
+        if (pass.train_context() == nullptr && !all_finite(scores.row(i), count)) {
           fail(
               "the indexer's scores are not finite: the weights hold NaN or infinity, or overflow");
         }
@@ -164,7 +164,7 @@ Selection select(Pass& pass, Tensor queries, Tensor weights, const Rows& keys, S
   if (pass.gpu() != nullptr) {
     return {on_gpu::select(pass, queries, weights, keys, top_k), queries, weights, keys};
   }
-  if (pass.lesson() != nullptr && pass.lesson()->indexer != IndexerStage::sparse) {
+  if (pass.train_context() != nullptr && pass.train_context()->indexer != IndexerStage::sparse) {
     return {{}, queries, weights, keys};
   }
   const Scan scan{pass, queries, weights, keys, top_k};

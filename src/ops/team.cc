@@ -6,16 +6,16 @@ namespace kogia {
 
 void share_rows(const Pass& pass, const Rows& rows, std::span<const Place> own) {
   const auto timed = pass.timed("exchange");
-  const auto& [ranks, readers, whole] = *pass.team();
+  const auto& [ranks, readers, whole] = *pass.ep_group();
   const Size stride = rows.stream.stride;
   const std::span<const Place> all = blocks_of(pass.arena(), whole, stride);
   if (all.empty()) return;
   if (ranks.rank() < readers) {
-    Parcel parcel;
-    std::byte* next = parcel.room<std::byte>(std::ssize(own) * rows.row_bytes).data();
+    RankMessage message;
+    std::byte* next = message.room<std::byte>(std::ssize(own) * rows.row_bytes).data();
     for (const Place place : own) next = std::copy_n(rows.row(place), rows.row_bytes, next);
     for (int to = 0; to < ranks.count(); ++to) {
-      if (to != ranks.rank()) ranks.send(to, Channel::activations, parcel);
+      if (to != ranks.rank()) ranks.send(to, Channel::activations, message);
     }
   }
   auto place = all.begin();
@@ -24,9 +24,9 @@ void share_rows(const Pass& pass, const Rows& rows, std::span<const Place> own) 
       place += std::ssize(own);
       continue;
     }
-    const Parcel parcel = ranks.receive(from, Channel::activations);
-    for (Size at = 0; at < std::ssize(parcel.bytes()); at += rows.row_bytes) {
-      std::copy_n(&parcel.bytes()[at], rows.row_bytes, rows.row(*place++));
+    const RankMessage message = ranks.receive(from, Channel::activations);
+    for (Size at = 0; at < std::ssize(message.bytes()); at += rows.row_bytes) {
+      std::copy_n(&message.bytes()[at], rows.row_bytes, rows.row(*place++));
     }
   }
 }

@@ -8,7 +8,7 @@ class Ranks;
 
 // The ranks that run one batch together. Each runs a pass over its own tokens, even if it has none,
 // and each holds its own experts and a whole copy of the caches.
-struct Team {
+struct ExpertParallelGroup {
   Ranks& ranks;
   int readers = 0;  // the first ranks, which have the batch's tokens in its order
   // The batch, with a segment for each of the pass's. Without caches, none is needed.

@@ -91,13 +91,13 @@ RecipeResult measure(const Recipe& recipe, const std::string& name, Size vocabul
   RecipeResult result;
   result.name = name;
   result.feed_forward_width = adjustable_width(recipe);
-  for (const auto& [id, weight] : model.inventory().weights) {
+  for (const auto& [id, weight] : model.registry().weights) {
     if (id.role == Role::router_table) continue;  // fixed, not learned
     result.parameters += weight.rows * weight.cols;
     result.active_parameters += model.is_active(id) ? weight.rows * weight.cols : 0;
   }
   // One number format for all, or the figures would compare formats as much as designs.
-  std::vector<Stream> streams = model.inventory().streams;
+  std::vector<Stream> streams = model.registry().streams;
   for (Stream& stream : streams) {
     stream.format = Format::f16;
     stream.int8_width = 0;

@@ -1,6 +1,6 @@
 #pragma once
 
-// Each API reads a request into orders, and supplies the writer of their replies.
+// Each API reads a request into generations, and supplies the writer of their replies.
 
 #include <memory>
 #include <optional>
@@ -23,21 +23,21 @@ struct Request {
   Field body;
   const Service& service;
   Connection& connection;
-  Journal& journal;
+  Log& log;
   Size most_tokens;  // of a prompt that is tokenized to its end
 };
 
 // One prompt to continue.
-struct Order {
+struct GenerationRequest {
   std::vector<TokenId> prompt{};
   GenerateOptions options{};
   std::optional<ReplyParser> parser{};  // none for plain text
-  bool repeats_prompt = false;          // of the order before it
+  bool repeats_prompt = false;          // of the generation before it
   std::vector<TokenId> turn_ends{};     // the chat format's
 };
 
 struct Work {
-  std::vector<Order> orders{};
+  std::vector<GenerationRequest> generations{};
   std::unique_ptr<Writer> writer{};
 };
 

@@ -116,7 +116,7 @@ void read_chat_completion(const Request& request, Work& work) {
   read_chat_messages(request.body, conversation);
   work.writer =
       chat_completion_writer(request, with_scores, read_chat_tools(request, conversation));
-  order_reply(request, std::move(conversation), std::move(options), work);
+  add_chat_generation(request, std::move(conversation), std::move(options), work);
 }
 
 }  // namespace kogia::server

@@ -85,8 +85,9 @@ void read_completion(const Request& request, Work& work) {
 
   for (const TextPrompt& prompt : prompts) {
     for (Size copy = 0; copy < copies; ++copy) {
-      work.orders.push_back({.prompt = prompt.ids, .options = options, .repeats_prompt = copy > 0});
-      if (auto& seed = work.orders.back().options.sampling.seed) *seed += copy;
+      work.generations.push_back(
+          {.prompt = prompt.ids, .options = options, .repeats_prompt = copy > 0});
+      if (auto& seed = work.generations.back().options.sampling.seed) *seed += copy;
     }
   }
   if (!echoes) prompts.clear();

@@ -21,23 +21,23 @@ std::string plain_metric(std::string_view name, Size value, std::string_view hel
 
 }  // namespace
 
-void Journal::note_once(const std::string& line) {
+void Log::note_once(const std::string& line) {
   const std::lock_guard lock(mutex_);
   if (notes_.size() < most_notes && notes_.insert(line).second) log_(line);
 }
 
-void Journal::note_left_out(std::string_view kind, std::string_view name) {
+void Log::note_left_out(std::string_view kind, std::string_view name) {
   const std::string shown = printable_ascii(name.substr(0, longest_name));
   note_once(fmt::format("the {} '{}' has no effect here", kind, shown));
 }
 
-void Journal::count_request(std::string_view route, int status, std::string_view details) {
+void Log::count_request(std::string_view route, int status, std::string_view details) {
   const std::lock_guard lock(mutex_);
   ++requests_[{std::string(route), status}];
   if (!details.empty()) log_(fmt::format("{} {}: {}", route, status, details));
 }
 
-void Journal::count_first_token(double seconds) {
+void Log::count_first_token(double seconds) {
   const std::lock_guard lock(mutex_);
   ++first_tokens_;
   first_token_seconds_ += seconds;
@@ -46,7 +46,7 @@ void Journal::count_first_token(double seconds) {
   }
 }
 
-std::string Journal::metrics(const SchedulerStatistics& scheduler, Size connections) {
+std::string Log::metrics(const SchedulerStatistics& scheduler, Size connections) {
   std::string text = plain_metric("connections", connections, "Open connections");
   text += plain_metric("requests_running", scheduler.running, "Requests in the batch");
   text += plain_metric("requests_waiting", scheduler.waiting, "Requests in the queue");

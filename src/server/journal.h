@@ -16,11 +16,11 @@ namespace kogia::server {
 
 // The log and the metrics. Neither is ever given a prompt, a reply or an error's text, which may
 // quote them.
-class Journal {
+class Log {
  public:
   using Log = std::function<void(std::string_view line)>;
 
-  explicit Journal(Log log) : log_(std::move(log)) {}
+  explicit Log(Log log) : log_(std::move(log)) {}
 
   void note_once(const std::string& line);
   // Notes once that `name`, which a client chose, is a `kind` of thing that has no effect here.

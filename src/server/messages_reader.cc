@@ -138,7 +138,7 @@ class TurnReader {
     if (type == "compaction") {
       read_compaction(block);
     } else if (type == "redacted_thinking" || type == "fallback") {  // of other models
-      request_.journal.note_left_out("content block", type);
+      request_.log.note_left_out("content block", type);
       block.accept_members();
     } else {
       return is_hosted(type) ? read_record(block) + "\n\n" : read_content_part(block);
@@ -258,7 +258,7 @@ class TurnReader {
       }
     }
     if (!unloaded_.empty()) {
-      request_.journal.note_once(
+      request_.log.note_once(
           "the model sees a tool with defer_loading only after a tool_reference");
     }
     if (removed_.empty()) return;
@@ -284,7 +284,8 @@ class TurnReader {
 void read_message(const Request& request, Work& work) {
   GenerateOptions options = read_options(request);
   work.writer = message_writer(request);
-  order_reply(request, std::move(TurnReader(request).conversation), std::move(options), work);
+  add_chat_generation(request, std::move(TurnReader(request).conversation), std::move(options),
+                      work);
 }
 
 }  // namespace kogia::server

@@ -16,10 +16,10 @@ Update next_update(Ticket& ticket) {
   }
 }
 
-// Passes one order's tokens to the writer, through its parser if it has one.
+// Passes one generation's tokens to the writer, through its parser if it has one.
 class Relay {
  public:
-  Relay(Order& order, Writer& writer) : order_(order), writer_(writer) {}
+  Relay(GenerationRequest& generation, Writer& writer) : generation_(generation), writer_(writer) {}
 
   [[nodiscard]] bool has_tokens() const {
     return reply_ != nullptr && reply_->usage.new_tokens > 0;
@@ -29,16 +29,17 @@ class Relay {
   bool take(const Update& update) {
     if (reply_ == nullptr) {
       if (!update.cached_tokens && !update.finish) return false;
-      reply_ = &writer_.begin_reply(
-          {{std::ssize(order_.prompt), update.cached_tokens.value_or(0)}, order_.repeats_prompt});
+      reply_ =
+          &writer_.begin_reply({{std::ssize(generation_.prompt), update.cached_tokens.value_or(0)},
+                                generation_.repeats_prompt});
     }
     reply_->prompt_scores.insert(reply_->prompt_scores.end(), update.prompt_scores.begin(),
                                  update.prompt_scores.end());
     for (const Token& token : update.tokens) {
       ++reply_->usage.new_tokens;
-      if (!order_.parser) {
+      if (!generation_.parser) {
         writer_.add({ReplyEvent::Kind::content, token.text}, {&token, 1});
-      } else if (parse(*order_.parser, token); order_.parser->stopped_at()) {
+      } else if (parse(*generation_.parser, token); generation_.parser->stopped_at()) {
         return end(Finish::stop_string);
       }
     }
@@ -47,15 +48,15 @@ class Relay {
 
  private:
   void parse(ReplyParser& parser, const Token& token) {
-    const bool ends_turn = std::ranges::count(order_.turn_ends, token.id) > 0;
-    if (std::ranges::count(order_.options.eos_ids, token.id) > 0) {
+    const bool ends_turn = std::ranges::count(generation_.turn_ends, token.id) > 0;
+    if (std::ranges::count(generation_.options.eos_ids, token.id) > 0) {
       is_interrupted_ = !ends_turn;
       return;
     }
     const std::vector<ReplyEvent> events = parser.push(token.id);
     const bool is_reasoning = parser.reasoning_tokens() > reply_->usage.reasoning_tokens;
     reply_->usage.reasoning_tokens = parser.reasoning_tokens();
-    if (order_.options.logprobs && !is_reasoning && !ends_turn) unspoken_.push_back(token);
+    if (generation_.options.logprobs && !is_reasoning && !ends_turn) unspoken_.push_back(token);
     pass_on(events);
   }
 
@@ -85,9 +86,9 @@ class Relay {
 
   bool end(Finish finish) {
     reply_->finish = finish;
-    if (order_.parser) {
-      pass_on(order_.parser->finish(reply_->is_cut() || is_interrupted_));
-      if (const std::optional<std::string>& stop = order_.parser->stopped_at()) {
+    if (generation_.parser) {
+      pass_on(generation_.parser->finish(reply_->is_cut() || is_interrupted_));
+      if (const std::optional<std::string>& stop = generation_.parser->stopped_at()) {
         reply_->finish = Finish::stop_string;
         reply_->stop_string = *stop;
       }
@@ -96,7 +97,7 @@ class Relay {
     return true;
   }
 
-  Order& order_;
+  GenerationRequest& generation_;
   Writer& writer_;
   Reply* reply_ = nullptr;
   std::vector<Token> unspoken_;
@@ -106,29 +107,28 @@ class Relay {
 
 }  // namespace
 
-void carry_out(Work& work, const Workshop& workshop, Connection& connection) {
-  for (const Order& order : work.orders) {
-    const Size tokens = std::ssize(order.prompt);
-    if (tokens > workshop.context) throw overflow(tokens, workshop.context);
+void run_generations(Work& work, const ServerContext& server, Connection& connection) {
+  for (const GenerationRequest& generation : work.generations) {
+    const Size tokens = std::ssize(generation.prompt);
+    if (tokens > server.context) throw overflow(tokens, server.context);
   }
   const Clock::time_point start = Clock::now();
   std::vector<Ticket> tickets;
-  tickets.reserve(work.orders.size());
-  for (const Order& order : work.orders) {
-    tickets.push_back(workshop.scheduler.submit(order.prompt, order.options));
+  tickets.reserve(work.generations.size());
+  for (const GenerationRequest& generation : work.generations) {
+    tickets.push_back(server.scheduler.submit(generation.prompt, generation.options));
   }
 
   bool is_timed = false;
   for (std::size_t i = 0; i < tickets.size(); ++i) {
     Ticket ticket = std::move(tickets[i]);
-    Relay relay(work.orders[i], *work.writer);
+    Relay relay(work.generations[i], *work.writer);
     for (bool has_ended = false; !has_ended;) {
-      work.writer->flush(workshop.keep_alive);
+      work.writer->flush(server.keep_alive);
       connection.throw_if_gone();
       has_ended = relay.take(next_update(ticket));
       if (relay.has_tokens() && !std::exchange(is_timed, true)) {
-        workshop.journal.count_first_token(
-            std::chrono::duration<double>(Clock::now() - start).count());
+        server.log.count_first_token(std::chrono::duration<double>(Clock::now() - start).count());
       }
     }
   }

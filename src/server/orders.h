@@ -5,15 +5,16 @@
 
 namespace kogia::server {
 
-// Where orders are carried out.
-struct Workshop {
+// What every request shares.
+struct ServerContext {
   Scheduler& scheduler;
   Size context;
   Clock::duration keep_alive;
-  Journal& journal;
+  Log& log;
 };
 
-// The one path from any API's orders to its writer. If it throws, the orders are cancelled.
-void carry_out(Work& work, const Workshop& workshop, Connection& connection);
+// The one path from any API's generations to its writer. If it throws, the generations are
+// cancelled.
+void run_generations(Work& work, const ServerContext& server, Connection& connection);
 
 }  // namespace kogia::server

@@ -118,8 +118,8 @@ ChatPrompt render(const Request& request, const Conversation& conversation) {
   return offer.chat->prompt(conversation, request.most_tokens);
 }
 
-void order_reply(const Request& request, Conversation conversation, GenerateOptions options,
-                 Work& work) {
+void add_chat_generation(const Request& request, Conversation conversation, GenerateOptions options,
+                         Work& work) {
   const Field& body = request.body;
   check_tool_choice(body["tool_choice"], conversation);
   if (conversation.tools.empty() && !body["tools"].list().empty()) {
@@ -131,7 +131,7 @@ void order_reply(const Request& request, Conversation conversation, GenerateOpti
   }
   options.constraint = prompt.constraint;
   ReplyParser parser(prompt, std::exchange(options.stop_strings, {}));
-  work.orders.push_back(
+  work.generations.push_back(
       {std::move(prompt.ids), std::move(options), std::move(parser), false, prompt.end_ids});
 }
 

@@ -29,7 +29,7 @@ void read_format(const Field& format, Conversation& conversation, bool replaces 
 // With the fields that every chat API takes, and no messages yet.
 Conversation start_conversation(const Request& request);
 ChatPrompt render(const Request& request, const Conversation& conversation);
-void order_reply(const Request& request, Conversation conversation, GenerateOptions options,
-                 Work& work);
+void add_chat_generation(const Request& request, Conversation conversation, GenerateOptions options,
+                         Work& work);
 
 }  // namespace kogia::server

@@ -7,9 +7,9 @@ namespace kogia::server {
 
 // A body takes many times its size while it is parsed and tokenized, so only a few are at once.
 // libstdc++ 12's own semaphore can miss a wake-up.
-class ReadingRoom {
+class ParseLimiter {
  public:
-  explicit ReadingRoom(int seats) : seats_(seats) {}
+  explicit ParseLimiter(int seats) : seats_(seats) {}
 
   void lock() {
     std::unique_lock guard(mutex_);

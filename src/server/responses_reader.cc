@@ -228,7 +228,7 @@ void read_response(const Request& request, Work& work) {
   }
   InputReader input(request);
   work.writer = response_writer(request, options, std::move(input.tools));
-  order_reply(request, std::move(input.conversation), std::move(options), work);
+  add_chat_generation(request, std::move(input.conversation), std::move(options), work);
 }
 
 }  // namespace kogia::server

@@ -94,11 +94,11 @@ Document describe_model(const Service& service, std::time_t since) {
 
 class Server::Router {
  public:
-  Router(const ServerOptions& options, Journal::Log log, Socket listener)
+  Router(const ServerOptions& options, Log::Log log, Socket listener)
       : port(listener.port()),
         options_(options),
         access_(options.host, options.api_key),
-        journal_(std::move(log)),
+        log_(std::move(log)),
         acceptor_(std::move(listener), options.limits,
                   [this](Connection& connection) { serve_request(connection); }) {}
 
@@ -162,9 +162,8 @@ class Server::Router {
     access_.check_origin(head);
     if (is_at("/health", false)) return report_health(connection);
     if (is_at("/metrics", false)) {
-      return connection.respond(
-          200, "text/plain; version=0.0.4",
-          journal_.metrics(scheduler_->statistics(), acceptor_.connections()));
+      return connection.respond(200, "text/plain; version=0.0.4",
+                                log_.metrics(scheduler_->statistics(), acceptor_.connections()));
     }
     if (is_at("/v1/models", false)) return list_models(connection);
     for (const Endpoint& endpoint : endpoints) {
@@ -188,13 +187,13 @@ class Server::Router {
       Work counted;
       read(endpoint, connection, counted, std::max(most_counted_tokens, service_.context));
       Document count = parse_body(endpoint.count);
-      count["input_tokens"] = counted.orders.front().prompt.size();
+      count["input_tokens"] = counted.generations.front().prompt.size();
       return respond_with(connection, count);
     }
     // Clients shorten a prompt by what the refusal says, so one that nearly fits is counted.
     read(endpoint, connection, work, 2 * service_.context);
-    carry_out(work, {*scheduler_, service_.context, options_.limits.keep_alive, journal_},
-              connection);
+    run_generations(work, {*scheduler_, service_.context, options_.limits.keep_alive, log_},
+                    connection);
     note_cache_problem();
   }
 
@@ -207,7 +206,7 @@ class Server::Router {
     const std::lock_guard seat(std::ssize(text) > large_body_bytes ? large_bodies_ : small_bodies_);
     const Document body = parse_body(std::move(text));
     Reads reads;
-    const Request request{{body, reads}, service_, connection, journal_, most_tokens};
+    const Request request{{body, reads}, service_, connection, log_, most_tokens};
     try {
       endpoint.read(request, work);
     } catch (const TooManyTokens&) {
@@ -224,13 +223,13 @@ class Server::Router {
                             usage.prompt_tokens, usage.cached_tokens, usage.new_tokens,
                             std::chrono::duration<double>(Clock::now() - visit.start).count());
     }
-    journal_.count_request(visit.route, status, details);
+    log_.count_request(visit.route, status, details);
   }
 
   // It needs no key, so only the log names the file.
   void report_health(Connection& connection) {
     if (const std::string damage = scheduler_->damage(); !damage.empty()) {
-      journal_.note_once(damage);
+      log_.note_once(damage);
       throw Refusal(503, "the model is damaged, or its files have changed: see the server's log");
     }
     respond_with(connection, {{"status", "ok"}});
@@ -238,15 +237,15 @@ class Server::Router {
 
   void note_cache_problem() {
     const std::string problem = scheduler_->statistics().cache_problem;
-    if (!problem.empty()) journal_.note_once("not everything is in the disk cache: " + problem);
+    if (!problem.empty()) log_.note_once("not everything is in the disk cache: " + problem);
   }
 
   const ServerOptions options_;
   const std::time_t started_ = std::time(nullptr);
   Access access_;
-  Journal journal_;
-  ReadingRoom small_bodies_{4};
-  ReadingRoom large_bodies_{1};
+  Log log_;
+  ParseLimiter small_bodies_{4};
+  ParseLimiter large_bodies_{1};
   Service service_;
   std::unique_ptr<Scheduler> scheduler_;
   std::atomic<bool> is_ready_ = false;

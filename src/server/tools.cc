@@ -88,7 +88,7 @@ bool is_hosted(std::string_view type) {
 }
 
 void leave_out_hosted_tool(const Request& request, const Field& tool) {
-  request.journal.note_left_out("hosted tool", tool["type"].text());
+  request.log.note_left_out("hosted tool", tool["type"].text());
   tool.accept_members();
 }
 

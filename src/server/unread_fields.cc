@@ -140,7 +140,7 @@ void refuse_unread_fields(const Request& request, Reads reads,
                           std::span<const std::string> ignored) {
   UnreadFinder finder(std::move(reads), ignored, is_from_coding_agent(request.connection.head()));
   finder.visit(request.body.value(), "", "");
-  for (const std::string& name : finder.accepted) request.journal.note_left_out("field", name);
+  for (const std::string& name : finder.accepted) request.log.note_left_out("field", name);
 }
 
 }  // namespace kogia::server

@@ -12,7 +12,7 @@
 namespace kogia {
 
 // Saved as its bytes.
-struct Tally {
+struct TrainCounters {
   Size step = 0;
   Size tokens = 0;
   double seconds = 0;
@@ -20,11 +20,11 @@ struct Tally {
   std::array<char, 16> instruction_set{};
 };
 
-class Learner {
+class Trainer {
  public:
   // The weights come from `start`, or from the record's seed if that is null. `ranks` is null for a
   // run in one process.
-  Learner(Ranks* ranks, const Recipe& recipe, const RunRecord& record, Checkpoint* start,
+  Trainer(Ranks* ranks, const Recipe& recipe, const RunRecord& record, Checkpoint* start,
           int threads);
 
   // Takes the next step. A loss or gradient that is not finite is an Error.
@@ -37,11 +37,11 @@ class Learner {
   // With the weights.
   StateBlocks state();
 
-  Trainers& trainers() { return trainers_; }
-  Tally& tally() { return tally_; }
-  [[nodiscard]] const Transformer& model() const { return trainers_.own().model(); }
+  TrainingRanks& training_ranks() { return training_ranks_; }
+  TrainCounters& counters() { return counters_; }
+  [[nodiscard]] const Transformer& model() const { return training_ranks_.own().model(); }
   [[nodiscard]] std::string_view instruction_set() const {
-    return trainers_.own().device().kernels.name;
+    return training_ranks_.own().device().kernels.name;
   }
 
  private:
@@ -51,8 +51,8 @@ class Learner {
   [[noreturn]] void diverged(std::string_view what) const;
 
   Recipe recipe_;
-  Trainers trainers_;
-  Tally tally_;
+  TrainingRanks training_ranks_;
+  TrainCounters counters_;
   std::vector<std::vector<Size>> expert_load_;
 };
 

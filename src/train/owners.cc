@@ -83,12 +83,12 @@ void Owners::send_gradients(Size layer) {
   for (; sent_ < bundles_.size() && bundles_[sent_].layer >= layer; ++sent_) {
     const Bundle& bundle = bundles_[sent_];
     if (bundle.owner == ranks_->rank()) continue;
-    Parcel parcel;
-    for_slices(bundle, parcel.room<float>(bundle.count), [](const Slice& slice, float* packed) {
+    RankMessage message;
+    for_slices(bundle, message.room<float>(bundle.count), [](const Slice& slice, float* packed) {
       std::copy_n(slice.gradients, slice.count, packed);
       std::fill_n(slice.gradients, slice.count, 0.0F);
     });
-    ranks_->send(bundle.owner, Channel::gradients, std::move(parcel));
+    ranks_->send(bundle.owner, Channel::gradients, std::move(message));
   }
 }
 
@@ -98,8 +98,8 @@ void Owners::sum_gradients() {
   for (const Bundle& bundle : bundles_) {
     for (int from = 0; from < ranks_->count() && bundle.owner == ranks_->rank(); ++from) {
       if (from == bundle.owner) continue;
-      Parcel parcel = ranks_->receive(from, Channel::gradients);
-      for_slices(bundle, parcel.take<float>(bundle.count), [&](const Slice& slice, float* packed) {
+      RankMessage message = ranks_->receive(from, Channel::gradients);
+      for_slices(bundle, message.take<float>(bundle.count), [&](const Slice& slice, float* packed) {
         device_.kernels.add_scaled(packed, 1, slice.count, slice.gradients);
       });
     }
@@ -110,17 +110,17 @@ void Owners::share_weights() {
   for (const Bundle& bundle : bundles_) {
     for (int to = 0; to < ranks_->count() && bundle.owner == ranks_->rank(); ++to) {
       if (to == bundle.owner) continue;
-      Parcel parcel;
-      for_slices(bundle, parcel.room<float>(bundle.count), [](const Slice& slice, float* packed) {
+      RankMessage message;
+      for_slices(bundle, message.room<float>(bundle.count), [](const Slice& slice, float* packed) {
         std::copy_n(slice.values, slice.count, packed);
       });
-      ranks_->send(to, Channel::gradients, std::move(parcel));
+      ranks_->send(to, Channel::gradients, std::move(message));
     }
   }
   for (const Bundle& bundle : bundles_) {
     if (bundle.owner == ranks_->rank()) continue;
-    Parcel parcel = ranks_->receive(bundle.owner, Channel::gradients);
-    for_slices(bundle, parcel.take<float>(bundle.count), [](const Slice& slice, float* packed) {
+    RankMessage message = ranks_->receive(bundle.owner, Channel::gradients);
+    for_slices(bundle, message.take<float>(bundle.count), [](const Slice& slice, float* packed) {
       std::copy_n(packed, slice.count, slice.values);
     });
   }

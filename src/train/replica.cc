@@ -107,9 +107,9 @@ const Parameter* Replica::first_unsound(bool gradients) {
 
 void Replica::sum_over_ranks(std::span<double> values) const {
   if (ranks_ == nullptr) return;
-  std::vector<Parcel> all = ranks_->all_gather(Parcel().put_all(values));
+  std::vector<RankMessage> all = ranks_->all_gather(RankMessage().put_all(values));
   std::ranges::fill(values, 0);
-  for (Parcel& terms : all) {
+  for (RankMessage& terms : all) {
     for (double& value : values) value += terms.take<double>();
   }
 }

@@ -41,9 +41,9 @@ class Run {
         request_(read_request(options_, folder_, callbacks)),
         files_(request_.resumes ? find_model_files(options_, folder_)
                                 : make_model_files(options_, request_, callbacks)),
-        learner_(make_learner()),
+        trainer_(make_trainer()),
         texts_(read_texts(request_, files_.tokenizer,
-                          std::ssize(learner_.model().config().drafters), folder_,
+                          std::ssize(trainer_.model().config().drafters), folder_,
                           callbacks.progress)) {
     if (first_weights_ && !request_.resumes) first_weights_->check_all_used();
     first_weights_.reset();
@@ -53,17 +53,17 @@ class Run {
   }
 
   TrainResult run() {
-    if (tally().step == steps()) {
+    if (counters().step == steps()) {
       callbacks_.notice(fmt::format("the run in {} has already finished its {} steps",
                                     folder_.path().string(), steps()));
       if (options_.dtype || !folder_.has(run_file::model)) save_model();
       return result();
     }
     // Weights that give no finite loss are a mistake in the input, too.
-    if (tally().step == 0 && !record().init.empty()) learner_.check_sound(next_batch());
+    if (counters().step == 0 && !record().init.empty()) trainer_.check_sound(next_batch());
     if (!request_.resumes) explain_start();
     open_folder();
-    for (bool goes_on = true; goes_on && tally().step < steps();) {
+    for (bool goes_on = true; goes_on && counters().step < steps();) {
       const TrainingStep done = guarded([&] { return take_step(); });
       goes_on = callbacks_.step(done, steps());
       if (goes_on && done.step < steps() && !is_time_to_save()) continue;
@@ -75,11 +75,11 @@ class Run {
 
  private:
   RunRecord& record() { return request_.record; }
-  Tally& tally() { return learner_.tally(); }
+  TrainCounters& counters() { return trainer_.counters(); }
   [[nodiscard]] Size steps() const { return request_.recipe.training.steps; }
   [[nodiscard]] bool has_state() const { return request_.resumes && folder_.has(run_file::state); }
 
-  Learner make_learner() {
+  Trainer make_trainer() {
     if (!request_.resumes) record().config = files_.texts.find(run_file::config)->second;
     const ModelConfig config = model_config(record());
     if (files_.tokenizer.size() > config.vocabulary) {
@@ -106,16 +106,16 @@ class Run {
     settle(record().valid_fingerprint, texts_.validation ? texts_.validation->fingerprint() : 0,
            "it was validated on other data than --valid now gives");
     if (!record().init.empty() && !has_state()) {
-      settle(record().start_digest, state_digest("", learner_.trainers().weights()),
+      settle(record().start_digest, state_digest("", trainer_.training_ranks().weights()),
              "the weights of its --init have changed");
     }
   }
 
   void restore() {
-    read_state(folder_.path() / run_file::state, record().identity(), learner_.state());
-    saved_step_ = tally().step;
-    const std::string_view before = tally().instruction_set.data();
-    if (const std::string_view now = learner_.instruction_set();
+    read_state(folder_.path() / run_file::state, record().identity(), trainer_.state());
+    saved_step_ = counters().step;
+    const std::string_view before = counters().instruction_set.data();
+    if (const std::string_view now = trainer_.instruction_set();
         now != before && saved_step_ < steps()) {
       callbacks_.notice(
           fmt::format("the run used the instruction set {} and now uses {}, so its weights will "
@@ -126,7 +126,7 @@ class Run {
 
   // What a recipe says, but this run will not do as one might expect.
   void explain_start() {
-    if (has_indexer(learner_.model().config()) && request_.recipe.training.indexer_dense >= 1) {
+    if (has_indexer(trainer_.model().config()) && request_.recipe.training.indexer_dense >= 1) {
       callbacks_.notice(
           "indexer.dense is 1, so the indexer learns nothing, yet the saved model uses it");
     }
@@ -143,26 +143,27 @@ class Run {
     for (const auto& [name, text] : files_.texts) folder_.publish_text(name, text);
     folder_.publish_text(run_file::record, record_text(record()));
     folder_.restore_permissions();
-    if (metrics_.emplace(folder_.path(), tally().metrics_bytes).bytes() < tally().metrics_bytes) {
+    if (metrics_.emplace(folder_.path(), counters().metrics_bytes).bytes() <
+        counters().metrics_bytes) {
       callbacks_.notice("metrics.jsonl has lost some of its lines, which stay missing");
     }
-    if (options_.resume) callbacks_.notice(fmt::format("resuming after step {}", tally().step));
+    if (options_.resume) callbacks_.notice(fmt::format("resuming after step {}", counters().step));
     last_save_ = Clock::now();
   }
 
   std::vector<Excerpt> next_batch() {
-    return texts_.training.batch(record().seed, tally().step, texts_.shape);
+    return texts_.training.batch(record().seed, counters().step, texts_.shape);
   }
 
   std::optional<Validation> validate_on(const ValidationSet& set) {
     if (set.excerpts.empty()) return std::nullopt;
-    return validate(learner_.trainers(), set, request_.recipe.training.micro_tokens,
+    return validate(trainer_.training_ranks(), set, request_.recipe.training.micro_tokens,
                     callbacks_.progress);
   }
 
   TrainingStep take_step() {
-    const auto initial = tally().step == 0 ? validate_on(texts_.sample) : std::nullopt;
-    TrainingStep done = learner_.step(next_batch());
+    const auto initial = counters().step == 0 ? validate_on(texts_.sample) : std::nullopt;
+    TrainingStep done = trainer_.step(next_batch());
     done.initial_validation = initial;
     if (done.step == steps() || done.step % texts_.validation_interval == 0) {
       done.validation = validate_on(done.step == steps() ? texts_.full : texts_.sample);
@@ -172,36 +173,36 @@ class Run {
                         "optimizer.learning_rate",
                         done.step));
       }
-      done.expert_load = learner_.take_expert_load();
+      done.expert_load = trainer_.take_expert_load();
     }
     metrics_->append(done);
     return done;
   }
 
   bool is_time_to_save() {
-    if (record().save_every > 0) return tally().step % record().save_every == 0;
+    if (record().save_every > 0) return counters().step % record().save_every == 0;
     return Clock::now() - last_save_ >= between_saves;
   }
 
   void save_model() {
     folder_.publish(run_file::model, [&](const fs::path& file) {
-      learner_.trainers().write_model(file.parent_path(),
-                                      record().bf16 ? Format::bf16 : Format::f32);
+      trainer_.training_ranks().write_model(file.parent_path(),
+                                            record().bf16 ? Format::bf16 : Format::f32);
     });
   }
 
   // The state goes last and is complete in itself, so its renaming is the one moment of saving.
   void save() {
-    learner_.check_sound(next_batch());
+    trainer_.check_sound(next_batch());
     metrics_->sync();
-    tally().metrics_bytes = metrics_->bytes();
-    auto& name = tally().instruction_set = {};
-    learner_.instruction_set().copy(name.data(), name.size() - 1);
+    counters().metrics_bytes = metrics_->bytes();
+    auto& name = counters().instruction_set = {};
+    trainer_.instruction_set().copy(name.data(), name.size() - 1);
     save_model();
     folder_.publish(run_file::state, [&](const fs::path& file) {
-      write_state(file, record().identity(), learner_.state());
+      write_state(file, record().identity(), trainer_.state());
     });
-    saved_step_ = tally().step;
+    saved_step_ = counters().step;
     last_save_ = Clock::now();
   }
 
@@ -226,12 +227,12 @@ class Run {
 
   TrainResult result() {
     TrainResult result;
-    result.step = tally().step;
+    result.step = counters().step;
     result.steps = steps();
-    result.tokens = tally().tokens;
-    result.tokens_per_second = static_cast<double>(tally().tokens) / tally().seconds;
-    const Transformer& model = learner_.model();
-    for (const Parameter& parameter : learner_.trainers().own().parameters().list()) {
+    result.tokens = counters().tokens;
+    result.tokens_per_second = static_cast<double>(counters().tokens) / counters().seconds;
+    const Transformer& model = trainer_.model();
+    for (const Parameter& parameter : trainer_.training_ranks().own().parameters().list()) {
       if (parameter.id.layer >= std::ssize(model.config().layers)) continue;
       result.parameters += parameter.count();
       result.active_parameters += model.is_active(parameter.id) ? parameter.count() : 0;
@@ -252,8 +253,8 @@ class Run {
   TrainOptions options_;
   Request request_;
   ModelFiles files_;
-  std::optional<Checkpoint> first_weights_;  // until the learner has them
-  Learner learner_;
+  std::optional<Checkpoint> first_weights_;  // until the trainer has them
+  Trainer trainer_;
   Texts texts_;
   std::optional<MetricsFile> metrics_;
   Size saved_step_ = 0;

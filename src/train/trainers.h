@@ -1,7 +1,7 @@
 #pragma once
 
 // The ranks of a run. Rank 0 reads and writes all files and makes all decisions. The others carry
-// out its orders, and have from it all that they know.
+// out its commands, and have from it all that they know.
 
 #include <filesystem>
 
@@ -11,13 +11,13 @@
 namespace kogia {
 
 // Rank 0's side. It has Replica's calls, which it makes on every rank.
-class Trainers {
+class TrainingRanks {
  public:
-  Trainers(Ranks* ranks, const RunRecord& record, const OptimizerRecipe& settings,
-           Checkpoint* start, int threads);
-  Trainers(const Trainers&) = delete;
-  Trainers& operator=(const Trainers&) = delete;
-  ~Trainers();
+  TrainingRanks(Ranks* ranks, const RunRecord& record, const OptimizerRecipe& settings,
+                Checkpoint* start, int threads);
+  TrainingRanks(const TrainingRanks&) = delete;
+  TrainingRanks& operator=(const TrainingRanks&) = delete;
+  ~TrainingRanks();
 
   [[nodiscard]] int size() const;
   [[nodiscard]] const Replica& own() const { return own_; }

@@ -9,9 +9,9 @@ bool has_indexer(const ModelConfig& config) {
   return std::ranges::any_of(config.layers, &LayerConfig::indexed);
 }
 
-Validation validate(Trainers& trainers, const ValidationSet& set, Size micro_tokens,
+Validation validate(TrainingRanks& training_ranks, const ValidationSet& set, Size micro_tokens,
                     const ProgressCallback& progress) {
-  const bool indexed = has_indexer(trainers.own().model().config());
+  const bool indexed = has_indexer(training_ranks.own().model().config());
   double nats = 0;
   double dense_nats = 0;
   IndexerRecall mass;
@@ -19,12 +19,13 @@ Validation validate(Trainers& trainers, const ValidationSet& set, Size micro_tok
   for (std::span<const Excerpt> rest = set.excerpts; !rest.empty();) {
     progress({"validating", Progress::Unit::tokens, done, set.targets});
     std::size_t count = 0;
-    for (const Size end = done + 4 * micro_tokens * trainers.size();
+    for (const Size end = done + 4 * micro_tokens * training_ranks.size();
          count < rest.size() && done < end; ++count) {
       done += rest[count].inputs;
     }
     const auto measure = [&](IndexerStage stage) {
-      return trainers.evaluate(rest.first(count), {.indexer = stage, .micro_tokens = micro_tokens});
+      return training_ranks.evaluate(rest.first(count),
+                                     {.indexer = stage, .micro_tokens = micro_tokens});
     };
     const Measurements saved = measure(IndexerStage::sparse);
     nats += saved.loss * static_cast<double>(saved.targets);

@@ -9,7 +9,7 @@ namespace kogia {
 bool has_indexer(const ModelConfig& config);
 
 // An indexed model reads the set twice: with its indexer's choice, and with every entry.
-Validation validate(Trainers& trainers, const ValidationSet& set, Size micro_tokens,
+Validation validate(TrainingRanks& training_ranks, const ValidationSet& set, Size micro_tokens,
                     const ProgressCallback& progress);
 
 }  // namespace kogia

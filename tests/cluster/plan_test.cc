@@ -15,7 +15,7 @@ TEST(Ranks, HoldAndSendWhatIsPlanned) {
     Engine engine(config, {.threads = 1, .cluster = &cluster(), .parallel = parallel},
                   default_kernels(), ignore_progress);
     Size held = 0;
-    for (const auto& [id, weight] : engine.model().inventory().weights) {
+    for (const auto& [id, weight] : engine.model().registry().weights) {
       held += weight.data != nullptr ? weight.bytes() : 0;
     }
     EXPECT_EQ(held, plan.ranks[cluster().rank()].weight_bytes);
@@ -29,11 +29,11 @@ TEST(Ranks, HoldAndSendWhatIsPlanned) {
     const auto bytes_a_token = [&](Size each) {
       History history(engine);
       double bytes = 0;
-      for (const Crew::Report& report : engine.reports()) bytes -= report.bytes_sent;
+      for (const DistributedRunner::Report& report : engine.reports()) bytes -= report.bytes_sent;
       for (Size at = 0; at < std::ssize(ids); at += each) {
         predict(history, std::span(ids).subspan(at, each), ignore_progress, logits);
       }
-      for (const Crew::Report& report : engine.reports()) bytes += report.bytes_sent;
+      for (const DistributedRunner::Report& report : engine.reports()) bytes += report.bytes_sent;
       return bytes / static_cast<double>(ids.size());
     };
     EXPECT_NEAR(bytes_a_token(128) / plan.prefill_traffic_bytes_per_token, 1, 0.1);

@@ -69,7 +69,7 @@ TEST_F(InAPipeline, ShorterChunksAreForeseen) {
     ASSERT_EQ(engine.chunks().next(300), 128);
     const auto bytes_sent = [&] {
       double bytes = 0;
-      for (const Crew::Report& rank : engine.reports()) bytes += rank.bytes_sent;
+      for (const DistributedRunner::Report& rank : engine.reports()) bytes += rank.bytes_sent;
       return bytes;
     };
     double before = bytes_sent();  // by earlier tests
@@ -168,11 +168,11 @@ TEST_P(OnRanks, TheDiskCacheReachesAsFarAsEveryRanksDoes) {
 }
 
 TEST_P(OnRanks, KeepAPromptsStartInOneFolderThatIsTooSmall) {
-  const std::vector<Parcel> folders =
-      ranks_of(&cluster())->all_gather(Parcel().put_list(folder.path().native()));
+  const std::vector<RankMessage> folders =
+      ranks_of(&cluster())->all_gather(RankMessage().put_list(folder.path().native()));
   if (cluster().rank() == 0) copy_model("v3");
   ranks_of(&cluster())->all_gather({});
-  const std::filesystem::path common = Parcel(folders[0]).take_text();
+  const std::filesystem::path common = RankMessage(folders[0]).take_text();
   path = common / "model";
   const Tokens prompt = draw(4000);
   for (int run = 0; run < 3; ++run) {
@@ -205,7 +205,7 @@ TEST_P(OnRanks, KeptPrefixesFitTheFullestRank) {
     scheduler.stop();
     EXPECT_THAT(scheduler.statistics().kept_prefixes,
                 testing::AllOf(testing::Gt(2), testing::Lt(12)));
-    for (const Crew::Report& rank : engine.reports()) {
+    for (const DistributedRunner::Report& rank : engine.reports()) {
       EXPECT_LE(rank.cache_bytes, memory / 2);
     }
   });

@@ -26,7 +26,7 @@ TEST(FullSize, AV4FlashLayerDecodesInFewBarriersAndManyPieces) {
   Engine engine(folder.write("config.json", config.dump()), {.threads = 2}, idle, ignore_progress);
   // Deep enough for the indexer to choose, and at the end of a compressed block.
   History history(engine);
-  history.invent_past(4099);
+  history.fill_random(4099);
   Profile profile;
   engine.device().profile = &profile;
   std::vector<float> logits(1024);

@@ -31,7 +31,7 @@ class Residence : public testing::TestWithParam<std::string> {
   // Of the matrices that are multiplied.
   static Size bytes(const Engine& engine, bool experts, bool repacked) {
     Size total = 0;
-    for (const auto& [id, weight] : engine.model().inventory().weights) {
+    for (const auto& [id, weight] : engine.model().registry().weights) {
       if (weight.repacked == nullptr || engine.model().looks_up(id)) continue;
       total += (id.expert >= 0) == experts && weight.is_repacked() == repacked ? weight.bytes() : 0;
     }
@@ -84,7 +84,7 @@ TEST_P(Residence, FourNodesShareOneCopy) {
   EXPECT_EQ(scores(spread), scores(plain));
   // Each node's slabs lie one after another, and hold only its share of the rows.
   std::vector<const std::byte*> next(4);
-  for (const auto& [id, weight] : spread.model().inventory().weights) {
+  for (const auto& [id, weight] : spread.model().registry().weights) {
     if (id.expert < 0) continue;
     for (Size node = 0; node < 4; ++node) {
       const std::byte* const slab = weight.repacked->slabs.at(node);

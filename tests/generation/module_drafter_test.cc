@@ -84,7 +84,7 @@ struct ModuleCase {
   void add_block(GgufDraft& draft, std::map<Role, GgufDraft::Tensor>& others) const {
     const StoredModel stored = open_model(path);
     const Transformer model(stored.config, *stored.weights, Precision::exact, true);
-    for (const auto& [id, weight] : model.inventory().weights) {
+    for (const auto& [id, weight] : model.registry().weights) {
       if (id.layer < std::ssize(stored.config.layers) || weight.bytes() == 0) continue;
       const std::string name = gguf_tensor_name(id, stored.config);
       const bool apart = name.empty() || name.find("nextn") != std::string::npos;
@@ -236,7 +236,7 @@ TEST(ReleasedModules, HoldEveryTensorThatIsAskedFor) {
                  !name.ends_with("embed_tokens.weight") &&
                  !name.ends_with("shared_head.head.weight");
         });
-    const auto asked = std::ranges::count_if(model.inventory().weights, [&](const auto& item) {
+    const auto asked = std::ranges::count_if(model.registry().weights, [&](const auto& item) {
       return item.id.layer >= std::ssize(stored.config.layers);
     });
     EXPECT_EQ(asked, listed) << release;

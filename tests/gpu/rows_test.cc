@@ -63,7 +63,7 @@ TEST(GpuOps, RotatesAndEmbeds) {
   for (const bool interleaved : {false, true}) {
     const Rope rope{{1, 0.3, 0.01, 0.2, 0.7, 0.05}, 1.2F, interleaved};
     EXPECT_TRUE(twins.agree({4, 3}, 1e-5, [&](Pass& pass) {
-      const Turns positions = turns(pass, rope);
+      const RopeTable positions = rope_table(pass, rope);
       const Tensor turned = rotate_first(pass, Twins::input(pass, x, 20), positions);
       return rotate_last(pass, turned, positions.backwards());
     }));

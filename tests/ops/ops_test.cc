@@ -65,7 +65,7 @@ TEST(Route, SoftplusHoldsAtBothEnds) {
 TEST(Rotate, IsAccurateAtAMillionPositions) {
   OnePass one({0}, 1'048'575);
   Floats x = {1, 0};
-  rotate_last(one.pass, view(x, 2), turns(one.pass, {{0.7}}));
+  rotate_last(one.pass, view(x, 2), rope_table(one.pass, {{0.7}}));
   EXPECT_THAT(x, ElementsAre(FloatNear(static_cast<float>(std::cos(734'002.5)), 1e-7F),
                              FloatNear(static_cast<float>(std::sin(734'002.5)), 1e-7F)));
 }

@@ -33,7 +33,7 @@ Size parameter_count(const ModelConfig& config) {
   ConfigWeights shapes(config);
   const Transformer model(config, shapes, Precision::exact);
   Size count = 0;
-  for (const auto& [id, weight] : model.inventory().weights) {
+  for (const auto& [id, weight] : model.registry().weights) {
     if (id.role != Role::router_bias && id.role != Role::router_table)
       count += weight.rows * weight.cols;
   }

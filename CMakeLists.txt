@@ -22,9 +22,14 @@ endif()
 include(cmake/dependencies.cmake)
 include(cmake/layers.cmake)
 
-set(kogia_library_layers base jinja tensor kernels comm cache gpu io recipe hub text grammar chat data ops model engine generation convert train report)
-foreach(layer IN LISTS kogia_library_layers)
-  add_subdirectory(src/${layer})
+# Each layer's folder, after those of the layers that it uses. Its last part names the layer.
+foreach(folder IN ITEMS
+        base tensor kernels comm cache gpu io io/hub text text/jinja text/grammar text/chat ops model
+        runtime runtime/sampling runtime/speculation runtime/scheduling analysis convert
+        train/recipe train/data train report)
+  add_subdirectory(src/${folder})
+  cmake_path(GET folder FILENAME layer)
+  list(APPEND kogia_library_layers ${layer})
 endforeach()
 include(cmake/library.cmake)
 

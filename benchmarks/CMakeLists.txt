@@ -1,5 +1,5 @@
 foreach(program measure_gpu measure_recomputing measure_speculation write_random_checkpoint)
   add_executable(${program} EXCLUDE_FROM_ALL ${program}.cc)
   kogia_settings(${program})
-  target_link_libraries(${program} PRIVATE kogia_generation)
+  target_link_libraries(${program} PRIVATE kogia_scheduling)
 endforeach()

@@ -6,8 +6,8 @@
 #include <cmath>
 
 #include "base/fail.h"
-#include "engine/limits.h"
-#include "generation/step.h"
+#include "runtime/loading/limits.h"
+#include "runtime/scheduling/step.h"
 
 namespace kogia {
 namespace {

@@ -4,9 +4,9 @@
 #include <fmt/format.h>
 
 #include "base/fail.h"
-#include "io/config_file.h"
+#include "io/config/config_file.h"
 #include "io/random_weights.h"
-#include "io/safetensors_writer.h"
+#include "io/safetensors/safetensors_writer.h"
 #include "model/transformer.h"
 
 namespace kogia {

@@ -30,14 +30,26 @@ function(kogia_cold target)
   target_compile_options(${target} PRIVATE $<IF:$<CONFIG:Debug>,-O0,-O1>)
 endfunction()
 
-# kogia_layer(NAME SOURCES ... USES layers... LIBRARIES ...) makes `kogia_NAME` from src/NAME.
-# A layer's include path holds a link to its own folder alone, and it inherits those of the layers
-# that it uses, so an include that points up does not compile.
+# Fills a folder for the include path with links to the current source folder's entries, but for
+# those that are layers of their own. A layer inherits these from the layers that it uses, so an
+# include that points up does not compile.
+function(kogia_link_headers headers)
+  file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR}/src ${CMAKE_CURRENT_SOURCE_DIR})
+  file(REMOVE_RECURSE ${headers})
+  file(MAKE_DIRECTORY ${headers}/${folder})
+  file(GLOB entries CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/src *)
+  foreach(entry IN LISTS entries)
+    if(NOT EXISTS ${PROJECT_SOURCE_DIR}/src/${entry}/CMakeLists.txt)
+      file(CREATE_LINK ${PROJECT_SOURCE_DIR}/src/${entry} ${headers}/${entry} SYMBOLIC)
+    endif()
+  endforeach()
+endfunction()
+
+# kogia_layer(NAME SOURCES ... USES layers... LIBRARIES ...) makes `kogia_NAME` from this folder.
 function(kogia_layer name)
   cmake_parse_arguments(layer "" "" "SOURCES;USES;LIBRARIES" ${ARGN})
   set(headers ${PROJECT_BINARY_DIR}/layers/${name})
-  file(MAKE_DIRECTORY ${headers})
-  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/src/${name} ${headers}/${name} SYMBOLIC)
+  kogia_link_headers(${headers})
   list(TRANSFORM layer_USES PREPEND kogia_)
   add_library(kogia_${name} STATIC ${layer_SOURCES})
   kogia_settings(kogia_${name})

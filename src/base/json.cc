@@ -3,7 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/fail.h"
-#include "base/files.h"
+#include "base/fs/files.h"
 
 namespace kogia {
 namespace {

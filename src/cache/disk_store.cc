@@ -7,10 +7,10 @@
 
 #include "base/digest.h"
 #include "base/fail.h"
-#include "base/files.h"
-#include "base/open_file.h"
-#include "base/output.h"
-#include "base/private_files.h"
+#include "base/fs/files.h"
+#include "base/fs/open_file.h"
+#include "base/fs/output.h"
+#include "base/fs/private_files.h"
 
 namespace kogia {
 namespace {

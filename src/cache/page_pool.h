@@ -9,8 +9,8 @@
 #include <optional>
 #include <vector>
 
-#include "base/mapping.h"
-#include "base/spill_file.h"
+#include "base/fs/mapping.h"
+#include "base/fs/spill_file.h"
 #include "cache/stream.h"
 
 namespace kogia {

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "base/digest.h"
-#include "base/private_files.h"
+#include "base/fs/private_files.h"
 
 namespace kogia {
 namespace {

@@ -1,7 +1,6 @@
 # Streams, signals and progress, apart from the commands so that tests can link them.
 set(headers ${PROJECT_BINARY_DIR}/layers/cli)
-file(MAKE_DIRECTORY ${headers})
-file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${headers}/cli SYMBOLIC)
+kogia_link_headers(${headers})
 add_library(kogia_console STATIC background_writer.cc progress_line.cc signals.cc table.cc
                                  terminal.cc text.cc)
 kogia_settings(kogia_console)
@@ -12,11 +11,13 @@ target_link_libraries(kogia_console PUBLIC kogia_base fmt::fmt
                       $<LINK_ONLY:kogia_convert>)
 
 add_executable(kogia_cli
-  arguments.cc bench.cc cache.cc chat.cc chat_model.cc chat_view.cc common_flags.cc compare.cc
-  conversation_file.cc convert.cc embed.cc flags.cc generate.cc input.cc inspect.cc job.cc
-  json_text.cc line_editor.cc main.cc plan.cc plan_gpu.cc plan_ranks.cc pull.cc running_flags.cc
-  score.cc serve.cc terminal_loan.cc tokenize.cc tool_flags.cc train.cc training_flags.cc
-  training_progress.cc)
+  input.cc job.cc json_text.cc line_editor.cc main.cc terminal_mode_guard.cc commands/bench.cc
+  commands/cache.cc commands/chat.cc commands/chat_model.cc commands/chat_view.cc
+  commands/compare.cc commands/conversation_file.cc commands/convert.cc commands/embed.cc
+  commands/generate.cc commands/inspect.cc commands/plan.cc commands/plan_gpu.cc
+  commands/plan_ranks.cc commands/pull.cc commands/score.cc commands/serve.cc commands/tokenize.cc
+  commands/train.cc commands/training_progress.cc flags/arguments.cc flags/common_flags.cc
+  flags/flags.cc flags/running_flags.cc flags/tool_flags.cc flags/training_flags.cc)
 kogia_settings(kogia_cli)
 kogia_cold(kogia_cli)
 set_target_properties(kogia_cli PROPERTIES OUTPUT_NAME kogia
@@ -25,4 +26,4 @@ target_compile_definitions(kogia_cli PRIVATE KOGIA_VERSION="${PROJECT_VERSION}")
 target_link_libraries(kogia_cli PRIVATE kogia_console kogia_server CLI11::CLI11 nlohmann_json::nlohmann_json
                                         PkgConfig::libedit)
 # It runs once, and CLI11 is slow to optimise.
-set_source_files_properties(flags.cc PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(flags/flags.cc PROPERTIES COMPILE_OPTIONS -O0)

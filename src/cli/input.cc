@@ -6,8 +6,8 @@
 
 #include "base/ascii.h"
 #include "base/fail.h"
-#include "base/file_kind.h"
-#include "base/files.h"
+#include "base/fs/file_kind.h"
+#include "base/fs/files.h"
 #include "cli/json_text.h"
 #include "cli/terminal.h"
 #include "cli/text.h"

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "base/integers.h"
-#include "cli/commands.h"
+#include "cli/commands/commands.h"
 
 namespace kogia::cli {
 

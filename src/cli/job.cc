@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "base/fail.h"
-#include "base/output.h"
+#include "base/fs/output.h"
 #include "cli/progress_line.h"
 #include "cli/terminal.h"
 

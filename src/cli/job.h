@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <optional>
 
-#include "cli/commands.h"
+#include "cli/commands/commands.h"
 #include "cli/input.h"
 #include "kogia/generate.h"
 #include "kogia/hub.h"

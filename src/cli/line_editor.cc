@@ -15,11 +15,11 @@
 #include <map>
 #include <utility>
 
-#include "base/files.h"
+#include "base/fs/files.h"
 #include "cli/input.h"
 #include "cli/signals.h"
 #include "cli/terminal.h"
-#include "cli/terminal_loan.h"
+#include "cli/terminal_mode_guard.h"
 #include "cli/text.h"
 
 namespace kogia::cli {

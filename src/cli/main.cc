@@ -2,7 +2,7 @@
 #include <new>
 #include <optional>
 
-#include "cli/arguments.h"
+#include "cli/flags/arguments.h"
 #include "cli/signals.h"
 #include "cli/terminal.h"
 

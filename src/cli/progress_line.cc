@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-#include "base/files.h"
+#include "base/fs/files.h"
 #include "cli/terminal.h"
 #include "cli/text.h"
 

@@ -9,7 +9,7 @@
 #include <system_error>
 
 #include "base/fail.h"
-#include "base/files.h"
+#include "base/fs/files.h"
 #include "cli/background_writer.h"
 #include "cli/text.h"
 

@@ -4,7 +4,7 @@ if(MPI_CXX_FOUND AND KOGIA_MPI)
 else()
   set(transport no_transport.cc)
 endif()
-kogia_layer(comm SOURCES cluster.cc cores.cc launch_binding.cc parcel.cc ranks.cc ${transport}
+kogia_layer(comm SOURCES cluster.cc cores.cc launch_binding.cc rank_message.cc ranks.cc ${transport}
             USES tensor)
 target_link_libraries(kogia_comm PRIVATE ${mpi} ${CMAKE_DL_LIBS})
 target_compile_definitions(kogia_comm PRIVATE KOGIA_VERSION="${PROJECT_VERSION}")

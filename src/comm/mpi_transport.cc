@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "base/fail.h"
-#include "base/files.h"
+#include "base/fs/files.h"
 #include "comm/transport.h"
 
 namespace kogia {

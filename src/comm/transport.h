@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "comm/parcel.h"
+#include "comm/rank_message.h"
 
 namespace kogia {
 

@@ -4,14 +4,14 @@
 #include <map>
 
 #include "base/fail.h"
-#include "base/output.h"
+#include "base/fs/output.h"
 #include "convert/destination.h"
 #include "convert/file_writer.h"
-#include "convert/gguf_description.h"
-#include "convert/gguf_plan.h"
+#include "convert/gguf/gguf_description.h"
+#include "convert/gguf/gguf_plan.h"
+#include "convert/quantize/type_mix.h"
 #include "convert/safetensors_plan.h"
-#include "convert/type_mix.h"
-#include "io/config_file.h"
+#include "io/config/config_file.h"
 
 namespace kogia {
 namespace {

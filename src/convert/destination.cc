@@ -2,8 +2,8 @@
 
 #include "base/ascii.h"
 #include "base/fail.h"
-#include "base/files.h"
-#include "io/gguf_paths.h"
+#include "base/fs/files.h"
+#include "io/gguf/gguf_paths.h"
 
 namespace kogia {
 

@@ -2,7 +2,7 @@
 
 #include <filesystem>
 
-#include "base/staging.h"
+#include "base/fs/staging.h"
 
 namespace kogia {
 

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "base/open_file.h"
+#include "base/fs/open_file.h"
 #include "convert/release_pages.h"
 #include "tensor/numbers.h"
 

@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "base/thread_pool.h"
-#include "convert/band_encoder.h"
+#include "convert/quantize/band_encoder.h"
 #include "kogia/progress.h"
 
 namespace kogia {

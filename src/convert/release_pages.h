@@ -3,7 +3,7 @@
 #include <memory>
 #include <span>
 
-#include "base/mapping.h"
+#include "base/fs/mapping.h"
 #include "tensor/weight.h"
 
 namespace kogia {

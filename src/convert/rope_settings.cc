@@ -5,7 +5,7 @@
 #include <nlohmann/json.hpp>
 #include <numbers>
 
-#include "io/rope_config.h"
+#include "io/config/rope_config.h"
 
 namespace kogia {
 namespace {

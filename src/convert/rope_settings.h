@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "base/json.h"
-#include "io/config_keys.h"
-#include "io/model_config.h"
+#include "io/config/config_keys.h"
+#include "io/config/model_config.h"
 
 namespace kogia {
 

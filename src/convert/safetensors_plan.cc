@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "convert/quantize/type_mix.h"
 #include "convert/rope_rows.h"
 #include "convert/settings_files.h"
-#include "convert/type_mix.h"
-#include "io/safetensors_writer.h"
+#include "io/safetensors/safetensors_writer.h"
 
 namespace kogia {
 namespace {

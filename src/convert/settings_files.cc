@@ -8,15 +8,15 @@
 
 #include "base/ascii.h"
 #include "base/fail.h"
-#include "base/files.h"
+#include "base/fs/files.h"
 #include "convert/config_writer.h"
 #include "convert/tokenizer_writer.h"
-#include "io/gguf_generation.h"
-#include "io/safetensors.h"
+#include "io/gguf/gguf_generation.h"
+#include "io/safetensors/safetensors.h"
 #include "text/chat_template.h"
 #include "text/encoder_texts.h"
-#include "text/tokenizer_gguf.h"
-#include "text/tokenizer_json.h"
+#include "text/tokenizer/tokenizer_gguf.h"
+#include "text/tokenizer/tokenizer_json.h"
 
 namespace kogia {
 

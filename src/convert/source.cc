@@ -6,13 +6,13 @@
 
 #include "base/ascii.h"
 #include "base/fail.h"
-#include "base/files.h"
-#include "convert/type_mix.h"
-#include "engine/drafter_check.h"
-#include "io/gguf_paths.h"
-#include "io/safetensors.h"
+#include "base/fs/files.h"
+#include "convert/quantize/type_mix.h"
+#include "io/gguf/gguf_paths.h"
+#include "io/safetensors/safetensors.h"
 #include "io/spare_tensors.h"
 #include "model/transformer.h"
+#include "runtime/loading/drafter_check.h"
 
 namespace kogia {
 namespace {

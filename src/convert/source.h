@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "convert/plan.h"
-#include "io/gguf_file.h"
+#include "io/gguf/gguf_file.h"
 #include "io/open_model.h"
 
 namespace kogia {

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "text/definition.h"
+#include "text/tokenizer/definition.h"
 
 namespace kogia {
 

@@ -1,7 +1,9 @@
 kogia_layer(io
-  SOURCES checkpoint.cc config_file.cc config_keys.cc config_parts.cc config_weights.cc
-          gguf_config.cc gguf_drafter.cc gguf_file.cc gguf_generation.cc gguf_keys.cc
-          gguf_metadata.cc gguf_names.cc gguf_parts.cc gguf_paths.cc gguf_types.cc gguf_weights.cc
-          open_model.cc own_config.cc random_weights.cc rope_config.cc safetensors.cc
-          safetensors_writer.cc shards.cc storage_config.cc tensor_names.cc
+  SOURCES open_model.cc random_weights.cc config/config_file.cc config/config_keys.cc
+          config/config_parts.cc config/config_weights.cc config/own_config.cc config/rope_config.cc
+          config/storage_config.cc gguf/gguf_config.cc gguf/gguf_drafter.cc gguf/gguf_file.cc
+          gguf/gguf_generation.cc gguf/gguf_keys.cc gguf/gguf_metadata.cc gguf/gguf_names.cc
+          gguf/gguf_parts.cc gguf/gguf_paths.cc gguf/gguf_types.cc gguf/gguf_weights.cc
+          safetensors/checkpoint.cc safetensors/safetensors.cc safetensors/safetensors_writer.cc
+          safetensors/shards.cc safetensors/tensor_names.cc
   USES tensor)

@@ -1,11 +1,11 @@
 #include "io/open_model.h"
 
-#include "io/checkpoint.h"
-#include "io/config_file.h"
-#include "io/gguf_config.h"
-#include "io/gguf_names.h"
-#include "io/gguf_paths.h"
-#include "io/gguf_weights.h"
+#include "io/config/config_file.h"
+#include "io/gguf/gguf_config.h"
+#include "io/gguf/gguf_names.h"
+#include "io/gguf/gguf_paths.h"
+#include "io/gguf/gguf_weights.h"
+#include "io/safetensors/checkpoint.h"
 
 namespace kogia {
 

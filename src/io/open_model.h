@@ -3,8 +3,8 @@
 #include <filesystem>
 #include <memory>
 
+#include "io/config/model_config.h"
 #include "io/header_file.h"
-#include "io/model_config.h"
 #include "io/weight_source.h"
 
 namespace kogia {

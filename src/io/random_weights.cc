@@ -8,7 +8,7 @@
 #include <numeric>
 
 #include "base/fail.h"
-#include "base/files.h"
+#include "base/fs/files.h"
 #include "base/resources.h"
 #include "io/weight_random.h"
 #include "tensor/numbers.h"

@@ -4,8 +4,8 @@
 #include <span>
 #include <vector>
 
-#include "base/mapping.h"
-#include "io/config_weights.h"
+#include "base/fs/mapping.h"
+#include "io/config/config_weights.h"
 
 namespace kogia {
 

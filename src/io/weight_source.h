@@ -4,8 +4,8 @@
 #include <memory>
 #include <span>
 
+#include "base/fs/mapping.h"
 #include "base/integers.h"
-#include "base/mapping.h"
 #include "kogia/error.h"
 #include "tensor/weight.h"
 

@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "model/parts.h"
+#include "model/layer_builder.h"
 #include "ops/attend.h"
 #include "ops/compress.h"
 #include "ops/rotate.h"

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "model/parts.h"
+#include "model/layer_builder.h"
 #include "ops/experts.h"
 
 namespace kogia {

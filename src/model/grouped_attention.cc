@@ -1,6 +1,6 @@
 // MHA, GQA and MQA: each key/value head serves a group of query heads.
 
-#include "model/parts.h"
+#include "model/layer_builder.h"
 #include "ops/attend.h"
 #include "ops/rotate.h"
 

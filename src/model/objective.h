@@ -4,7 +4,7 @@
 
 #include "base/excerpt.h"
 #include "model/transformer.h"
-#include "ops/lesson.h"
+#include "ops/train_context.h"
 
 namespace kogia {
 

@@ -3,7 +3,7 @@
 #include <memory>
 #include <optional>
 
-#include "model/parts.h"
+#include "model/layer_builder.h"
 #include "ops/hyper.h"
 
 namespace kogia {

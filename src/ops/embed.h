@@ -1,6 +1,6 @@
 #pragma once
 
-#include "io/model_config.h"
+#include "io/config/model_config.h"
 #include "ops/pass.h"
 
 namespace kogia {

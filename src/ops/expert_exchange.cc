@@ -5,9 +5,9 @@
 #include "ops/expert_exchange.h"
 
 #include "comm/ranks.h"
+#include "ops/expert_parallel_group.h"
 #include "ops/expert_slots.h"
 #include "ops/expert_waves.h"
-#include "ops/team.h"
 
 namespace kogia {
 namespace {

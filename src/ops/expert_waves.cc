@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "base/streamed_reads.h"
+#include "base/fs/streamed_reads.h"
 #include "ops/elementwise.h"
 #include "ops/matmul.h"
 

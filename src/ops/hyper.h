@@ -2,7 +2,7 @@
 
 // Manifold-constrained hyper-connections. A token's n residual streams lie side by side in a row.
 
-#include "io/model_config.h"
+#include "io/config/model_config.h"
 #include "ops/matmul.h"
 
 namespace kogia {

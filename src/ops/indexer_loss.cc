@@ -147,14 +147,14 @@ void run_task(const Job& job, const Entries& source, const Task& task, Arena& ar
   const Arena::Scope scope(arena);
   const Size most_entries = job.visible(source, task.all.first_token + task.all.tokens - 1).end;
   Tiles tiles(job, most_queries, arena);
-  IndexerLoss loss(job, source, most_entries, arena);
+  IndexerLoss indexer_loss(job, source, most_entries, arena);
   const Tensor mass = arena.matrix(most_queries, round_up(most_entries, span_entries));
   job.for_blocks(task.all, most_queries, most_queries, [&](const Block& block) {
     if (block.first_head == 0) std::fill_n(mass.data, block.tokens * mass.stride, 0.0F);
     add_mass(job, source, block, tiles, mass);
     for (Size t = 0; t < block.tokens && block.first_head + block.heads == task.all.heads; ++t) {
       const Size token = block.first_token + t;
-      loss.learn(token, std::span(mass.row(t), job.visible(source, token).end), result);
+      indexer_loss.learn(token, std::span(mass.row(t), job.visible(source, token).end), result);
     }
   });
 }

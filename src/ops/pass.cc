@@ -3,9 +3,9 @@
 #include <limits>
 #include <utility>
 
+#include "ops/expert_parallel_group.h"
 #include "ops/gpu_ops.h"
 #include "ops/stored_rows.h"
-#include "ops/team.h"
 
 namespace kogia {
 

@@ -11,9 +11,9 @@
 #include "kernels/kernels.h"
 #include "kogia/error.h"
 #include "kogia/precision.h"
-#include "ops/lesson.h"
 #include "ops/profile.h"
 #include "ops/tape.h"
+#include "ops/train_context.h"
 
 namespace kogia {
 

@@ -4,18 +4,18 @@
 #include <array>
 
 #include "base/fail.h"
-#include "base/files.h"
-#include "base/output.h"
-#include "base/staging.h"
-#include "data/bpe_trainer.h"
-#include "data/split.h"
-#include "io/config_file.h"
+#include "base/fs/files.h"
+#include "base/fs/output.h"
+#include "base/fs/staging.h"
+#include "io/config/config_file.h"
 #include "kogia/report.h"
 #include "kogia/tokenizer.h"
 #include "report/comparison_page.h"
 #include "report/entrants.h"
+#include "train/data/bpe_trainer.h"
+#include "train/data/split.h"
 #include "train/expert_load.h"
-#include "train/run_folder.h"
+#include "train/run/run_folder.h"
 
 namespace kogia {
 namespace {

@@ -7,7 +7,7 @@
 #include <nlohmann/json.hpp>
 #include <numeric>
 
-#include "base/files.h"
+#include "base/fs/files.h"
 #include "kogia/compare.h"
 #include "report/axis.h"
 #include "report/comparison_page.h"

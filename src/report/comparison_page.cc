@@ -4,7 +4,7 @@
 
 #include <map>
 
-#include "base/files.h"
+#include "base/fs/files.h"
 #include "report/charts.h"
 #include "report/escape.h"
 

@@ -7,10 +7,10 @@
 
 #include "base/fail.h"
 #include "cache/cache_size.h"
-#include "data/bpe_trainer.h"
-#include "io/config_file.h"
-#include "io/config_weights.h"
+#include "io/config/config_file.h"
+#include "io/config/config_weights.h"
 #include "model/transformer.h"
+#include "train/data/bpe_trainer.h"
 #include "train/request.h"
 #include "train/unused_keys.h"
 

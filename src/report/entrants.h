@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "kogia/compare.h"
-#include "recipe/recipe.h"
+#include "train/recipe/recipe.h"
 
 namespace kogia {
 

@@ -4,15 +4,15 @@
 #include <set>
 
 #include "base/fail.h"
-#include "base/output.h"
-#include "engine/identity.h"
-#include "engine/model_shapes.h"
-#include "engine/reading.h"
+#include "base/fs/output.h"
 #include "kogia/summary.h"
 #include "report/page.h"
 #include "report/predictions.h"
 #include "report/recorder.h"
 #include "report/shown.h"
+#include "runtime/loading/identity.h"
+#include "runtime/loading/model_shapes.h"
+#include "runtime/reading.h"
 
 namespace kogia {
 namespace {

@@ -1,5 +1,5 @@
-#include "base/files.h"
-#include "base/output.h"
+#include "base/fs/files.h"
+#include "base/fs/output.h"
 #include "kogia/plan.h"
 #include "report/axis.h"
 #include "report/charts.h"

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "generation/likeliest.h"
 #include "ops/loss.h"
+#include "runtime/sampling/likeliest.h"
 
 namespace kogia {
 

@@ -2,8 +2,8 @@
 
 #include <optional>
 
-#include "generation/module_drafter.h"
 #include "kogia/generate.h"
+#include "runtime/speculation/module_drafter.h"
 
 namespace kogia {
 

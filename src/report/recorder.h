@@ -3,9 +3,9 @@
 #include <cmath>
 
 #include "base/json.h"
-#include "engine/engine.h"
 #include "kogia/inspect.h"
 #include "ops/observer.h"
+#include "runtime/engine.h"
 
 namespace kogia {
 

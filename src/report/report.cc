@@ -4,15 +4,15 @@
 
 #include <algorithm>
 
-#include "base/output.h"
-#include "io/config_file.h"
+#include "base/fs/output.h"
+#include "io/config/config_file.h"
 #include "kogia/error.h"
 #include "kogia/generate.h"
 #include "kogia/summary.h"
 #include "kogia/tokenizer.h"
 #include "report/axis.h"
 #include "report/training_charts.h"
-#include "train/run_folder.h"
+#include "train/run/run_folder.h"
 
 namespace kogia {
 namespace {

@@ -5,7 +5,7 @@
 #include <tuple>
 
 #include "base/fail.h"
-#include "base/files.h"
+#include "base/fs/files.h"
 
 namespace kogia {
 namespace {

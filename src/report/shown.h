@@ -2,7 +2,7 @@
 
 // What bounds an inspection page: its layers and tokens, and the columns for each of those.
 
-#include "io/model_config.h"
+#include "io/config/model_config.h"
 #include "kogia/inspect.h"
 
 namespace kogia {

@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "io/model_config.h"
+#include "io/config/model_config.h"
 #include "kogia/train.h"
 #include "report/page.h"
 

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "server/field.h"
-#include "server/journal.h"
+#include "server/log.h"
 #include "server/server.h"
 #include "server/writer.h"
 

@@ -5,10 +5,10 @@
 #include <ctime>
 #include <nlohmann/json.hpp>
 
-#include "server/acceptor.h"
-#include "server/access.h"
-#include "server/orders.h"
-#include "server/reading_room.h"
+#include "server/http/acceptor.h"
+#include "server/http/access.h"
+#include "server/http/parse_limiter.h"
+#include "server/relay.h"
 #include "server/unread_fields.h"
 
 namespace kogia::server {
@@ -94,7 +94,7 @@ Document describe_model(const Service& service, std::time_t since) {
 
 class Server::Router {
  public:
-  Router(const ServerOptions& options, Log::Log log, Socket listener)
+  Router(const ServerOptions& options, Log::Sink log, Socket listener)
       : port(listener.port()),
         options_(options),
         access_(options.host, options.api_key),

@@ -8,8 +8,8 @@
 #include "base/integers.h"
 #include "kogia/chat.h"
 #include "kogia/generate.h"
-#include "server/connection.h"
 #include "server/document.h"
+#include "server/http/connection.h"
 #include "server/refusal.h"
 
 namespace kogia::server {

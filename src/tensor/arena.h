@@ -6,7 +6,7 @@
 #include <type_traits>
 #include <vector>
 
-#include "base/mapping.h"
+#include "base/fs/mapping.h"
 #include "tensor/tensor.h"
 
 namespace kogia {

@@ -1,7 +1,9 @@
 kogia_layer(text
-  SOURCES added_tokens.cc bpe.cc byte_alphabet.cc chat_template.cc encoder_texts.cc gguf_splits.cc
-          pattern.cc pattern_syntax.cc pre_tokenizer.cc python_literals.cc stop_strings.cc
-          text_stream.cc tokenizer.cc tokenizer_file.cc tokenizer_gguf.cc tokenizer_json.cc
-          tokenizer_source.cc unicode.cc utf8.cc vocabulary.cc
+  SOURCES chat_template.cc encoder_texts.cc python_literals.cc stop_strings.cc unicode.cc utf8.cc
+          tokenizer/added_tokens.cc tokenizer/bpe.cc tokenizer/byte_alphabet.cc
+          tokenizer/gguf_splits.cc tokenizer/pattern.cc tokenizer/pattern_syntax.cc
+          tokenizer/pre_tokenizer.cc tokenizer/text_stream.cc tokenizer/tokenizer.cc
+          tokenizer/tokenizer_file.cc tokenizer/tokenizer_gguf.cc tokenizer/tokenizer_json.cc
+          tokenizer/tokenizer_source.cc tokenizer/vocabulary.cc
   USES io
   LIBRARIES PkgConfig::pcre2 PkgConfig::utf8proc)

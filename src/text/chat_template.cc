@@ -1,12 +1,12 @@
 #include "text/chat_template.h"
 
 #include "base/ascii.h"
-#include "base/files.h"
+#include "base/fs/files.h"
 #include "kogia/tokenizer.h"
 #include "text/json_field.h"
-#include "text/tokenizer_gguf.h"
-#include "text/tokenizer_json.h"
-#include "text/tokenizer_source.h"
+#include "text/tokenizer/tokenizer_gguf.h"
+#include "text/tokenizer/tokenizer_json.h"
+#include "text/tokenizer/tokenizer_source.h"
 #include "text/utf8.h"
 
 namespace kogia {

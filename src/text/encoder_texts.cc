@@ -2,11 +2,11 @@
 
 #include <set>
 
-#include "base/files.h"
+#include "base/fs/files.h"
 #include "text/json_field.h"
 #include "text/python_literals.h"
-#include "text/tokenizer_gguf.h"
-#include "text/tokenizer_source.h"
+#include "text/tokenizer/tokenizer_gguf.h"
+#include "text/tokenizer/tokenizer_source.h"
 
 namespace kogia {
 namespace {

@@ -1,9 +1,10 @@
 kogia_layer(train
-  SOURCES expert_load.cc first_format.cc learner.cc metrics.cc model_files.cc newton_schulz.cc
-          optimizer.cc owners.cc replica.cc request.cc run_folder.cc run_record.cc schedule.cc
-          start.cc state_file.cc texts.cc train.cc trainers.cc unused_keys.cc validation.cc
-  USES convert data recipe engine)
+  SOURCES expert_load.cc replica.cc request.cc start.cc texts.cc train.cc trainer.cc
+          training_ranks.cc unused_keys.cc validation.cc optimizers/newton_schulz.cc
+          optimizers/optimizer.cc optimizers/owners.cc optimizers/schedule.cc run/first_format.cc
+          run/metrics.cc run/model_files.cc run/run_folder.cc run/run_record.cc run/state_file.cc
+  USES convert data recipe)
 # Otherwise g++ keeps a comparison as a branch, and the update loops stay scalar.
-set_source_files_properties(optimizer.cc PROPERTIES COMPILE_OPTIONS -fno-trapping-math)
+set_source_files_properties(optimizers/optimizer.cc PROPERTIES COMPILE_OPTIONS -fno-trapping-math)
 # They run once a step at most, and JSON is slow to optimise.
-set_source_files_properties(metrics.cc run_record.cc PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(run/metrics.cc run/run_record.cc PROPERTIES COMPILE_OPTIONS -O0)

@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "io/model_config.h"
+#include "io/config/model_config.h"
 #include "kogia/train.h"
 
 namespace kogia {

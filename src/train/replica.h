@@ -3,8 +3,8 @@
 // One rank's part of a model in training: all of it, if there is only one rank.
 
 #include "model/objective.h"
-#include "train/owners.h"
-#include "train/run_record.h"
+#include "train/optimizers/owners.h"
+#include "train/run/run_record.h"
 
 namespace kogia {
 

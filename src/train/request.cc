@@ -4,10 +4,10 @@
 #include <array>
 
 #include "base/fail.h"
-#include "base/files.h"
+#include "base/fs/files.h"
 #include "comm/ranks.h"
-#include "recipe/continuation.h"
-#include "train/first_format.h"
+#include "train/recipe/continuation.h"
+#include "train/run/first_format.h"
 #include "train/unused_keys.h"
 
 namespace kogia {

@@ -2,11 +2,11 @@
 
 // The options of a run, completed from its record if it resumes, and the text that they name.
 
-#include "data/split.h"
 #include "kogia/train.h"
-#include "recipe/recipe.h"
-#include "train/run_folder.h"
-#include "train/run_record.h"
+#include "train/data/split.h"
+#include "train/recipe/recipe.h"
+#include "train/run/run_folder.h"
+#include "train/run/run_record.h"
 #include "train/start.h"
 
 namespace kogia {

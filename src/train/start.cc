@@ -4,10 +4,10 @@
 
 #include "base/fail.h"
 #include "base/json.h"
-#include "io/gguf_paths.h"
+#include "io/gguf/gguf_paths.h"
 #include "io/open_model.h"
 #include "kogia/convert.h"
-#include "train/run_folder.h"
+#include "train/run/run_folder.h"
 
 namespace kogia {
 

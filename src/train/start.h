@@ -4,7 +4,7 @@
 #include <memory>
 #include <string>
 
-#include "base/staging.h"
+#include "base/fs/staging.h"
 #include "kogia/train.h"
 
 namespace kogia {

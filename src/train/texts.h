@@ -4,7 +4,7 @@
 
 #include <optional>
 
-#include "data/corpus.h"
+#include "train/data/corpus.h"
 #include "train/request.h"
 
 namespace kogia {

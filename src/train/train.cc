@@ -5,10 +5,10 @@
 
 #include "base/fail.h"
 #include "comm/ranks.h"
-#include "train/learner.h"
-#include "train/metrics.h"
-#include "train/model_files.h"
+#include "train/run/metrics.h"
+#include "train/run/model_files.h"
 #include "train/texts.h"
+#include "train/trainer.h"
 #include "train/validation.h"
 
 namespace kogia {

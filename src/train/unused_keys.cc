@@ -1,10 +1,10 @@
 #include "train/unused_keys.h"
 
 #include "base/fail.h"
-#include "recipe/conflicts.h"
-#include "recipe/description.h"
-#include "recipe/keys.h"
-#include "train/schedule.h"
+#include "train/optimizers/schedule.h"
+#include "train/recipe/conflicts.h"
+#include "train/recipe/description.h"
+#include "train/recipe/keys.h"
 
 namespace kogia {
 namespace {

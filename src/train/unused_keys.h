@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "recipe/draft.h"
+#include "train/recipe/draft.h"
 
 namespace kogia {
 

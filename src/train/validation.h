@@ -1,8 +1,8 @@
 #pragma once
 
-#include "data/corpus.h"
 #include "kogia/train.h"
-#include "train/trainers.h"
+#include "train/data/corpus.h"
+#include "train/training_ranks.h"
 
 namespace kogia {
 

@@ -6,9 +6,9 @@
 #include <numeric>
 
 #include "base/fail.h"
-#include "base/files.h"
+#include "base/fs/files.h"
+#include "base/fs/mapping.h"
 #include "base/json.h"
-#include "base/mapping.h"
 #include "base/parse_double.h"
 #include "base/resources.h"
 #include "base/thread_pool.h"

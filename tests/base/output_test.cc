@@ -1,4 +1,4 @@
-#include "base/output.h"
+#include "base/fs/output.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -6,8 +6,8 @@
 
 #include <csignal>
 
-#include "base/files.h"
-#include "base/staging.h"
+#include "base/fs/files.h"
+#include "base/fs/staging.h"
 #include "support/support.h"
 
 namespace kogia::test {

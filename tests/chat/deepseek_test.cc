@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "base/files.h"
+#include "base/fs/files.h"
 #include "base/json.h"
 #include "formats.h"
 

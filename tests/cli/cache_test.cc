@@ -2,7 +2,7 @@
 #include <random>
 #include <thread>
 
-#include "base/files.h"
+#include "base/fs/files.h"
 #include "command_fixture.h"
 
 namespace kogia::test {

@@ -8,7 +8,7 @@
 #include <sstream>
 #include <utility>
 
-#include "base/files.h"
+#include "base/fs/files.h"
 #include "command_fixture.h"
 
 namespace kogia::test {

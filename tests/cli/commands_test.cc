@@ -3,7 +3,7 @@
 #include <numbers>
 #include <numeric>
 
-#include "base/files.h"
+#include "base/fs/files.h"
 #include "command_fixture.h"
 #include "hub/mock_hub.h"
 

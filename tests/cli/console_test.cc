@@ -3,7 +3,7 @@
 #include <array>
 #include <cstdio>
 
-#include "base/files.h"
+#include "base/fs/files.h"
 #include "cli/progress_line.h"
 #include "cli/table.h"
 #include "cli/text.h"

@@ -6,7 +6,7 @@
 #include <thread>
 
 #include "../train/tiny_run.h"
-#include "base/files.h"
+#include "base/fs/files.h"
 #include "command_fixture.h"
 
 namespace kogia::test {

@@ -4,8 +4,8 @@
 #include <nlohmann/json.hpp>
 
 #include "base/json.h"
-#include "engine/cases.h"
 #include "job.h"
+#include "runtime/cases.h"
 
 namespace kogia::test {
 namespace {

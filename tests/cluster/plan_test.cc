@@ -1,7 +1,7 @@
 #include "kogia/plan.h"
 
-#include "engine/reading.h"
 #include "job.h"
+#include "runtime/reading.h"
 #include "support/support.h"
 
 namespace kogia::test {

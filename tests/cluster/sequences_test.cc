@@ -1,9 +1,9 @@
 // Whatever rank 0 does with its sequences, they give what they would on one rank.
 
-#include "engine/history.h"
-#include "engine/sequence_fixture.h"
 #include "job.h"
 #include "kogia/scheduler.h"
+#include "runtime/history.h"
+#include "runtime/sequence_fixture.h"
 
 namespace kogia::test {
 namespace {

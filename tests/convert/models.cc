@@ -1,8 +1,8 @@
 #include "models.h"
 
-#include "io/config_file.h"
+#include "io/config/config_file.h"
 #include "io/random_weights.h"
-#include "io/safetensors_writer.h"
+#include "io/safetensors/safetensors_writer.h"
 #include "kogia/model.h"
 #include "model/transformer.h"
 

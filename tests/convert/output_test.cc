@@ -3,7 +3,7 @@
 #include <csignal>
 #include <fstream>
 
-#include "base/files.h"
+#include "base/fs/files.h"
 #include "base/resources.h"
 #include "convert/destination.h"
 #include "convert/source.h"

@@ -1,4 +1,4 @@
-#include "convert/quantize.h"
+#include "convert/quantize/quantize.h"
 
 #include <cmath>
 #include <numeric>

@@ -2,8 +2,8 @@
 
 #include <map>
 
-#include "../engine/cases.h"
-#include "base/files.h"
+#include "../runtime/cases.h"
+#include "base/fs/files.h"
 #include "convert/source.h"
 #include "models.h"
 #include "support/gguf_draft.h"

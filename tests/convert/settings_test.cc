@@ -2,8 +2,8 @@
 
 #include <fstream>
 
-#include "base/files.h"
-#include "io/config_file.h"
+#include "base/fs/files.h"
+#include "io/config/config_file.h"
 #include "kogia/generate.h"
 #include "kogia/tokenizer.h"
 #include "models.h"

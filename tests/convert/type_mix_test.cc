@@ -1,6 +1,6 @@
 #include <map>
 
-#include "base/files.h"
+#include "base/fs/files.h"
 #include "kogia/divergence.h"
 #include "models.h"
 

@@ -1,4 +1,4 @@
-#include "data/corpus.h"
+#include "train/data/corpus.h"
 
 #include <sys/resource.h>
 
@@ -7,9 +7,9 @@
 #include <map>
 #include <random>
 
-#include "data/bpe_trainer.h"
-#include "data/merges.h"
 #include "support/support.h"
+#include "train/data/bpe_trainer.h"
+#include "train/data/merges.h"
 
 namespace kogia {
 namespace {

@@ -1,4 +1,4 @@
-#include "data/documents.h"
+#include "train/data/documents.h"
 
 #include <random>
 

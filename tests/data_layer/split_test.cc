@@ -1,4 +1,4 @@
-#include "data/split.h"
+#include "train/data/split.h"
 
 #include <fmt/format.h>
 

@@ -4,7 +4,7 @@
 #include <array>
 #include <numeric>
 
-#include "base/files.h"
+#include "base/fs/files.h"
 #include "cache/stored_history.h"
 #include "fuzz/targets.h"
 

@@ -5,8 +5,8 @@
 #include <numeric>
 
 #include "fuzz/targets.h"
-#include "io/gguf_file.h"
-#include "io/gguf_generation.h"
+#include "io/gguf/gguf_file.h"
+#include "io/gguf/gguf_generation.h"
 #include "io/open_model.h"
 #include "support/gguf_draft.h"
 

@@ -3,9 +3,9 @@
 
 #include <array>
 
-#include "chat/json_text.h"
-#include "chat/reply_syntax.h"
 #include "fuzz/targets.h"
+#include "text/chat/json_text.h"
+#include "text/chat/reply/reply_syntax.h"
 #include "text/utf8.h"
 
 namespace kogia::test {

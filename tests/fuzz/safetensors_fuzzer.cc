@@ -1,7 +1,7 @@
 // A safetensors file is refused, or its tensors lie apart inside it and fit their shapes.
 
 #include "fuzz/targets.h"
-#include "io/safetensors.h"
+#include "io/safetensors/safetensors.h"
 
 namespace kogia::test {
 namespace {

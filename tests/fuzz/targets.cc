@@ -6,7 +6,7 @@
 #include <fstream>
 #include <utility>
 
-#include "base/files.h"
+#include "base/fs/files.h"
 
 namespace kogia::test {
 namespace {

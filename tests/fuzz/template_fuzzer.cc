@@ -3,7 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "fuzz/targets.h"
-#include "jinja/template.h"
+#include "text/jinja/template.h"
 
 namespace kogia::test {
 namespace {

@@ -11,7 +11,7 @@ if(KOGIA_SANITIZE MATCHES address)
   set(guards KOGIA_SANITIZE)
 endif()
 set(sources attention_test.cc experts_test.cc models_test.cc planning_test.cc products_test.cc
-            rows_test.cc sequences_test.cc twins.cc ../engine/sequence_fixture.cc)
+            rows_test.cc sequences_test.cc twins.cc ../runtime/sequence_fixture.cc)
 if(kogia_emulator)
   add_library(emulated_cuda SHARED emulator/blas.cc emulator/driver.cc emulator/fibers.cc
               emulator/kernels.cc emulator/memory.cc
@@ -32,7 +32,7 @@ if(kogia_emulator)
 endif()
 
 kogia_test(gpu ${sources})
-target_link_libraries(gpu_test PRIVATE kogia_generation)
+target_link_libraries(gpu_test PRIVATE kogia_analysis kogia_scheduling)
 target_compile_definitions(gpu_test PRIVATE ${guards})
 if(kogia_emulator)
   add_dependencies(gpu_test emulated_cuda)

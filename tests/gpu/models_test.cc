@@ -5,9 +5,9 @@
 #include <nlohmann/json.hpp>
 
 #include "base/json.h"
-#include "engine/cases.h"
-#include "engine/reading.h"
 #include "ops/loss.h"
+#include "runtime/cases.h"
+#include "runtime/reading.h"
 #include "twins.h"
 
 namespace kogia::test {

@@ -3,10 +3,10 @@
 #include <thread>
 
 #include "base/json.h"
-#include "engine/reading.h"
-#include "engine/sequence_fixture.h"
-#include "generation/module_drafter.h"
 #include "kogia/generate.h"
+#include "runtime/reading.h"
+#include "runtime/sequence_fixture.h"
+#include "runtime/speculation/module_drafter.h"
 
 namespace kogia::test {
 namespace {

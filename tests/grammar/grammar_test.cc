@@ -1,4 +1,4 @@
-#include "grammar/grammar.h"
+#include "text/grammar/grammar.h"
 
 #include <nlohmann/json.hpp>
 

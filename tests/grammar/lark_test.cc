@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "base/files.h"
+#include "base/fs/files.h"
 #include "languages.h"
 
 namespace kogia::test {

@@ -2,10 +2,10 @@
 
 #include <nlohmann/json.hpp>
 
-#include "grammar/rule_set.h"
-#include "grammar/schema_document.h"
 #include "replies.h"
 #include "support/support.h"
+#include "text/grammar/rule_set.h"
+#include "text/grammar/schema/schema_document.h"
 
 namespace kogia::test {
 namespace {

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "grammar/grammar.h"
-#include "grammar/token_index.h"
+#include "text/grammar/grammar.h"
+#include "text/grammar/token_index.h"
 
 namespace kogia::test {
 

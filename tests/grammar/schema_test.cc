@@ -7,11 +7,11 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "base/files.h"
-#include "grammar/recognizer.h"
-#include "grammar/schema_rules.h"
+#include "base/fs/files.h"
 #include "replies.h"
 #include "support/support.h"
+#include "text/grammar/recognizer.h"
+#include "text/grammar/schema/schema_rules.h"
 
 namespace kogia::test {
 namespace {

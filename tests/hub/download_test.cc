@@ -2,10 +2,10 @@
 #include <future>
 #include <optional>
 
-#include "base/open_file.h"
-#include "hub/http.h"
-#include "hub/snapshot.h"
+#include "base/fs/open_file.h"
 #include "hub_fixture.h"
+#include "io/hub/http.h"
+#include "io/hub/snapshot.h"
 
 namespace kogia::test {
 namespace {

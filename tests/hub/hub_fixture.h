@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "base/files.h"
+#include "base/fs/files.h"
 #include "kogia/hub.h"
 #include "mock_hub.h"
 #include "support/support.h"

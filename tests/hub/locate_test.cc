@@ -1,5 +1,5 @@
-#include "hub/settings.h"
 #include "hub_fixture.h"
+#include "io/hub/settings.h"
 
 namespace kogia::test {
 namespace {

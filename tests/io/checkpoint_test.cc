@@ -1,15 +1,15 @@
-#include "io/checkpoint.h"
+#include "io/safetensors/checkpoint.h"
 
 #include <fmt/format.h>
 
 #include <chrono>
 #include <cstring>
 
-#include "base/files.h"
+#include "base/fs/files.h"
 #include "configs.h"
 #include "io/random_weights.h"
-#include "io/safetensors_writer.h"
-#include "io/shards.h"
+#include "io/safetensors/safetensors_writer.h"
+#include "io/safetensors/shards.h"
 #include "support/support.h"
 
 namespace kogia::test {

@@ -2,7 +2,7 @@
 #include <numbers>
 
 #include "configs.h"
-#include "io/config_file.h"
+#include "io/config/config_file.h"
 #include "support/support.h"
 
 namespace kogia::test {

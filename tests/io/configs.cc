@@ -4,7 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "io/config_file.h"
+#include "io/config/config_file.h"
 
 namespace kogia::test {
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "io/model_config.h"
+#include "io/config/model_config.h"
 
 namespace kogia::test {
 

@@ -1,11 +1,11 @@
 // The container, and the files that make up a model.
 
-#include "io/gguf_file.h"
+#include "io/gguf/gguf_file.h"
 
 #include <fmt/format.h>
 
-#include "io/gguf_parts.h"
-#include "io/gguf_paths.h"
+#include "io/gguf/gguf_parts.h"
+#include "io/gguf/gguf_paths.h"
 #include "support/gguf_draft.h"
 
 namespace kogia::test {

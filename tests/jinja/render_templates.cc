@@ -3,7 +3,7 @@
 #include <iostream>
 #include <nlohmann/json.hpp>
 
-#include "jinja/template.h"
+#include "text/jinja/template.h"
 
 int main() try {
   for (std::string line; std::getline(std::cin, line);) {

@@ -1,4 +1,4 @@
-#include "jinja/template.h"
+#include "text/jinja/template.h"
 
 #include <pthread.h>
 
@@ -6,7 +6,7 @@
 #include <functional>
 #include <nlohmann/json.hpp>
 
-#include "base/files.h"
+#include "base/fs/files.h"
 #include "support/support.h"
 
 namespace kogia::jinja {

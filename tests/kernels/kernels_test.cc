@@ -9,7 +9,7 @@
 #include <numeric>
 
 #include "base/digest.h"
-#include "base/files.h"
+#include "base/fs/files.h"
 #include "random_matrix.h"
 #include "support/support.h"
 

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <map>
 
-#include "base/files.h"
+#include "base/fs/files.h"
 #include "one_pass.h"
 #include "ops/hyper.h"
 #include "ops/route.h"

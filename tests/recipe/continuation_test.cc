@@ -1,11 +1,11 @@
-#include "recipe/continuation.h"
+#include "train/recipe/continuation.h"
 
 #include <nlohmann/json.hpp>
 
-#include "io/config_file.h"
+#include "io/config/config_file.h"
 #include "models.h"
-#include "recipe/description.h"
 #include "support/support.h"
+#include "train/recipe/description.h"
 
 namespace kogia::test {
 namespace {

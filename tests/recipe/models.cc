@@ -2,11 +2,11 @@
 
 #include <nlohmann/json.hpp>
 
-#include "base/files.h"
-#include "io/config_file.h"
-#include "io/config_weights.h"
+#include "base/fs/files.h"
+#include "io/config/config_file.h"
+#include "io/config/config_weights.h"
 #include "model/transformer.h"
-#include "recipe/continuation.h"
+#include "train/recipe/continuation.h"
 
 namespace kogia::test {
 namespace {

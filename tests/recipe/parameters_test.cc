@@ -1,9 +1,9 @@
-#include "recipe/parameters.h"
+#include "train/recipe/parameters.h"
 
 #include <algorithm>
 #include <set>
 
-#include "io/config_file.h"
+#include "io/config/config_file.h"
 #include "model/transformer.h"
 #include "models.h"
 #include "support/support.h"

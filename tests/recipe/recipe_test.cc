@@ -1,4 +1,4 @@
-#include "recipe/recipe.h"
+#include "train/recipe/recipe.h"
 
 #include <algorithm>
 

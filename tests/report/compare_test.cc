@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "base/files.h"
+#include "base/fs/files.h"
 #include "kogia/report.h"
 #include "kogia/summary.h"
 #include "report/entrants.h"

@@ -3,13 +3,13 @@
 #include <nlohmann/json.hpp>
 #include <numeric>
 
-#include "base/files.h"
-#include "engine/cases.h"
-#include "engine/module_copy.h"
+#include "base/fs/files.h"
 #include "kogia/inspect.h"
 #include "report/page.h"
 #include "report/recorder.h"
 #include "report/shown.h"
+#include "runtime/cases.h"
+#include "runtime/module_copy.h"
 
 namespace kogia::test {
 namespace {

@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include "base/files.h"
+#include "base/fs/files.h"
 #include "kogia/plan.h"
 #include "report/axis.h"
 #include "report/charts.h"

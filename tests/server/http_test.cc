@@ -4,7 +4,7 @@
 #include <thread>
 
 #include "client.h"
-#include "server/request_parser.h"
+#include "server/http/request_parser.h"
 
 namespace kogia::test {
 namespace {

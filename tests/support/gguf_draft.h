@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "base/files.h"
-#include "io/gguf_file.h"
+#include "base/fs/files.h"
+#include "io/gguf/gguf_file.h"
 #include "support/support.h"
 
 namespace kogia::test {

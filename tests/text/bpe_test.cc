@@ -1,10 +1,10 @@
-#include "text/bpe.h"
+#include "text/tokenizer/bpe.h"
 
 #include <random>
 #include <set>
 
 #include "support/support.h"
-#include "text/byte_alphabet.h"
+#include "text/tokenizer/byte_alphabet.h"
 
 namespace kogia::test {
 namespace {

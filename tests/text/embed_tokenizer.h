@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "support/gguf_draft.h"
-#include "text/tokenizer_json.h"
+#include "text/tokenizer/tokenizer_json.h"
 
 namespace kogia::test {
 

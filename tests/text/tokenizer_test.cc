@@ -6,7 +6,7 @@
 #include <functional>
 #include <nlohmann/json.hpp>
 
-#include "base/files.h"
+#include "base/fs/files.h"
 #include "base/json.h"
 #include "support/support.h"
 #include "text/unicode.h"

@@ -7,8 +7,8 @@
 #include "run_files.h"
 #include "support/support.h"
 #include "tiny_run.h"
+#include "train/optimizers/schedule.h"
 #include "train/replica.h"
-#include "train/schedule.h"
 
 namespace kogia::test {
 namespace {

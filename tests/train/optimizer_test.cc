@@ -1,13 +1,13 @@
-#include "train/optimizer.h"
+#include "train/optimizers/optimizer.h"
 
 #include <cmath>
 #include <deque>
 #include <random>
 
-#include "recipe/description.h"
 #include "support/support.h"
-#include "train/newton_schulz.h"
-#include "train/schedule.h"
+#include "train/optimizers/newton_schulz.h"
+#include "train/optimizers/schedule.h"
+#include "train/recipe/description.h"
 
 namespace kogia {
 namespace {

@@ -6,11 +6,11 @@
 #include <nlohmann/json.hpp>
 
 #include "base/json.h"
-#include "io/config_file.h"
+#include "io/config/config_file.h"
 #include "model/objective.h"
-#include "recipe/parameters.h"
 #include "support/support.h"
-#include "train/optimizer.h"
+#include "train/optimizers/optimizer.h"
+#include "train/recipe/parameters.h"
 
 namespace kogia::test {
 namespace {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <map>
 
-#include "base/files.h"
-#include "io/safetensors.h"
+#include "base/fs/files.h"
+#include "io/safetensors/safetensors.h"
 
 namespace kogia::test {
 

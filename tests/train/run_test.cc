@@ -5,8 +5,8 @@
 #include <cstdlib>
 #include <map>
 
-#include "base/files.h"
-#include "io/safetensors.h"
+#include "base/fs/files.h"
+#include "io/safetensors/safetensors.h"
 #include "kernels/kernels.h"
 #include "kogia/model.h"
 #include "kogia/summary.h"

@@ -1,7 +1,7 @@
 #include "train/unused_keys.h"
 
-#include "recipe/keys.h"
 #include "support/support.h"
+#include "train/recipe/keys.h"
 
 namespace kogia {
 namespace {

@@ -6,7 +6,7 @@ project(consumer LANGUAGES CXX)
 set(CMAKE_CXX_STANDARD 11)
 set(CMAKE_CXX_FLAGS -ffast-math)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
-foreach(name kogia base base_test tensor model engine cli package)
+foreach(name kogia base base_test tensor model runtime cli package)
   add_custom_target(${name})
 endforeach()
 

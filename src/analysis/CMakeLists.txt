@@ -1,0 +1,3 @@
+kogia_layer(analysis
+  SOURCES benchmark.cc cluster_plan.cc divergence.cc plan.cc summary.cc
+  USES runtime)

@@ -1,0 +1,162 @@
+#include "kogia/benchmark.h"
+
+#include <algorithm>
+#include <random>
+
+#include "base/fail.h"
+#include "gpu/probes.h"
+#include "runtime/loading/limits.h"
+#include "runtime/reading.h"
+
+namespace kogia {
+namespace {
+
+void check(const BenchmarkOptions& options, Size context) {
+  if (std::min({options.depth, options.prefill, options.decode, options.batch}) < 0 ||
+      options.repeats < 1) {
+    fail("depth, prefill, decode and batch cannot be negative, and repeats must be at least 1");
+  }
+  if (options.batch > options.decode) {
+    fail("a batch of {} is more than the {} tokens to decode", options.batch, options.decode);
+  }
+  if (std::max(options.prefill, options.decode) > context - options.depth) {
+    fail("depth {} and {} more tokens are beyond the model's context of {}", options.depth,
+         std::max(options.prefill, options.decode), context);
+  }
+}
+
+PhaseProfile describe(const Profile& profile, const BenchmarkResult& limits, Size calls) {
+  PhaseProfile phase{{}, profile.most_barriers_in_a_layer()};
+  double seconds = 0;
+  for (const Profile::Op& op : profile.ops()) seconds += op.seconds;
+  for (const Profile::Op& op : profile.ops()) {
+    const double memory = op.effort.bytes / limits.bandwidth_bytes_per_second;
+    const double arithmetic =
+        op.effort.float_operations / limits.float_operations_per_second +
+        (limits.gpu.empty() ? op.effort.int8_operations / limits.int8_operations_per_second : 0);
+    phase.ops.push_back({std::string(op.name), std::string(op.format), op.seconds / seconds,
+                         memory / op.seconds, arithmetic / op.seconds,
+                         static_cast<double>(op.barriers) / static_cast<double>(calls),
+                         op.fewest_pieces});
+  }
+  std::ranges::sort(phase.ops, std::greater{}, &OpProfile::share_of_time);
+  return phase;
+}
+
+}  // namespace
+
+BenchmarkResult benchmark(const std::filesystem::path& path, const ModelOptions& model,
+                          const BenchmarkOptions& options, const ProgressCallback& progress) {
+  ModelOptions undrafted = model;
+  undrafted.draft = 0;
+  Engine engine(path, undrafted, default_kernels(), progress);
+  check(options, engine.config().context);
+  if (engine.runner() != nullptr && !engine.runner()->leads()) {
+    engine.follow();
+    return {};
+  }
+  engine.finish_loading();
+  const auto bytes_sent = [&] {
+    Size sum = 0;
+    for (const DistributedRunner::Report& report : engine.reports()) sum += report.bytes_sent;
+    return static_cast<double>(sum);
+  };
+
+  std::mt19937 random(1);
+  std::vector<float> logits(engine.config().vocabulary);
+  const Size batched = options.batch > 0 ? options.decode / options.batch * options.batch : 0;
+  Progress overall{"measuring", Progress::Unit::tokens, 0,
+                   options.repeats * (options.prefill + options.decode + batched)};
+  const auto feed = [&](History& history, Size tokens, bool all_logits) {
+    std::vector<TokenId> ids(tokens);
+    for (TokenId& id : ids) id = static_cast<TokenId>(random() % logits.size());
+    const Size before = overall.done;
+    const auto report = [&](const Progress& part) {
+      overall.done = before + part.done;
+      progress(overall);
+    };
+    if (all_logits) return predict_each(history, ids, std::cref(report), [](auto&&...) {});
+    predict(history, ids, std::cref(report), logits, options.whole_last_layer);
+  };
+  History past(engine);
+  if (options.depth > 0) past.fill_random(options.depth);
+
+  BenchmarkResult result;
+  std::vector<double> prefill;
+  std::vector<double> decode;
+  std::vector<double> batch_cost;
+  std::vector<double> bandwidth;
+  std::optional<BandwidthProbe> probe;
+  Profile prefill_profile;
+  Profile decode_profile;
+  for (int repeat = 0; repeat < options.repeats; ++repeat) {
+    double traffic = 0;  // bytes a token, in the last run
+    const auto rate = [&](Size tokens, Size each, bool all_logits, Profile* profile) {
+      History history = past;
+      engine.device().profile = options.profile ? profile : nullptr;
+      const double sent_before = bytes_sent();
+      const double seconds = seconds_of([&] {
+        for (Size done = 0; done < tokens; done += each) feed(history, each, all_logits);
+      });
+      traffic = (bytes_sent() - sent_before) / static_cast<double>(tokens);
+      return static_cast<double>(tokens) / seconds;
+    };
+    if (options.prefill > 0) {
+      prefill.push_back(rate(options.prefill, options.prefill, false, &prefill_profile));
+      result.prefill_traffic_bytes_per_token = traffic;
+    }
+    if (options.decode > 0) {
+      decode.push_back(rate(options.decode, 1, false, &decode_profile));
+      result.decode_traffic_bytes_per_token = traffic;
+    }
+    if (batched > 0) {
+      batch_cost.push_back(static_cast<double>(options.batch) * decode.back() /
+                           rate(batched, options.batch, true, nullptr));
+    }
+    if (repeat == 0) {
+      for (const DistributedRunner::Report& report : engine.reports()) {
+        result.rank_peak_rss_bytes.push_back(report.peak_memory);
+        result.peak_rss_bytes = std::max(result.peak_rss_bytes, report.peak_memory);
+      }
+    }
+    const bool last = repeat + 1 == options.repeats;
+    gpu::Gpu* const gpu = engine.device().gpu.get();
+    if (gpu != nullptr) {
+      bandwidth.push_back(gpu::measure_bandwidth(*gpu));
+    } else if (last || !engine.streams_experts()) {
+      // The probe's buffer would push streamed experts out of the system's cache.
+      if (!probe) probe.emplace(engine.device());
+      bandwidth.push_back(probe->measure());
+    }
+    if (repeat == 0 && !last) prefill_profile = decode_profile = {};  // it touched fresh memory
+    if (!options.profile) continue;
+    result.float_operations_per_second =
+        std::max(result.float_operations_per_second,
+                 gpu != nullptr ? gpu::measure_arithmetic(*gpu)
+                                : measure_arithmetic(engine.device(), false));
+    if (gpu != nullptr) continue;
+    result.int8_operations_per_second =
+        std::max(result.int8_operations_per_second, measure_arithmetic(engine.device(), true));
+  }
+  result.prefill_tokens_per_second = median(prefill);
+  result.decode_tokens_per_second = median(decode);
+  result.batch_cost = median(batch_cost);
+  result.bandwidth_bytes_per_second = median(bandwidth);
+  result.weight_bytes_per_token = engine.model().weight_bytes_per_token();
+  result.threads = engine.device().pool.threads();
+  result.instruction_set = engine.device().kernels.name;
+  if (engine.device().gpu != nullptr) result.gpu = engine.device().gpu->card().facts().name;
+  result.gpu_plan = engine.gpu_plan();
+  result.numa_nodes = engine.device().pool.nodes();
+  result.cache_bytes = past.cache().bytes();
+  result.chunk = engine.chunks().longest;
+  result.streams_experts = engine.streams_experts();
+  const Size profiled = std::max(options.repeats - 1, 1);
+  Size passes = 0;
+  for (Size left = options.prefill; left > 0; left -= engine.chunks().next(left)) ++passes;
+  result.prefill_profile = describe(prefill_profile, result, profiled * passes);
+  result.decode_profile = describe(decode_profile, result, profiled * options.decode);
+  return result;
+}
+
+}  // namespace kogia

@@ -1,0 +1,118 @@
+#include "kogia/plan.h"
+
+#include "base/fail.h"
+#include "base/resources.h"
+#include "cache/cache_size.h"
+#include "runtime/loading/gpu_share.h"
+#include "runtime/loading/limits.h"
+#include "runtime/loading/model_shapes.h"
+
+namespace kogia {
+namespace {
+
+// The shares of the machine's limits that ops reach in `bench --profile`.
+constexpr double bandwidth_reached = 0.9;
+constexpr double float_reached = 0.7;
+constexpr double int8_reached = 0.65;
+
+void add_operations(Effort& effort, Size multiplications, bool int8) {
+  (int8 ? effort.int8_operations : effort.float_operations) +=
+      2 * static_cast<double>(multiplications);
+}
+
+Effort weights_effort(const Transformer& model, Precision precision) {
+  Effort effort{static_cast<double>(model.weight_bytes_per_token())};
+  for (const auto& [id, weight] : model.registry().weights) {
+    if (weight.repacked == nullptr || !model.is_active(id) || model.looks_up(id)) continue;
+    add_operations(
+        effort, weight.rows * weight.cols,
+        precision == Precision::fast && (weight.format == Format::fp4 || in_blocks(weight.format)));
+  }
+  return effort;
+}
+
+// Attention's and the indexers', for the last of `context` tokens.
+Effort context_effort(const Transformer& model, Size context, Precision precision) {
+  const ModelConfig& config = model.config();
+  const AttentionConfig& attention = config.attention;
+  Effort effort;
+  for (const LayerConfig& layer : config.layers) {
+    const bool compressed = layer.attention == AttentionKind::compressed;
+    const Size recent = layer.window > 0 ? std::min(context, layer.window) : context;
+    const Size entries = !compressed                ? recent
+                         : layer.compress_ratio > 0 ? context / layer.compress_ratio
+                                                    : 0;
+    const Size seen = (compressed ? recent : 0) +
+                      (layer.indexed ? std::min(entries, config.indexer.top_k) : entries);
+    const Size key_and_value = layer.attention == AttentionKind::latent
+                                   ? 2 * attention.latent_rank + layer.rope.width()
+                                   : 2 * attention.head_width;
+    add_operations(effort, seen * attention.heads * key_and_value, false);
+    if (layer.indexed && entries > config.indexer.top_k) {
+      add_operations(effort, entries * config.indexer.heads * config.indexer.head_width,
+                     precision == Precision::fast);
+    }
+  }
+  for (const Stream& stream : model.registry().streams) {
+    const Interval live = stream.live_rows(context);
+    const Size rows =
+        std::min(live.end - live.begin, stream.sparse ? config.indexer.top_k : context);
+    effort.bytes += static_cast<double>(rows * stream.row_bytes());
+  }
+  return effort;
+}
+
+ContextCost cost_at(const Transformer& model, const Effort& weights, Size context,
+                    const Machine& machine, Precision precision) {
+  const auto reading = [&](const Effort& effort) {
+    return effort.bytes / (bandwidth_reached * machine.bandwidth_bytes_per_second);
+  };
+  const auto computing = [&](const Effort& effort) {
+    return effort.float_operations / (float_reached * machine.float_operations_per_second) +
+           effort.int8_operations / (int8_reached * machine.int8_operations_per_second);
+  };
+  const Effort past = context_effort(model, context, precision);
+  return {context, expected_cache_bytes(model.registry().streams, context),
+          weights.float_operations + weights.int8_operations + past.float_operations +
+              past.int8_operations,
+          1 / (std::max(reading(weights), computing(weights)) +
+               std::max(reading(past), computing(past))),
+          1 / (computing(weights) + computing(past))};
+}
+
+}  // namespace
+
+Machine measure_machine(int threads) {
+  Device device(default_kernels(), threads, Precision::fast);
+  return {available_memory(), BandwidthProbe(device).measure(), measure_arithmetic(device, false),
+          measure_arithmetic(device, true)};
+}
+
+ModelPlan plan(const std::filesystem::path& path, Size context, const Machine& machine,
+               Precision precision) {
+  constexpr Size curve_points = 32;
+  check_planned_context(context);
+  const ModelShapes shapes(path, precision);
+  const Transformer& model = shapes.model();
+  const Effort weights = weights_effort(model, precision);
+  ModelPlan result;
+  result.name = path.string();
+  result.longest_context = model.config().context;
+  result.weight_bytes_per_token = model.weight_bytes_per_token();
+  for (const auto& [id, weight] : model.registry().weights) result.weight_bytes += weight.bytes();
+  result.cache_bytes_per_token = cache_bytes_per_token(model.registry().streams);
+  result.cost = cost_at(model, weights, context, machine, precision);
+  for (Size point = 0; point <= curve_points; ++point) {
+    result.curve.push_back(cost_at(
+        model, weights, std::max<Size>(context * point / curve_points, 1), machine, precision));
+  }
+  return result;
+}
+
+GpuPlan plan_gpu(const std::filesystem::path& path, Size memory_bytes, Precision precision) {
+  if (memory_bytes < 1) fail("a GPU's memory is {}, but must be positive", memory_bytes);
+  const ModelShapes shapes(path, precision, true);
+  return share_with_gpu(shapes.model(), Placement(shapes.model().config()), memory_bytes, 0).plan;
+}
+
+}  // namespace kogia

@@ -1,0 +1,95 @@
+#include <cstdlib>
+#include <thread>
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
+#include "base/ascii.h"
+#include "base/fail.h"
+#include "cli/commands/commands.h"
+#include "cli/job.h"
+#include "cli/json_text.h"
+#include "cli/signals.h"
+#include "cli/terminal.h"
+#include "cli/text.h"
+#include "server/server.h"
+
+namespace kogia::cli {
+namespace {
+
+// Without what a file may leave on it, since no header could carry that.
+std::string choose_key(const ServeArguments& arguments) {
+  const char* const inherited = std::getenv("KOGIA_API_KEY");
+  const std::string given = arguments.api_key.value_or(inherited != nullptr ? inherited : "");
+  std::string key(without_blanks(without_byte_order_mark(given)));
+  if (arguments.api_key && key.empty()) fail("--api-key is empty: give a key, or no flag");
+  return key;
+}
+
+// A hub name stays whole, and a path loses its folders.
+std::string served_name(const std::string& model) {
+  std::error_code absent;
+  const std::filesystem::path path = std::filesystem::canonical(model, absent);
+  if (absent) return model;
+  return std::filesystem::is_directory(path) ? path.filename().string()
+                                             : std::filesystem::path(model).stem().string();
+}
+
+server::Offer prepare_offer(const ServeArguments& arguments) {
+  server::Offer offer{.name = served_name(arguments.model)};
+  const std::filesystem::path folder = fetch_config(arguments.model);
+  summarize_config(folder);  // a faulty one fails here, before any weights are fetched
+  const std::filesystem::path words = fetch(arguments.model, Files::tokenizer);
+  try {
+    if (!has_tokenizer(words)) fail("it has no tokenizer");
+    offer.tokenizer.emplace(words);
+    offer.chat.emplace(words, *offer.tokenizer, arguments.chat_template);
+  } catch (const Error& error) {
+    if (!arguments.chat_template.empty()) fail("--chat-template: {}", error.what());
+    offer.why_no_chat = error.what();
+  }
+  offer.defaults = read_defaults(folder, offer.tokenizer ? &*offer.tokenizer : nullptr, true);
+  return offer;
+}
+
+void announce(const ServeArguments& arguments, int port) {
+  const bool is_ipv6 = arguments.host.find(':') != std::string::npos;
+  const std::string url =
+      fmt::format("http://{}:{}", is_ipv6 ? '[' + arguments.host + ']' : arguments.host, port);
+  if (arguments.json) return print_json(JsonObject().add("url", url).add("port", port));
+  print(fmt::format("listening on {}\n", url));
+}
+
+}  // namespace
+
+void run_serve(const ServeArguments& arguments) {
+  write_in_background();
+#ifdef __GLIBC__
+  // Or each connection's thread would keep the memory of the largest body that it has read.
+  mallopt(M_MMAP_THRESHOLD, server::large_body_bytes);
+  mallopt(M_TRIM_THRESHOLD, 2 * server::large_body_bytes);
+#endif
+  // Both outlive the server, which has work to finish as it ends.
+  std::optional<Model> model;
+  std::optional<DeferInterrupt> until_the_cache_is_kept;
+  server::Server server({.host = arguments.host,
+                         .port = arguments.port,
+                         .api_key = choose_key(arguments),
+                         .ignored_fields = arguments.ignored_fields,
+                         .scheduler = arguments.scheduler},
+                        say);
+  server::Offer offer = prepare_offer(arguments);
+  announce(arguments, server.port());
+  const std::string ready =
+      offer.chat ? fmt::format("ready; the chat format is the {}", offer.chat->name())
+                 : fmt::format("ready, for /v1/completions alone: {}", offer.why_no_chat);
+
+  model = load_model(arguments);
+  until_the_cache_is_kept.emplace();
+  server.serve(*model, std::move(offer));
+  say(ready);
+  while (!was_interrupted()) std::this_thread::sleep_for(server::glance);
+  say("stopping");
+}
+
+}  // namespace kogia::cli

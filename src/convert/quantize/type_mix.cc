@@ -1,0 +1,160 @@
+#include "convert/quantize/type_mix.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <set>
+
+namespace kogia {
+namespace {
+
+// FP8's and FP4's codes have at most four significant bits, none below 2⁻⁹, so a power of two
+// leaves them exact in BF16 unless it takes them below BF16's last bit, 2⁻¹³³.
+bool scales_fit_bf16(const Band& band) {
+  const Weight& weight = band.weight;
+  if (weight.format == Format::fp4) return true;  // its last bit is 2⁻¹, and its least scale 2⁻¹²⁷
+  const Size first = band.first_row / weight.scales.block_rows * weight.scale_cols();
+  const Size end =
+      divide_up(band.first_row + band.rows, weight.scales.block_rows) * weight.scale_cols();
+  for (Size i = first; i < end; ++i) {
+    const float scale = std::abs(decode_value(weight.scales.format, weight.scales.data, i));
+    int exponent = 0;
+    if (scale != 0 && (std::frexp(scale, &exponent) != 0.5F || scale < 0x1p-124F)) return false;
+  }
+  return true;
+}
+
+Format float_for(const Band& band) {
+  const Format format = band.weight.format;
+  if (format == Format::f16 || format == Format::bf16) return format;
+  const bool narrow = format == Format::mxfp4 || (band.weight.scaled() && scales_fit_bf16(band));
+  return narrow ? Format::bf16 : Format::f32;
+}
+
+// Blocks survive only where their rows stay rows.
+Format gguf_format_for(const Band& band) {
+  const Format format = band.weight.format;
+  if (format == Format::i32 || format == Format::i64) return Format::i32;
+  if (band.order == Band::Order::transposed) return float_for(band);
+  return format == Format::fp4 ? Format::mxfp4 : in_blocks(format) ? format : float_for(band);
+}
+
+std::optional<Format> shared_format(std::span<const Band> bands,
+                                    Format (*format_for)(const Band&)) {
+  const Format format = format_for(bands[0]);
+  for (const Band& band : bands.subspan(1)) {
+    if (format_for(band) != format) return std::nullopt;
+  }
+  return format;
+}
+
+bool stays_float(WeightGroup group) { return group >= WeightGroup::routers; }
+
+// ik_llama.cpp transposes a whole kv_b's key rows at load, and aborts unless they make blocks too.
+bool splits_badly(const PlannedTensor& tensor, const ModelConfig& config) {
+  const Size key_rows = config.attention.head_width - config.layers[0].rope.width();
+  return tensor.name.ends_with("attn_kv_b.weight") &&
+         key_rows % facts(Format::q8_0).block_values != 0;
+}
+
+double bits_of(Format format) {
+  return 8.0 * static_cast<double>(facts(format).block_bytes) /
+         static_cast<double>(facts(format).block_values);
+}
+
+}  // namespace
+
+WeightGroup group_of(const WeightId& id) {
+  if (id.bias || is_norm(id.role)) return WeightGroup::small;
+  if (is_mixer(id.role)) return WeightGroup::mixers;
+  using enum Role;
+  switch (id.role) {
+    case embedding:
+      return WeightGroup::embedding;
+    case head:
+    case drafter_joint:
+    case drafter_embedding:
+    case drafter_state:
+      return WeightGroup::head;
+    case dense_gate:
+    case dense_up:
+    case dense_down:
+      return WeightGroup::feed_forward;
+    case shared_gate:
+    case shared_up:
+    case shared_down:
+      return WeightGroup::shared_experts;
+    case expert_gate:
+    case expert_up:
+    case expert_down:
+      return WeightGroup::routed_experts;
+    case router:
+    case router_bias:
+    case router_table:
+      return WeightGroup::routers;
+    case sinks:
+    case compressor_position:
+    case indexer_compressor_position:
+    case indexer_head_weights:
+      return WeightGroup::small;
+    default:
+      return WeightGroup::attention;
+  }
+}
+
+std::string_view group_name(WeightGroup group) {
+  constexpr auto names = std::to_array<std::string_view>(
+      {"embedding", "head", "attention", "feed-forward", "shared experts", "routed experts",
+       "routers", "mHC", "norms and tables", "not run by kogia"});
+  return names[static_cast<int>(group)];
+}
+
+Format exact_float(std::span<const Band> bands) {
+  return shared_format(bands, float_for).value_or(Format::f32);
+}
+
+Format exact_gguf_format(const PlannedTensor& tensor) {
+  const std::optional<Format> format = shared_format(tensor.bands, gguf_format_for);
+  if (format != Format::i32 && stays_float(tensor.group)) return Format::f32;
+  return format ? *format : exact_float(tensor.bands);
+}
+
+void apply_type_mix(Quantization quantization, const ModelConfig& config,
+                    std::span<PlannedTensor> tensors, std::vector<std::string>& notes) {
+  constexpr std::array formats = {Format::q8_0, Format::q6_k, Format::q4_k, Format::mxfp4};
+  const Format low = formats[static_cast<int>(quantization)];
+  const Format high = low == Format::q4_k ? Format::q6_k : Format::q8_0;
+  const bool has_experts = std::any_of(
+      config.layers.begin(), config.layers.end(),
+      [](const LayerConfig& layer) { return layer.feed_forward != FeedForwardKind::dense; });
+  const WeightGroup bulk = has_experts ? WeightGroup::routed_experts : WeightGroup::feed_forward;
+
+  std::set<std::string> remarks;
+  for (PlannedTensor& tensor : tensors) {
+    if (stays_float(tensor.group) || splits_badly(tensor, config)) continue;
+    const Format exact = tensor.format;
+    const Format due = tensor.group == bulk ? low : high;
+    const Size cols = tensor.shape.back();
+    const auto divides = [&](Format format) { return cols % facts(format).block_values == 0; };
+    const Format fitting = divides(due) ? due : divides(Format::q8_0) ? Format::q8_0 : exact;
+    // Blocks that are as small already could only get worse, so that takes the very type asked for.
+    const bool no_gain = in_blocks(exact) && bits_of(exact) <= bits_of(fitting);
+    const bool demanded = tensor.group == bulk && fitting == due;
+    tensor.format = no_gain && !demanded ? exact : fitting;
+
+    const std::string_view group = group_name(tensor.group);
+    if (fitting != due) {
+      remarks.insert(fmt::format("{}: rows of {} do not divide into {}'s blocks of {}, and are {}",
+                                 group, cols, format_name(due), facts(due).block_values,
+                                 format_name(tensor.format)));
+    } else if (no_gain && tensor.format != exact) {
+      remarks.insert(fmt::format("{}: {} holds the source's values exactly, and {} is no smaller",
+                                 group, format_name(exact), format_name(due)));
+    }
+  }
+  notes.insert(notes.end(), remarks.begin(), remarks.end());
+}
+
+}  // namespace kogia

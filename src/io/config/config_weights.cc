@@ -1,0 +1,72 @@
+#include "io/config/config_weights.h"
+
+#include <algorithm>
+
+#include "base/fail.h"
+
+namespace kogia {
+namespace {
+
+// V3.2's FP8 release alone keeps its norms wider than its embedding.
+bool has_f32_norms(const ModelConfig& config) {
+  return config.storage.matrices == Format::fp8 &&
+         std::any_of(config.layers.begin(), config.layers.end(), [](const LayerConfig& layer) {
+           return layer.attention == AttentionKind::latent && layer.indexed;
+         });
+}
+
+}  // namespace
+
+ConfigWeights::ConfigWeights(const ModelConfig& config)
+    : storage_(config.storage), norms_(has_f32_norms(config) ? Format::f32 : storage_.plain) {}
+
+Weight ConfigWeights::find(const WeightId& id, Size rows, Size cols) {
+  Weight weight{format_of(id), std::max<Size>(rows, 1), cols};
+  if (weight.format == Format::fp8) {
+    weight.scales = {nullptr, storage_.fp8_scales, storage_.fp8_block_rows,
+                     storage_.fp8_block_cols};
+  } else if (weight.format == Format::fp4) {
+    if (cols % fp4_block != 0) {
+      fail(
+          "expert_dtype is fp4, which needs hidden_size and moe_intermediate_size to be "
+          "multiples of {}, but one is {}",
+          fp4_block, cols);
+    }
+    weight.scales = {nullptr, Format::e8m0, 1, fp4_block};
+  }
+  return weight;
+}
+
+Format ConfigWeights::format_of(const WeightId& id) const {
+  if (is_norm(id.role)) return norms_;
+  if (id.bias) return storage_.plain;
+  if (is_mixer(id.role)) return Format::f32;
+  using enum Role;
+  switch (id.role) {
+    case embedding:
+    case head:
+    case router:
+    case drafter_joint:
+    case indexer_head_weights:
+    case compressor_value:
+    case compressor_gate:
+    case indexer_compressor_value:
+    case indexer_compressor_gate:
+      return storage_.plain;
+    case sinks:
+    case compressor_position:
+    case indexer_compressor_position:
+    case router_bias:
+      return Format::f32;
+    case router_table:
+      return Format::i64;
+    case expert_gate:
+    case expert_up:
+    case expert_down:
+      return storage_.experts;
+    default:
+      return storage_.matrices;
+  }
+}
+
+}  // namespace kogia

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "io/config/model_config.h"
+#include "io/weight_source.h"
+
+namespace kogia {
+
+// Shapes and formats without data, as a release with this config would store them.
+class ConfigWeights : public WeightSource {
+ public:
+  explicit ConfigWeights(const ModelConfig& config);
+
+  Weight find(const WeightId& id, Size rows, Size cols) override;
+
+ private:
+  [[nodiscard]] Format format_of(const WeightId& id) const;
+
+  StorageConfig storage_;
+  Format norms_;
+};
+
+}  // namespace kogia

@@ -1,0 +1,73 @@
+#include "io/config/storage_config.h"
+
+#include "io/config/config_limits.h"
+
+namespace kogia {
+namespace {
+
+constexpr std::string_view readable_formats =
+    "kogia reads only floats, FP8 in blocks and MXFP4; use the original release or a GGUF file";
+
+// No tensor is read by this label, so an unknown one refuses nothing.
+Format labelled_format(const ConfigKeys& keys) {
+  const std::string type = keys.label(keys.spelling({"dtype", "torch_dtype"}));
+  if (type == "float32" || type == "torch.float32") return Format::f32;
+  return type == "float16" || type == "torch.float16" ? Format::f16 : Format::bf16;
+}
+
+void read_fp8(const ConfigKeys& quantization, ModelConfig& config) {
+  StorageConfig& storage = config.storage;
+  refuse_modelopt_formats(quantization);  // its exports may still say `fp8`
+  static_cast<void>(quantization.word("quant_method", {"fp8"}));
+  static_cast<void>(quantization.word("fmt", {"e4m3", "float8_e4m3fn"}, "e4m3"));
+  static_cast<void>(quantization.word("activation_scheme", {"dynamic"}, "dynamic"));
+  storage.matrices = Format::fp8;
+  // Before V4, powers of two are still stored as F32.
+  const bool powers = quantization.word("scale_fmt", {"ue8m0", "float"}, "float") == "ue8m0";
+  if (powers && config.hyper.streams > 0) storage.fp8_scales = Format::e8m0;
+  if (!quantization.has("weight_block_size") && !quantization.is_null("weight_block_size")) return;
+  const auto block = quantization.integers("weight_block_size", 2, {1, most_width});
+  if (block[1] % 32 != 0) {
+    quantization.refuse("weight_block_size", "a block's columns must be a multiple of 32");
+  }
+  storage.fp8_block_rows = block[0];
+  storage.fp8_block_cols = block[1];
+}
+
+}  // namespace
+
+void refuse_modelopt_formats(const ConfigKeys& quantization) {
+  for (const std::string_view key : {"moe_quant_algo", "quant_algo", "moe_quant_format"}) {
+    if (quantization.has(key) && quantization.label(key) != "FP8_BLOCK_SCALES") {
+      quantization.refuse(key, readable_formats);
+    }
+  }
+  for (const std::string_view key : {"quantized_layers", "config_groups"}) {
+    if (!quantization.object(key).names().empty()) quantization.refuse(key, readable_formats);
+  }
+}
+
+void read_storage(const ConfigKeys& keys, ModelConfig& config) {
+  StorageConfig& storage = config.storage;
+  storage.matrices = storage.plain = labelled_format(keys);
+  // MLX's, and the older place of compressed-tensors'.
+  for (const std::string_view key : {"quantization", "compression_config"}) {
+    if (!keys.label(key).empty()) continue;
+    const ConfigKeys other = keys.object(key);
+    if (other.has("bits") || other.has("config_groups")) keys.refuse(key, readable_formats);
+  }
+  const ConfigKeys quantization = keys.object("quantization_config");
+  if (!quantization.names().empty()) read_fp8(quantization, config);
+  const std::string experts = (quantization.has("expert_dtype") ? quantization : keys)
+                                  .word("expert_dtype", {"fp4", "fp8", "bf16"}, "");
+  storage.experts = experts == "fp4"    ? Format::fp4
+                    : experts == "fp8"  ? Format::fp8
+                    : experts == "bf16" ? Format::bf16
+                                        : storage.matrices;
+  if (experts == "fp4" &&
+      quantization.integer("group_size", {-1, most_width}, fp4_block) != fp4_block) {
+    quantization.refuse("group_size", readable_formats);
+  }
+}
+
+}  // namespace kogia

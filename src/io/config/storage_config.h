@@ -1,0 +1,19 @@
+#pragma once
+
+// What a checkpoint's config says about the number formats of its weights.
+
+#include "io/config/config_keys.h"
+#include "io/config/model_config.h"
+
+namespace kogia {
+
+// NVIDIA's ModelOpt names its formats in this file beside config.json, and at times only there.
+inline constexpr const char* modelopt_config_file = "hf_quant_config.json";
+
+// Comes after the model's other keys have been read.
+void read_storage(const ConfigKeys& keys, ModelConfig& config);
+
+// `quantization` holds the settings of that file, or is a config's quantization_config.
+void refuse_modelopt_formats(const ConfigKeys& quantization);
+
+}  // namespace kogia

@@ -1,0 +1,36 @@
+#pragma once
+
+#include "io/config/model_config.h"
+#include "io/gguf/gguf_parts.h"
+#include "io/weight_source.h"
+
+namespace kogia {
+
+// A GGUF model's weights, as views into its mapped files.
+class GgufWeights : public WeightSource {
+ public:
+  GgufWeights(GgufParts parts, ModelConfig config);
+
+  // A hash router's table is read here, to check that it names only experts that exist.
+  Weight find(const WeightId& id, Size rows, Size cols) override;
+
+  // Drafters, other towers, empty tensors and the form of kv_b that is not in use do not count.
+  void check_all_used() const override;
+
+  [[nodiscard]] std::span<const std::unique_ptr<MappedFile>> files() const override {
+    return parts_.files;
+  }
+
+ private:
+  using Entry = GgufParts::Entry;
+
+  const Entry* use(const std::vector<std::string>& spellings);
+  void check_format(const Entry& entry, Role role) const;
+  void check_shape(const Entry& entry, const WeightId& id, Size rows, Size cols) const;
+  [[nodiscard]] bool is_spare(const Entry& entry) const;
+
+  GgufParts parts_;
+  ModelConfig config_;
+};
+
+}  // namespace kogia

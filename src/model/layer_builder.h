@@ -1,0 +1,96 @@
+#pragma once
+
+#include <deque>
+#include <vector>
+
+#include "io/config/model_config.h"
+#include "io/weight_source.h"
+#include "ops/elementwise.h"
+#include "ops/matmul.h"
+#include "ops/norm.h"
+
+namespace kogia {
+
+// All that a model's layers have asked for.
+struct WeightRegistry {
+  struct Item {
+    WeightId id;
+    Weight weight;
+  };
+
+  std::vector<Item> weights;
+  std::deque<Repacked> copies;
+  std::vector<Stream> streams;
+  std::vector<Stream> drafter_streams;     // which have a cache of their own
+  std::deque<std::vector<float>> decoded;  // the vectors and small tables
+  Arena scratch;
+};
+
+// Hands one layer its weights and cache streams, and lists them in the registry.
+class LayerBuilder {
+ public:
+  LayerBuilder(const ModelConfig& config, WeightSource& source, Precision precision,
+               WeightRegistry& registry)
+      : config_(config), source_(source), precision_(precision), registry_(registry) {}
+
+  [[nodiscard]] LayerBuilder of_layer(Size layer) const {
+    LayerBuilder builder = *this;
+    builder.layer_ = layer;
+    return builder;
+  }
+
+  [[nodiscard]] const ModelConfig& config() const { return config_; }
+  [[nodiscard]] const LayerConfig& layer() const { return config_.layer(layer_); }
+  [[nodiscard]] Size layer_index() const { return layer_; }
+
+  [[nodiscard]] Weight matrix(Role role, Size rows, Size cols, Size expert = -1) const;
+  [[nodiscard]] Linear linear(Role role, Size rows, Size cols, bool bias = false) const;
+  [[nodiscard]] Tensor table(Role role, Size rows, Size cols) const;
+  [[nodiscard]] Tensor vector(Role role, Size size) const { return table(role, 0, size); }
+  [[nodiscard]] Tensor bias(Role role, Size size) const;
+  [[nodiscard]] Norm norm(Role role, Size width, float epsilon) const {
+    return {vector(role, width), epsilon};
+  }
+
+  // Streams are float32 at precision `exact`, and otherwise as these say.
+
+  // Float16 rows, one a token, within the layer's window if it has one.
+  [[nodiscard]] Stream heads(Size width) const;
+  // Entries that all heads share: int8 but for their RoPE part. Those that the layer's indexer, if
+  // it has one, chooses from, or else those of a window.
+  [[nodiscard]] Stream entries(Size width, Size stride) const;
+  [[nodiscard]] Stream window(Size width) const;
+  // In blocks of this format, or float16 where the width is no whole number of them.
+  [[nodiscard]] Stream index_keys(Format format, Size stride) const;
+  // The rows of an unfinished block of tokens, and `keep` before them. Never rounded.
+  [[nodiscard]] Stream pending(Size width, Size block, Size keep) const;
+
+ private:
+  [[nodiscard]] Weight& find(const WeightId& id, Size rows, Size cols) const;
+  [[nodiscard]] Tensor decode(const Weight& weight) const;
+  [[nodiscard]] Stream declare(Stream stream) const;
+
+  const ModelConfig& config_;
+  WeightSource& source_;
+  Precision precision_;
+  WeightRegistry& registry_;
+  Size layer_ = -1;
+};
+
+// Attention or a feed-forward network: [tokens, width] → [tokens, width].
+class Sublayer {
+ public:
+  Sublayer() = default;
+  Sublayer(const Sublayer&) = delete;
+  Sublayer& operator=(const Sublayer&) = delete;
+  virtual ~Sublayer() = default;
+
+  virtual Tensor operator()(Pass& pass, Tensor x) const = 0;
+};
+
+std::unique_ptr<Sublayer> make_grouped_attention(const LayerBuilder& builder);
+std::unique_ptr<Sublayer> make_latent_attention(const LayerBuilder& builder);
+std::unique_ptr<Sublayer> make_compressed_attention(const LayerBuilder& builder);
+std::unique_ptr<Sublayer> make_feed_forward(const LayerBuilder& builder);
+
+}  // namespace kogia

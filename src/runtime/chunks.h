@@ -1,0 +1,34 @@
+#pragma once
+
+// How many of a prompt's tokens go through one pass.
+
+#include "io/config/model_config.h"
+#include "kogia/cluster.h"
+
+namespace kogia {
+
+// More than the activations that a token has at once.
+Size token_bytes(const ModelConfig& config);
+
+// 512 tokens, or up to 4,096 where experts are many or read from disk, and memory allows.
+Size default_chunk(const ModelConfig& config, bool streams_experts, Size spare_memory);
+
+// For several ranks whose weights are in memory. Short chunks fill a pipeline sooner, and users
+// come to ranks because memory is short.
+Size default_chunk(const ModelConfig& config, Parallel parallel, int ranks);
+
+// The shortest chunk whose experts take no longer to read than to compute.
+Size shortest_chunk(const ModelConfig& config, int threads);
+
+// A pipeline's first stages have nothing to do while a prompt's last chunks pass through the
+// others, so there chunks get shorter towards the end.
+struct Chunks {
+  Size longest = 0;
+  Size shortest = 0;
+  int stages = 1;
+
+  // For a prompt with `left` tokens to go.
+  [[nodiscard]] Size next(Size left) const;
+};
+
+}  // namespace kogia

@@ -1,0 +1,39 @@
+#include "runtime/distributed/placement.h"
+
+#include "ops/expert_parallel_group.h"
+
+namespace kogia {
+
+Placement::Placement(const ModelConfig& config, Parallel parallel, int ranks, int rank)
+    : rank_(rank),
+      working_ranks_(ranks),
+      layer_count_(std::ssize(config.layers)),
+      layers_{0, layer_count_},
+      experts_{0, config.router.experts} {
+  if (parallel == Parallel::experts) {
+    experts_ = experts_of(rank, ranks, config.router.experts);
+  } else {
+    working_ranks_ = static_cast<int>(std::min<Size>(ranks, layer_count_));
+    const Size stage = (rank == 0 ? working_ranks_ : rank) - 1;
+    // Rounding up leaves the last stage the fewest.
+    const auto start = [&](Size at) { return divide_up(at * layer_count_, working_ranks_); };
+    layers_ = rank < working_ranks_ ? Interval{start(stage), start(stage + 1)} : Interval{};
+  }
+  embeds_ = holds_layer(0) || (rank == 0 && (config.tied_head || !config.drafters.empty()));
+}
+
+bool Placement::holds(const WeightId& id) const {
+  if (id.role == Role::embedding) return embeds_;
+  if (id.layer < 0 || id.layer >= layer_count_) return rank_ == 0;
+  return holds_layer(id.layer) &&
+         (id.expert < 0 || (id.expert >= experts_.begin && id.expert < experts_.end));
+}
+
+std::vector<Stream> Placement::held(std::vector<Stream> streams) const {
+  for (Stream& stream : streams) {
+    if (!holds_layer(stream.layer)) stream.width = stream.int8_width = 0;
+  }
+  return streams;
+}
+
+}  // namespace kogia

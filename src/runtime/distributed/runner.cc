@@ -1,0 +1,79 @@
+#include "runtime/distributed/runner.h"
+
+namespace kogia {
+
+DistributedRunner::~DistributedRunner() {
+  for (int to = 1; to < ranks_.count() && leads(); ++to) {
+    ranks_.send(to, Channel::commands, RankMessage().put(Command::end));
+  }
+}
+
+void DistributedRunner::send_to_workers(const RankMessage& command) {
+  for (int to = 1; to < placement_.working_ranks(); ++to)
+    ranks_.send(to, Channel::commands, command);
+}
+
+Size DistributedRunner::open(Size source) {
+  tell(Command::open, ++sequences_, source, {});
+  return sequences_;
+}
+
+void DistributedRunner::tell(Command command, Size sequence, Size number,
+                             std::span<const TokenId> ids) {
+  if (command == Command::rewind || command == Command::resume || command == Command::extend) {
+    past_has_changed();
+  }
+  send_to_workers(RankMessage().put(command).put(sequence).put(number).put_list(ids));
+}
+
+std::vector<DistributedRunner::Entry> DistributedRunner::entries_of(
+    const TokenBatch& batch, std::span<const Context> contexts) {
+  std::vector<Entry> entries;
+  for (const Segment& segment : batch.segments) {
+    entries.push_back({contexts[entries.size()].sequence, segment.start(), segment.length,
+                       segment.drafts, segment.wanted});
+  }
+  return entries;
+}
+
+RankMessage DistributedRunner::pass_command(Size layers, std::span<const Entry> entries,
+                                            std::span<const TokenId> ids) {
+  return std::move(RankMessage().put(Command::pass).put(layers).put_list(entries).put_list(ids));
+}
+
+std::vector<DistributedRunner::Report> DistributedRunner::reports(const Report& own) {
+  for (int to = 1; to < ranks_.count(); ++to) {
+    ranks_.send(to, Channel::commands, RankMessage().put(Command::report));
+  }
+  std::vector<Report> all = {own};
+  for (int from = 1; from < ranks_.count(); ++from) {
+    all.push_back(ranks_.receive(from, Channel::commands).take<Report>());
+  }
+  return all;
+}
+
+std::string DistributedRunner::cache_problem() {
+  for (int from = 1; from < ranks_.count(); ++from) {
+    while (std::optional<RankMessage> notice = ranks_.receive_if_there(from, Channel::notices)) {
+      const std::string_view problem = notice->take_text();
+      cache_problem_ = problem.empty() ? "" : ranks_.name_of(from) + ": " + std::string(problem);
+    }
+  }
+  return cache_problem_;
+}
+
+Interval DistributedRunner::range_of(Size number) {
+  if (!leads()) {
+    ranks_.send(0, Channel::commands, RankMessage().put(number));
+    return ranks_.receive(0, Channel::commands).take<Interval>();
+  }
+  Interval range{number, number};
+  for (int from = 1; from < placement_.working_ranks(); ++from) {
+    const Size other = ranks_.receive(from, Channel::commands).take<Size>();
+    range = {std::min(range.begin, other), std::max(range.end, other)};
+  }
+  send_to_workers(RankMessage().put(range));
+  return range;
+}
+
+}  // namespace kogia

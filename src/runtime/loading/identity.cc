@@ -1,0 +1,87 @@
+#include "runtime/loading/identity.h"
+
+#include <fmt/format.h>
+
+#include <nlohmann/json.hpp>
+
+#include "base/digest.h"
+#include "base/fs/files.h"
+#include "base/json.h"
+#include "cache/disk_store.h"
+#include "io/gguf/gguf_paths.h"
+
+namespace kogia {
+namespace {
+
+// Goes up with every change to the order or the rounding of a sum that reaches the cache.
+constexpr int numerics_version = 2;
+
+// A small file's all, and a large one's samples.
+void add_bytes(Digest& digest, const MappedFile& file) {
+  constexpr Size small_file = 16 << 20;
+  constexpr Size samples = 16;
+  const Size size = std::ssize(file.bytes());
+  const Size count = size <= small_file ? 1 : samples;
+  std::string bytes(size <= small_file ? size : 4096, 0);
+  for (Size i = 0; i < count; ++i) {
+    file.read(size / count * i, std::ssize(bytes), reinterpret_cast<std::byte*>(bytes.data()));
+    digest.add(bytes);
+  }
+}
+
+}  // namespace
+
+std::string model_identity(const std::filesystem::path& path, const WeightSource& weights,
+                           std::span<const Stream> streams, const Device& device) {
+  Digest digest = Digest::sha256();
+  digest.add(fmt::format("{} cpu {} {}\n", numerics_version, device.kernels.name,
+                         precision_name(device.precision)));
+  if (device.gpu != nullptr) {
+    const gpu::CardFacts& card = device.gpu->card().facts();
+    digest.add(fmt::format("cuda {} {}\n", card.name, card.numerics));
+  }
+  for (const Stream& stream : streams) {
+    digest.add(fmt::format("{} {} {} {} {} {}\n", stream.width, stream.stride, stream.block,
+                           stream.keep, format_name(stream.format), stream.int8_width));
+  }
+  // Any write moves a file's change time, which no program can set back. The bytes are for file
+  // systems whose clocks are coarse.
+  for (const auto& file : weights.files()) {
+    const FileFacts& stored = file->facts();
+    digest.add(
+        fmt::format("{} {} {} {}\n", stored.size, stored.modified, stored.changed, stored.inode));
+    add_bytes(digest, *file);
+  }
+  if (std::error_code ignored; std::filesystem::exists(path / "config.json", ignored)) {
+    digest.add(read_file(path / "config.json", Size{1} << 30));
+  }
+  return digest.finish();
+}
+
+std::string stage_identity(const std::string& identity, int stages, Interval layers) {
+  Digest digest = Digest::sha256();
+  digest.add(fmt::format("{} in {} stages", identity, stages));
+  return fmt::format("{}{:08x}", digest.finish().substr(0, DiskStore::family_digits), layers.begin);
+}
+
+std::string model_fingerprint(const std::filesystem::path& path, const HeldWeights& weights) {
+  Digest digest = Digest::sha256();
+  digest.add(std::to_string(numerics_version));
+  if (!find_gguf(path))
+    digest.add(read_json(weights.files().empty() ? path : path / "config.json").dump());
+  for (const auto& file : weights.files()) {
+    const std::span<const std::byte> all = file->bytes();
+    digest.add(std::to_string(all.size()));
+    add_bytes(digest, *file);
+    const auto end = weights.landmarks().lower_bound(all.data() + all.size());
+    for (auto start = weights.landmarks().lower_bound(all.data()); start != end; ++start) {
+      const Size offset = *start - all.data();
+      std::string bytes(std::min<Size>(1024, std::ssize(all) - offset), 0);
+      file->read(offset, std::ssize(bytes), reinterpret_cast<std::byte*>(bytes.data()));
+      digest.add(bytes);
+    }
+  }
+  return digest.finish();
+}
+
+}  // namespace kogia

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+#include "ops/pass.h"
+#include "runtime/loading/held_weights.h"
+
+namespace kogia {
+
+// A SHA-256 of all that decides the bits of a model's cache, found without reading large files.
+std::string model_identity(const std::filesystem::path& path, const WeightSource& weights,
+                           std::span<const Stream> streams, const Device& device);
+
+// That of some layers in a pipeline of that many stages.
+std::string stage_identity(const std::string& identity, int stages, Interval layers);
+
+// A SHA-256 that is the same for all copies of a model. Of large files it reads samples, and the
+// start of each weight but the experts.
+std::string model_fingerprint(const std::filesystem::path& path, const HeldWeights& weights);
+
+}  // namespace kogia

@@ -1,0 +1,39 @@
+#include "kogia/model.h"
+
+#include "base/fail.h"
+#include "io/gguf/gguf_paths.h"
+#include "runtime/engine.h"
+
+namespace kogia {
+
+Model::Model(const std::filesystem::path& path, const ModelOptions& options,
+             const ProgressCallback& progress) {
+  std::error_code ignored;
+  if (!std::filesystem::is_directory(path, ignored) && !find_gguf(path)) {
+    fail(
+        "{} is not a folder: a model is a folder with config.json and safetensors files, or a GGUF "
+        "file",
+        path.string());
+  }
+  engine_ = std::make_shared<Engine>(path, options, default_kernels(), progress);
+}
+
+std::int64_t Model::vocabulary() const { return engine_->config().vocabulary; }
+std::int64_t Model::context() const { return engine_->config().context; }
+std::int64_t Model::layers() const { return engine_->layers(); }
+
+std::vector<float> Model::score(std::span<const std::int32_t> ids,
+                                const ProgressCallback& progress) {
+  return engine_->score(ids, progress);
+}
+
+std::vector<std::vector<float>> Model::embed(std::span<const std::int32_t> ids, std::int64_t layer,
+                                             const ProgressCallback& progress) {
+  return engine_->embed(ids, layer, progress);
+}
+
+void Model::follow() { engine_->follow(); }
+
+std::string Model::cache_problem() const { return engine_->cache_problem(); }
+
+}  // namespace kogia

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <exception>
+
+#include "kogia/scheduler.h"
+#include "runtime/history.h"
+#include "runtime/sampling/sampler.h"
+#include "runtime/speculation/drafter.h"
+#include "text/stop_strings.h"
+
+namespace kogia {
+
+// What one sequence brings to a step.
+struct Reading {
+  std::span<const TokenId> ids;
+  Size drafts = 0;  // the last ids
+  // Of the last ids, how many need the whole last layer, and how many of those their logits.
+  Size states = 0;
+  Size logits = 0;
+  std::span<const TokenId> upcoming{};  // the rest of the prompt
+};
+
+// A prompt being read and then answered, a step at a time.
+//
+// A token is always drawn from the model's own logits, by the same draws. A draft only makes the
+// next logits ready in case it was that token, so it cannot change the reply.
+class Continuation {
+ public:
+  // Resumes `history` at the prompt, and takes at most `reusable` of its tokens from any cache.
+  Continuation(History& history, std::vector<TokenId> prompt, const Tokenizer* tokenizer,
+               GenerateOptions options, const ProgressCallback& progress,
+               Size reusable = GenerateOptions::unlimited);
+
+  [[nodiscard]] History& history() const { return history_; }
+  [[nodiscard]] std::span<const TokenId> prompt() const {
+    return std::span(tokens_).first(prompt_tokens_);
+  }
+  [[nodiscard]] Size unread() const {
+    return std::max<Size>(prompt_tokens_ - history_.length(), 0);
+  }
+  [[nodiscard]] bool finished() const { return finish_.has_value() || failure_; }
+  [[nodiscard]] std::exception_ptr failure() const { return failure_; }
+  [[nodiscard]] std::uint64_t seed() const { return sampler_.seed(); }
+
+  // Decides the next step: up to `prompt_tokens` of the prompt, or else the last new token. Only
+  // a sequence that is `alone` drafts, since a batch shares the weights already.
+  void plan(Size prompt_tokens, bool alone);
+  [[nodiscard]] const Reading& reading() const { return reading_; }
+  // For each of reading().logits in turn.
+  void take(std::span<const float> logits);
+  // Ends the step, given reading().states.
+  void commit(Tensor states);
+  void abandon(std::exception_ptr reason) { failure_ = std::move(reason); }
+
+  // Since the last call.
+  Update news();
+
+ private:
+  [[nodiscard]] Token scored(TokenId id, std::span<const float> logits) const;
+  void write(std::span<const float> logits);
+
+  History& history_;
+  std::vector<TokenId> tokens_;  // the prompt's and the reply's
+  Size prompt_tokens_;
+  GenerateOptions options_;
+  Size last_length_;  // of tokens_
+  Sampler sampler_;
+  StopStrings stops_;
+  std::optional<TextStream> decoder_;
+  std::optional<Drafter> drafter_;
+  Size cached_tokens_ = 0;
+
+  Reading reading_;
+  std::vector<TokenId> guessed_;  // the last new token and its drafts
+  bool alone_ = false;
+  Size taken_ = 0;  // tokens of the step that have turned out right
+
+  Update news_;
+  std::optional<Finish> finish_;
+  std::exception_ptr failure_;
+};
+
+}  // namespace kogia

@@ -1,0 +1,260 @@
+#include "runtime/scheduling/requests.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "runtime/loading/limits.h"
+#include "runtime/scheduling/step.h"
+
+namespace kogia {
+namespace {
+
+constexpr Size shortest_branch = 256;  // tokens that it must spare
+constexpr Size expected_reply = 4096;  // a longer one's pages may spill
+// While replies are being written, prompts are read in slices, and a long one leaves them a third
+// of the time.
+constexpr Size prompt_slice = 128;
+constexpr Size long_prompt = 1024;
+
+struct Unwanted {};
+
+}  // namespace
+
+Requests::Requests(std::shared_ptr<Engine> engine, const Tokenizer* tokenizer,
+                   const SchedulerOptions& options, std::function<void()> counted)
+    : engine_(std::move(engine)),
+      tokenizer_(tokenizer),
+      counted_(std::move(counted)),
+      streams_(options.streams),
+      memory_(options.memory > 0 ? options.memory : engine_->cache_budget()) {}
+
+SchedulerStatistics Requests::statistics() const {
+  SchedulerStatistics now = totals_;
+  now.running = std::ssize(running_);
+  now.waiting = std::ssize(waiting_);
+  now.kept_prefixes = kept_.count();
+  now.cache_bytes = std::max(engine_->pages().bytes_in_use(), others_cache_bytes_);
+  now.cache_problem = engine_->cache_problem();
+  return now;
+}
+
+ReusePoints Requests::points_of(const Request& request, bool and_reply) const {
+  const std::span<const TokenId> prompt = request.continuation->prompt();
+  const bool is_longer = and_reply && request.history->length() > std::ssize(prompt);
+  return {is_longer ? request.history->ids() : prompt, std::ssize(prompt), tokenizer_};
+}
+
+// Whether a running request is about to read much of this one's prompt. Prompts are long, so they
+// are compared only when it has no leader.
+bool Requests::must_follow(Request& request) {
+  const auto awaits = [&](Request& leader, Size length) {
+    const Size read = leader.history->length();
+    if (length <= read) return false;
+    leader.branch = leader.branch > read ? std::min(leader.branch, length) : length;
+    request.leader = leader.mailbox;
+    request.awaited = length;
+    return true;
+  };
+  const auto known = std::ranges::find(running_, request.leader, &Request::mailbox);
+  if (known != running_.end() && awaits(*known, request.awaited)) return true;
+  if (request.options.score_prompt) return false;
+  const Size reach = kept_.best_for(request.prompt).reach;
+  return std::ranges::any_of(running_, [&](Request& leader) {
+    const Size common = points_of(leader).shared_with(request.prompt);
+    return common - std::max(reach, leader.history->length()) >= shortest_branch &&
+           awaits(leader, common);
+  });
+}
+
+// What another process has stored is restored here, since nothing but the disk knows of it.
+Size Requests::reusable_from_disk(Request& request, Size shared, const ProgressCallback& progress) {
+  if (std::ssize(request.prompt) < ModelOptions::shortest_stored || request.options.score_prompt ||
+      engine_->disk() == nullptr) {
+    return 0;
+  }
+  const auto [known, reusable] = stored_.match(request.prompt);
+  if (known < last_boundary(std::ssize(request.prompt))) {
+    History restored = *request.history;
+    if (restored.resume(request.prompt, progress) > known) {
+      return std::max(reusable, request.history.emplace(std::move(restored)).length());
+    }
+  }
+  // Memory thins out the snapshots that the disk keeps.
+  const Size interval = request.history->cache().snapshot_interval();
+  return std::max(reusable, shared / interval * interval);
+}
+
+void Requests::start(Request& request, const std::atomic<bool>& stopping) {
+  const ProgressCallback progress = [&](const Progress& /*progress*/) {
+    if (stopping || request.mailbox->cancelled) throw Unwanted();
+  };
+  Reuse reuse = kept_.best_for(request.prompt);
+  for (const Request& other : running_) {
+    reuse.consider(*other.history, points_of(other), request.prompt);
+  }
+  request.history.emplace(reuse.source != nullptr ? *reuse.source : History(*engine_))
+      .rewind(reuse.reach);
+  const Size reusable = std::max(reuse.reach, reusable_from_disk(request, reuse.shared, progress));
+  History& history = *request.history;
+  request.continuation =
+      std::make_unique<Continuation>(history, std::move(request.prompt), tokenizer_,
+                                     std::move(request.options), progress, reusable);
+  stored_.add(points_of(request), history.length());
+  const Size branch = points_of(request).last_within(reuse.shared);
+  if (branch - history.length() >= shortest_branch) request.branch = branch;
+  totals_.cached_tokens += history.length();
+}
+
+void Requests::admit(const std::atomic<bool>& stopping) {
+  waiting_.remove_if([](const Request& request) { return request.mailbox->cancelled.load(); });
+  for (auto next = waiting_.begin(); next != waiting_.end() && std::ssize(running_) < streams_;) {
+    const auto request = next++;
+    if (request->bytes == 0) {
+      request->bytes = engine_->expected_cache_bytes(
+          std::ssize(request->prompt) + std::min(request->options.max_tokens, expected_reply));
+    }
+    Size bytes = request->bytes;
+    for (const Request& other : running_) bytes += other.bytes;
+    if (!running_.empty() && bytes > memory_) return;
+    if (must_follow(*request)) continue;
+    try {
+      start(*request, stopping);
+    } catch (const Unwanted&) {
+      return;
+    } catch (const std::exception&) {
+      request->mailbox->post({}, std::current_exception());
+      waiting_.erase(request);
+      continue;
+    }
+    running_.splice(running_.end(), waiting_, request);
+    counted_();
+    request->mailbox->post(request->continuation->news(), nullptr);
+  }
+}
+
+std::vector<Requests::Request*> Requests::plan() {
+  std::vector<Request*> batch;
+  std::vector<Request*> readers;
+  const auto suspect = std::ranges::find_if(running_, &Request::suspect);
+  for (Request& request : running_) {
+    if (suspect != running_.end() && &request != &*suspect) continue;
+    (request.continuation->unread() > 0 ? readers : batch).push_back(&request);
+  }
+  const auto unread = [](const Request* request) { return request->continuation->unread(); };
+  std::ranges::stable_sort(readers, {}, unread);
+  if (batch.empty()) owed_seconds_ = 0;
+  while (owed_seconds_ > 0 && !readers.empty() && unread(readers.back()) > long_prompt) {
+    readers.pop_back();
+  }
+
+  const bool alone = running_.size() == 1;
+  const Chunks& chunks = engine_->chunks();
+  Size budget = readers.size() == 1 ? chunks.next(unread(readers[0])) : chunks.longest;
+  if (!batch.empty()) budget = std::min(budget, prompt_slice);
+  for (Request* writer : batch) writer->continuation->plan(0, alone);
+  // Equal shares, and what a short prompt leaves goes to the longer ones.
+  for (Size left = std::ssize(readers); Request * reader : readers) {
+    Size share = divide_up(budget, left--);
+    const Size to_branch = reader->branch - reader->history->length();
+    if (to_branch > 0) share = std::min(share, to_branch);
+    if (share == 0) break;
+    reader->continuation->plan(share, alone);
+    budget -= std::ssize(reader->continuation->reading().ids);
+    batch.push_back(reader);
+  }
+  return batch;
+}
+
+void Requests::run(std::span<Request* const> batch, const std::atomic<bool>& stopping) {
+  std::vector<Continuation*> continuations;
+  bool reads_long_prompt = false;
+  for (Request* request : batch) {
+    continuations.push_back(request->continuation.get());
+    reads_long_prompt |= request->continuation->unread() > long_prompt;
+  }
+  const auto on_progress = [&](double /*share*/) {
+    const auto wanted = [](const Request* request) { return !request->mailbox->cancelled; };
+    if (stopping || std::ranges::none_of(batch, wanted)) throw Unwanted();
+  };
+  std::vector<Size> unread(batch.size());
+  std::ranges::transform(continuations, unread.begin(), &Continuation::unread);
+  const double seconds =
+      seconds_of([&] { run_step(*engine_, continuations, std::cref(on_progress)); });
+  owed_seconds_ = reads_long_prompt ? seconds / 2 : owed_seconds_ - seconds;
+
+  std::vector<Update> updates;
+  for (Size i = 0; i < std::ssize(batch); ++i) {
+    Request& request = *batch[i];
+    Continuation& continuation = *request.continuation;
+    request.suspect = false;
+    const Update& news = updates.emplace_back(continuation.news());
+    totals_.prompt_tokens += unread[i] - continuation.unread();
+    totals_.generated_tokens += std::ssize(news.tokens);
+    totals_.drafted_tokens += continuation.reading().drafts;
+    totals_.accepted_tokens += std::max<Size>(std::ssize(news.tokens) - 1, 0);
+    // The next turn may drop the reply's thinking, and so part from this one at the prompt's end.
+    if (unread[i] > 0 && !continuation.finished() &&
+        (continuation.unread() == 0 || request.history->length() == request.branch)) {
+      request.history->mark_end();
+      kept_.keep(*request.history, points_of(request));
+    }
+  }
+  counted_();
+  for (Size i = 0; i < std::ssize(batch); ++i) {
+    batch[i]->mailbox->post(std::move(updates[i]), continuations[i]->failure());
+  }
+}
+
+void Requests::trim(Size bytes, Size fewest) {
+  const auto fullest = [&] {
+    others_cache_bytes_ = engine_->others_cache_bytes();
+    return std::max(engine_->pages().bytes_in_use(), others_cache_bytes_);
+  };
+  kept_.trim(std::cref(fullest), bytes, fewest);
+}
+
+void Requests::retire() {
+  const auto retired = running_.remove_if([&](Request& request) {
+    if (!request.continuation->finished() && !request.mailbox->cancelled) return false;
+    if (request.continuation->failure()) return true;
+    kept_.keep(*request.history, points_of(request, true));
+    stored_.add(points_of(request, true), request.history->length());
+    return true;
+  });
+  // Past half of the memory, pages would start to spill. The newest two are one conversation's.
+  // Asking other ranks at every step would empty a pipeline.
+  if (retired > 0 || engine_->runner() == nullptr) trim(memory_ / 2, 2);
+}
+
+void Requests::step(const std::atomic<bool>& stopping) {
+  retire();
+  admit(stopping);
+  if (running_.empty()) return;
+  std::vector<Request*> batch;
+  try {
+    batch = plan();
+    run(batch, stopping);
+  } catch (const Unwanted&) {
+    // They are retired below.
+  } catch (const std::exception&) {
+    // Memory or the disk may be full, or one request may be at fault. Those that fail alone go.
+    const bool freed = kept_.count() > 0;
+    trim(-1, 0);
+    if (batch.empty()) batch.push_back(&running_.front());
+    for (Request* request : batch) {
+      if (std::exchange(request->suspect, true) || (batch.size() == 1 && !freed)) {
+        request->continuation->abandon(std::current_exception());
+        request->mailbox->post({}, std::current_exception());
+      }
+    }
+  }
+  retire();
+}
+
+void Requests::drop_all(const std::exception_ptr& reason) {
+  running_.splice(running_.end(), waiting_);
+  for (const Request& request : running_) request.mailbox->post({}, reason);
+  running_.clear();
+}
+
+}  // namespace kogia

@@ -1,0 +1,3 @@
+kogia_layer(speculation
+  SOURCES draft_policy.cc drafter.cc lookup.cc module_drafter.cc
+  USES sampling)

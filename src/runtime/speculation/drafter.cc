@@ -1,0 +1,49 @@
+#include "runtime/speculation/drafter.h"
+
+#include <algorithm>
+
+namespace kogia {
+
+Drafter::Drafter(Engine& engine) {
+  if (!engine.config().drafters.empty()) module_.emplace(engine);
+}
+
+void Drafter::observe(Tensor states, Size position) {
+  constexpr Size idle_reach = 16;  // enough to judge it by, and quick to catch up on
+  if (module_) module_->observe(states, position, policy_.module_pays() ? reach() : idle_reach);
+}
+
+std::span<const TokenId> Drafter::propose(std::span<const TokenId> tokens, Size most) {
+  const Lookup::Match match = lookup_.find(tokens);
+  const Size unread = module_ ? module_->unread() : 0;
+  const DraftPolicy::Choice choice = policy_.choose(match.length, unread > 0, most);
+  checked_ = choice.checked;
+  guesses_.clear();
+  if (module_ && choice.asks_module) {
+    match_ = DraftPolicy::from_module;
+    const Clock::time_point start = Clock::now();
+    const std::span<const float> logits = module_->logits(tokens);
+    guesses_.push_back(static_cast<TokenId>(std::ranges::max_element(logits) - logits.begin()));
+    // Catching up is no measure of a usual step.
+    if (unread <= 2)
+      policy_.count_module(std::chrono::duration<double>(Clock::now() - start).count());
+  } else if (match.length > 0) {
+    match_ = match.length;
+    // A match that runs into the end repeats itself.
+    const Size period = std::ssize(tokens) - match.next;
+    for (Size i = 0; i < std::max<Size>(checked_, 1); ++i) {
+      guesses_.push_back(tokens[match.next + i % period]);
+    }
+  }
+  step_start_ = Clock::now();
+  return std::span(guesses_).first(checked_);
+}
+
+void Drafter::learn(std::span<const TokenId> truth) {
+  policy_.count_step(checked_, std::chrono::duration<double>(Clock::now() - step_start_).count());
+  for (Size i = 0; i < std::min(std::ssize(truth), std::ssize(guesses_)); ++i) {
+    policy_.count_guess(match_ + i, guesses_[i] == truth[i]);
+  }
+}
+
+}  // namespace kogia

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <chrono>
+
+#include "runtime/speculation/draft_policy.h"
+#include "runtime/speculation/lookup.h"
+#include "runtime/speculation/module_drafter.h"
+
+namespace kogia {
+
+// One reply's guesses at its next tokens, from the lookup or the MTP module, while they pay.
+class Drafter {
+ public:
+  explicit Drafter(Engine& engine);
+
+  // How many of a prompt's last tokens observe() wants the states of.
+  [[nodiscard]] Size reach() const { return module_ ? module_->reach() : 0; }
+  void observe(Tensor states, Size position);
+
+  // Before a step: up to `most` drafts to follow `tokens`. Valid until the next call.
+  std::span<const TokenId> propose(std::span<const TokenId> tokens, Size most);
+  // After it: the tokens that it gave.
+  void learn(std::span<const TokenId> truth);
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  DraftPolicy policy_;
+  Lookup lookup_;
+  std::optional<ModuleDrafter> module_;
+  Size match_ = 0;
+  std::vector<TokenId> guesses_;
+  Size checked_ = 0;
+  Clock::time_point step_start_;
+};
+
+}  // namespace kogia

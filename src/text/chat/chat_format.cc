@@ -1,0 +1,165 @@
+#include <algorithm>
+#include <array>
+#include <limits>
+#include <list>
+#include <mutex>
+#include <set>
+
+#include "base/fail.h"
+#include "kogia/chat.h"
+#include "text/chat/constraints/call_grammar.h"
+#include "text/chat/constraints/opener_ban.h"
+#include "text/chat/constraints/reply_constraint.h"
+#include "text/chat/constraints/reply_rules.h"
+#include "text/chat/prompt/prefill.h"
+#include "text/chat/prompt/tidy.h"
+#include "text/chat_template.h"
+
+namespace kogia {
+namespace chat {
+namespace {
+
+// The model's format, and then the one for conversations with tools, if it has two.
+std::vector<std::unique_ptr<Renderer>> choose_renderers(const std::filesystem::path& model,
+                                                        const Tokenizer& tokenizer,
+                                                        const std::filesystem::path& replacement) {
+  std::vector<std::unique_ptr<Renderer>> chosen;
+  if (replacement.extension() == ".json" || replacement.extension() == ".py") {
+    chosen.push_back(encoder_renderer(read_encoder_texts(replacement), tokenizer, replacement));
+  } else if (!replacement.empty()) {
+    chosen.push_back(template_renderer(read_template_file(replacement), template_tokens(model),
+                                       tokenizer, replacement));
+  } else if (std::optional<EncoderTexts> texts = encoder_texts(model)) {
+    chosen.push_back(encoder_renderer(std::move(*texts), tokenizer, model));
+  } else {
+    const std::map<std::string, std::string> sources = chat_templates(model);
+    for (const char* name : {default_template_name, "tool_use"}) {
+      if (!sources.contains(name)) continue;
+      chosen.push_back(
+          template_renderer(sources.at(name), template_tokens(model), tokenizer,
+                            fmt::format("the {} chat template of {}", name, model.string())));
+    }
+    if (chosen.empty() && !sources.empty()) {
+      fail(
+          "{} has no chat template named default, but one named {:.100}; --chat-template FILE "
+          "chooses one",
+          model.string(), sources.begin()->first);
+    }
+  }
+  if (!chosen.empty()) return chosen;
+  fail(
+      "{} has no chat template and no encoding/*.py, so it may be a base model, which only "
+      "continues text; --chat-template FILE gives it a chat format",
+      model.string());
+}
+
+void allow_calls(const Conversation& conversation, const CallStyle& style, ReplySyntax& syntax) {
+  const bool named = conversation.tool_choice == ToolChoice::named;
+  const std::set<std::string> allowed(conversation.allowed_tools.begin(),
+                                      conversation.allowed_tools.end());
+  for (const Tool* tool : all_tools(conversation)) {
+    if (named ? tool->name == conversation.named_tool
+              : allowed.empty() || allowed.contains(tool->name))
+      syntax.tools[tool->name] = *tool;
+  }
+  if (!syntax.tools.empty() && conversation.tool_choice != ToolChoice::none) {
+    syntax.most_calls =
+        named || !conversation.parallel_calls ? 1 : std::numeric_limits<Size>::max();
+  }
+  const bool bare = style.kind == CallStyle::Kind::bare;
+  const bool json = conversation.response_format != ResponseFormat::text;
+  syntax.calls_alone = bare || json;
+  // DeepSeek's markup is never an answer, so it is read even where it can only be dropped.
+  const bool always_markup = !syntax.calls_alone && style.kind != CallStyle::Kind::tagged;
+  if (syntax.most_calls > 0 || always_markup) syntax.calls = &style;
+}
+
+}  // namespace
+
+// One of a model's formats, with what its replies' constraints share.
+class Variant {
+ public:
+  Variant(const Tokenizer& tokenizer, std::unique_ptr<Renderer> its_renderer)
+      : renderer(std::move(its_renderer)), tokenizer_(tokenizer), end_ids_(renderer->end_ids) {
+    const std::optional<TokenId> end = tokenizer.end_of_text();
+    if (end && end_ids_ != std::vector{*end}) end_ids_.push_back(*end);
+    if (const CallStyle* style = renderer->calls) {
+      opener_ban_ = std::make_shared<const OpenerBan>(tokenizer, style->opener,
+                                                      style->kind == CallStyle::Kind::bare);
+    }
+  }
+
+  [[nodiscard]] ChatPrompt prompt(const Conversation& conversation, Size most_tokens) const {
+    Conversation tidy = tidied(conversation, *renderer);
+    const Prefill prefill = take_prefill(tidy, *renderer);
+    Rendering rendering = renderer->render(tidy);
+    append_prefill(prefill, *renderer, rendering);
+
+    ReplySyntax syntax{.tokenizer = tokenizer_,
+                       .end_ids = end_ids_,
+                       .opening = rendering.opening,
+                       .answer_begun = !prefill.answer.empty(),
+                       .answer_lead = prefill.reaches_answer ? "" : renderer->answer_lead,
+                       .thinks = renderer->thinks,
+                       .pads_thinking = renderer->pads_thinking};
+    if (renderer->calls != nullptr) allow_calls(tidy, *renderer->calls, syntax);
+    if (!has_fixed_form(tidy)) syntax.thinking_budget = tidy.thinking_budget;
+    std::unique_ptr<Constraint> whole;
+    if (has_fixed_form(tidy)) {
+      whole = fixed_form(tidy, syntax, index(true));
+    } else if (syntax.most_calls == 0 && (syntax.calls != nullptr || !syntax.tools.empty())) {
+      whole = OpenerBan::constraint(opener_ban_);
+    }
+    if (syntax.most_calls > 0)
+      syntax.call_grammar = std::make_shared<CallGrammar>(syntax, forces_call(tidy), index(false));
+    return {rendering.text.ids(tokenizer_, most_tokens), end_ids_,
+            reply_constraint(syntax, std::move(whole), tidy.thinking_budget),
+            std::make_shared<const ReplySyntax>(syntax)};
+  }
+
+  std::unique_ptr<Renderer> renderer;
+
+ private:
+  // Each is made for its first constraint, since many users never need one.
+  std::shared_ptr<const TokenIndex> index(bool without_controls) const {
+    const std::lock_guard lock(mutex_);
+    std::shared_ptr<const TokenIndex>& index = indexes_[without_controls ? 1 : 0];
+    if (index) return index;
+    std::vector<TokenId> controls;
+    for (TokenId id = 0; without_controls && id < tokenizer_.size(); ++id) {
+      if (tokenizer_.is_control(id)) controls.push_back(id);
+    }
+    return index = index_tokens(tokenizer_, controls, end_ids_);
+  }
+
+  Tokenizer tokenizer_;
+  std::vector<TokenId> end_ids_;
+  std::shared_ptr<const OpenerBan> opener_ban_;
+  mutable std::mutex mutex_;
+  mutable std::array<std::shared_ptr<const TokenIndex>, 2> indexes_;
+};
+
+}  // namespace chat
+
+struct ChatFormat::Parts {
+  std::list<chat::Variant> variants;  // the last is for tools
+};
+
+ChatFormat::ChatFormat(const std::filesystem::path& model, const Tokenizer& tokenizer,
+                       const std::filesystem::path& replacement) {
+  auto parts = std::make_shared<Parts>();
+  for (auto& renderer : chat::choose_renderers(model, tokenizer, replacement))
+    parts->variants.emplace_back(tokenizer, std::move(renderer));
+  parts_ = std::move(parts);
+}
+
+ChatPrompt ChatFormat::prompt(const Conversation& conversation, Size most_tokens) const {
+  const std::list<chat::Variant>& variants = parts_->variants;
+  return (chat::uses_tools(conversation) ? variants.back() : variants.front())
+      .prompt(conversation, most_tokens);
+}
+
+std::string ChatFormat::name() const { return parts_->variants.front().renderer->name; }
+bool ChatFormat::can_think() const { return parts_->variants.front().renderer->thinks; }
+
+}  // namespace kogia

@@ -1,0 +1,90 @@
+#include "text/chat/json_text.h"
+
+#include <nlohmann/json.hpp>
+
+#include "base/json.h"
+#include "base/ordered_json.h"
+
+namespace kogia::chat {
+namespace {
+
+std::string_view string_at(std::string_view text, std::size_t start) {
+  std::size_t end = start + 1;
+  while (text[end] != '"') end += text[end] == '\\' ? 2 : 1;
+  return text.substr(start, end + 1 - start);
+}
+
+int depth_step(char c) { return c == '{' || c == '[' ? 1 : c == '}' || c == ']' ? -1 : 0; }
+
+}  // namespace
+
+std::optional<std::string> spaced_json(std::string_view text) {
+  // The library would pass over a byte order mark, and all that follows a zero byte.
+  if (text.starts_with('\xEF') || text.find('\0') != std::string_view::npos ||
+      !Json::accept(text)) {
+    return std::nullopt;
+  }
+  std::string spaced;
+  int depth = 0;
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    const char c = text[i];
+    if (c == '"') {
+      const std::string_view string = string_at(text, i);
+      const bool escapes = string.find('\\') != std::string_view::npos;
+      spaced += escapes ? json_string(unquoted(string)) : string;
+      i += string.size() - 1;
+    } else if (white_space.find(c) == std::string_view::npos) {
+      depth += depth_step(c);
+      if (depth > deepest_json) return std::nullopt;
+      spaced += c;
+      if (c == ',' || c == ':') spaced += ' ';
+    }
+  }
+  return spaced;
+}
+
+std::optional<std::string> spaced_object(std::string_view text) {
+  std::optional<std::string> spaced = spaced_json(text);
+  if (spaced && !spaced->starts_with('{')) spaced.reset();
+  return spaced;
+}
+
+std::string json_string(std::string_view text) { return Json(text).dump(); }
+
+std::vector<JsonMember> members_of(std::string_view spaced) {
+  std::vector<JsonMember> members;
+  if (spaced.size() <= 2 || depth_step(spaced[0]) != 1) return members;
+  for (std::size_t i = 1; i < spaced.size(); i += 2) {  // past ", "
+    JsonMember& member = members.emplace_back();
+    if (spaced[0] == '{') {
+      const std::string_view key = string_at(spaced, i);
+      member.key = unquoted(key);
+      i += key.size() + 2;
+    }
+    const std::size_t start = i;
+    for (int depth = 0; i + 1 < spaced.size() && (depth > 0 || spaced[i] != ',');) {
+      depth += depth_step(spaced[i]);
+      i += spaced[i] == '"' ? string_at(spaced, i).size() : 1;
+    }
+    member.value = spaced.substr(start, i - start);
+  }
+  return members;
+}
+
+std::string_view member_named(std::string_view spaced, std::string_view key) {
+  for (const JsonMember& member : members_of(spaced)) {
+    if (member.key == key) return member.value;
+  }
+  return {};
+}
+
+std::string unquoted(std::string_view spaced_string) {
+  return Json::parse(spaced_string).get<std::string>();
+}
+
+nlohmann::ordered_json ordered_value(std::string_view spaced) {
+  // A template's variables wrap a schema or arguments in two more objects.
+  return parse_ordered_json(spaced, "a schema, call or variable", deepest_json + 2);
+}
+
+}  // namespace kogia::chat

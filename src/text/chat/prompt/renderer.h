@@ -1,0 +1,64 @@
+#pragma once
+
+#include <array>
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "kogia/chat.h"
+#include "text/chat/call_style.h"
+#include "text/chat/prompt/prompt_text.h"
+#include "text/encoder_texts.h"
+
+namespace kogia::chat {
+
+// By ReasoningEffort.
+inline constexpr std::array effort_names = {"low", "medium", "high", "max"};
+
+// Where a prompt leaves off.
+enum class Opening : std::uint8_t {
+  thinking,
+  either,  // the model may open its thinking itself
+  answer,
+};
+
+struct Rendering {
+  PromptText text;
+  Opening opening = Opening::answer;
+};
+
+// Writes conversations in one format.
+class Renderer {
+ public:
+  Renderer() = default;
+  Renderer(const Renderer&) = delete;
+  Renderer& operator=(const Renderer&) = delete;
+  virtual ~Renderer() = default;
+
+  // `conversation` has been tidied, and has nothing that the fields below rule out. It opens a
+  // turn of the assistant unless its ending is `closed`.
+  [[nodiscard]] virtual Rendering render(const Conversation& conversation) const = 0;
+
+  std::string name;
+  std::vector<TokenId> end_ids;
+  const CallStyle* calls = nullptr;  // null if it cannot use tools
+  bool thinks = false;
+  bool pads_thinking = false;  // with newlines inside the tags and after them
+  // White space that the format has before an answer, and leaves for the model to write.
+  std::string answer_lead;
+  // Markup in the same place, such as an empty thought.
+  std::string before_answer;
+  bool has_v4_roles = false;  // reminders, tasks, and tools in a message
+};
+
+// Errors name `origin`.
+std::unique_ptr<Renderer> encoder_renderer(EncoderTexts texts, const Tokenizer& tokenizer,
+                                           const std::string& origin);
+// `tokens` are the template's variables such as `bos_token`.
+std::unique_ptr<Renderer> template_renderer(std::string_view source,
+                                            const std::map<std::string, std::string>& tokens,
+                                            const Tokenizer& tokenizer, const std::string& origin);
+
+}  // namespace kogia::chat

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <nlohmann/json.hpp>
+#include <vector>
+
+#include "kogia/chat.h"
+#include "text/chat/call_style.h"
+#include "text/chat/prompt/prompt_text.h"
+#include "text/jinja/template.h"
+
+namespace kogia::chat {
+
+// What a template can be given.
+struct TemplateHabits {
+  bool shows_system = true;
+  bool keeps_system_in_place = true;  // a later message of the system's
+  bool lists_tools = true;
+  bool takes_no_tools = true;       // as None, like transformers; otherwise it gets an empty list
+  bool takes_several_calls = true;  // in one message
+  bool wants_objects = true;        // a call's arguments as an object, not as its text
+  // DeepSeek's templates up to V3.1 leave a lone call open, drop calls that have content, or open
+  // only the first turn's. So calls in this style reach them as content.
+  const CallStyle* calls_as_content = nullptr;
+};
+
+// A tidy conversation as a template's untrusted variables.
+class TemplateInput {
+ public:
+  TemplateInput(const Conversation& conversation, const TemplateHabits& habits);
+
+  // The prompt, from what the template rendered.
+  [[nodiscard]] PromptText prompt(const std::vector<jinja::Piece>& pieces) const;
+
+  nlohmann::ordered_json variables;
+
+ private:
+  // A variable is trusted as a whole or not at all. So a text that has both kinds is kept here, and
+  // the template gets its number, as trusted text that no message can forge.
+  nlohmann::ordered_json stand_in(PromptText text);
+  nlohmann::ordered_json message_value(const Message& message);
+  void add_call_by_call(const Message& caller, std::span<const Message>& rest,
+                        nlohmann::ordered_json& values);
+  nlohmann::ordered_json message_values(const Conversation& conversation);
+
+  TemplateHabits habits_;
+  std::vector<PromptText> kept_;
+};
+
+}  // namespace kogia::chat

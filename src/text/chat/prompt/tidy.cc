@@ -1,0 +1,258 @@
+#include "text/chat/prompt/tidy.h"
+
+#include <algorithm>
+#include <set>
+#include <unordered_map>
+
+#include "base/fail.h"
+#include "text/chat/json_text.h"
+#include "text/utf8.h"
+
+namespace kogia::chat {
+namespace {
+
+constexpr std::size_t longest_tool_name = 256;
+
+void check_text(std::string_view text, std::string_view what) {
+  try {
+    require_utf8(text);
+  } catch (const Error& error) {
+    fail("{}: {}", what, error.what());
+  }
+}
+
+void respace_object(std::string& text, std::string_view what) {
+  std::optional<std::string> spaced = spaced_object(text);
+  if (!spaced) fail("{} must be a JSON object, nested at most {} levels deep", what, deepest_json);
+  text = std::move(*spaced);
+}
+
+void tidy_tool(Tool& tool) {
+  check_text(tool.name, "a tool's name");
+  // The markup of a call could not hold these.
+  const bool plain = std::none_of(tool.name.begin(), tool.name.end(), [](unsigned char c) {
+    return c <= ' ' || std::string_view("\"\\<>{}").find(c) != std::string_view::npos;
+  });
+  if (!plain || tool.name.empty() || tool.name.size() > longest_tool_name) {
+    fail("the tool name {:.100} must have 1 to {} bytes, and no space or any of \"\\<>{{}}",
+         json_string(tool.name), longest_tool_name);
+  }
+  if (tool.description) check_text(*tool.description, "the description of " + tool.name);
+  if (!tool.parameters.empty()) respace_object(tool.parameters, "the parameters of " + tool.name);
+}
+
+// Some clients put the reasoning that they were given back into the content, between tags.
+void lift_reasoning(Message& message) {
+  std::string& content = message.content;
+  const std::size_t open = content.find_first_not_of(white_space);
+  if (open == std::string::npos || content.compare(open, think_open.size(), think_open) != 0)
+    return;
+  const std::size_t close = content.find(think_close);
+  if (close == std::string::npos) return;
+  const std::size_t start = open + think_open.size();
+  if (message.reasoning.empty()) message.reasoning = content.substr(start, close - start);
+  content.erase(0, content.find_first_not_of('\n', close + think_close.size()));
+}
+
+void tidy_message(Message& message, const Renderer& format, bool is_prefill) {
+  check_text(message.content, "its content");
+  check_text(message.reasoning, "its reasoning");
+  for (Tool& tool : message.tools) tidy_tool(tool);
+  for (ToolCall& call : message.tool_calls) {
+    check_text(call.name, "a call's name");
+    check_text(call.arguments, "a call's arguments");
+    if (call.arguments.empty()) call.arguments = "{}";
+  }
+  const bool assistant = message.role == ChatRole::assistant;
+  if (!assistant && !message.tool_calls.empty()) fail("only the assistant calls tools");
+  if (!format.has_v4_roles && !(message.tools.empty() && message.task.empty())) {
+    fail("only V4's encoder takes tools or a task in a message");
+  }
+  if (!message.tools.empty()) {
+    if (message.role != ChatRole::developer)
+      fail("only a developer's message has tools of its own");
+  } else if (message.role == ChatRole::developer ||
+             (message.role == ChatRole::reminder && !format.has_v4_roles)) {
+    message.role = ChatRole::system;
+  }
+  if (assistant && message.content.starts_with(format.answer_lead))
+    message.content.erase(0, format.answer_lead.size());
+  if (assistant && format.thinks && !is_prefill) lift_reasoning(message);
+}
+
+void append_paragraph(std::string& text, std::string_view more) {
+  text.append(text.empty() || more.empty() ? "" : "\n\n").append(more);
+}
+
+// No format has a place for a speaker's name, so it starts the text, as in a script.
+void write_name(Message& message) {
+  check_text(message.name, "its name");
+  const std::string label = message.name + ": ";
+  if (!message.name.empty() && message.role != ChatRole::tool && !message.content.empty() &&
+      !message.content.starts_with(label)) {
+    message.content.insert(0, label);
+  }
+}
+
+// Clients split one turn over several messages, but models are trained on turns that alternate.
+// The assistant's parts were written in one go, so nothing comes between them but before a name.
+std::vector<Message> with_turns_joined(std::vector<Message> messages) {
+  std::vector<Message> turns;
+  for (Message& message : messages) {
+    Message* const last = turns.empty() ? nullptr : &turns.back();
+    const bool goes_on = last != nullptr && last->role == message.role && last->task.empty();
+    if (goes_on && message.role == ChatRole::user) {
+      append_paragraph(last->content, message.content);
+      last->task = message.task;
+    } else if (goes_on && message.role == ChatRole::assistant) {
+      last->reasoning += message.reasoning;
+      if (message.name.empty()) {
+        last->content += message.content;
+      } else {
+        append_paragraph(last->content, message.content);
+      }
+      last->task = message.task;
+      std::ranges::move(message.tool_calls, std::back_inserter(last->tool_calls));
+    } else {
+      turns.push_back(std::move(message));
+    }
+  }
+  return turns;
+}
+
+void order_results(std::vector<Message>& messages) {
+  std::unordered_map<std::string, std::size_t> places;  // of the last calls
+  for (auto next = messages.begin(); next != messages.end();) {
+    if (next->role == ChatRole::assistant) {
+      places = decltype(places)();  // clear() would take time for each bucket
+      for (const ToolCall& call : next->tool_calls) places.emplace(call.id, places.size());
+    }
+    const auto end = std::find_if(next, messages.end(),
+                                  [](const Message& m) { return m.role != ChatRole::tool; });
+    std::stable_sort(next, end, [&](const Message& a, const Message& b) {
+      return places[a.tool_call_id] < places[b.tool_call_id];
+    });
+    next = std::max(end, next + 1);
+  }
+}
+
+// Templates move a later system message to the front, or drop it, and a new user's turn would drop
+// the reasoning before it. Either would lose the cache, so it joins the message before it.
+// After results it stays the system's, since a model must not take it for a tool's words.
+std::vector<Message> with_systems_placed(std::vector<Message> messages) {
+  std::vector<Message> kept;
+  for (Message& message : messages) {
+    const bool system = message.role == ChatRole::system;
+    const bool after_assistant = !kept.empty() && kept.back().role == ChatRole::assistant;
+    const bool after_result = !kept.empty() && kept.back().role == ChatRole::tool;
+    if (system && !kept.empty() && !after_assistant && (!after_result || message.content.empty())) {
+      append_paragraph(kept.back().content, message.content);
+    } else {
+      if (system && after_assistant) message.role = ChatRole::user;
+      const bool parts_results =
+          message.role == ChatRole::tool && kept.size() > 1 && kept.back().role == ChatRole::system;
+      kept.insert(kept.end() - (parts_results ? 1 : 0), std::move(message));
+    }
+  }
+  return kept;
+}
+
+void check_tool_use(const Conversation& conversation, const Renderer& format) {
+  const std::vector<const Tool*> tools = all_tools(conversation);
+  if (format.calls == nullptr && uses_tools(conversation)) {
+    fail(
+        "this model's chat template has no tool calls in a form that kogia reads (DeepSeek's, "
+        "Qwen2.5's or Llama 3's): leave out the tools, or give another template");
+  }
+  if (conversation.tool_choice == ToolChoice::required && tools.empty()) {
+    fail("a tool call is required, but there are no tools");
+  }
+  std::map<std::string_view, std::string_view> schemas;
+  for (const Tool& tool : conversation.tools) {
+    if (schemas.emplace(tool.name, tool.parameters).first->second != tool.parameters)
+      fail("two tools with other parameters are named {}: rename one", tool.name);
+  }
+  std::set<std::string_view> names;
+  for (const Tool* tool : tools) names.insert(tool->name);
+  const auto check_name = [&](const std::string& name) {
+    if (!names.contains(name)) fail("the chosen tool '{:.100}' is not among the tools", name);
+  };
+  if (conversation.tool_choice == ToolChoice::named) check_name(conversation.named_tool);
+  for (const std::string& name : conversation.allowed_tools) check_name(name);
+}
+
+// Clients of other servers switch thinking in this way, whatever the format. It has the last word.
+void read_variables(Conversation& conversation) {
+  std::string& variables = conversation.template_variables;
+  if (variables.empty()) variables = "{}";
+  respace_object(variables, "the template variables");
+  for (const auto& [key, value] : members_of(variables)) {
+    if ((key == "thinking" || key == "enable_thinking") && value != "null") {
+      if (value != "true" && value != "false")
+        fail("the template variable {} must be true or false", key);
+      conversation.thinking = value == "true";
+    }
+    if (key != "reasoning_effort") continue;
+    for (std::size_t i = 0; i < effort_names.size(); ++i) {
+      if (value == json_string(effort_names[i]))
+        conversation.effort = static_cast<ReasoningEffort>(i);
+    }
+  }
+  if (conversation.effort && !conversation.thinking) conversation.thinking = true;
+  if (conversation.thinking_budget.value_or(0) < 0) fail("the thinking budget cannot be negative");
+  if (conversation.thinking_budget == 0) conversation.thinking = false;
+}
+
+}  // namespace
+
+Conversation tidied(Conversation conversation, const Renderer& format) {
+  std::vector<Message>& messages = conversation.messages;
+  if (messages.empty()) fail("the conversation has no messages");
+  for (std::size_t i = 0; i < messages.size(); ++i) {
+    try {
+      const bool is_prefill = i + 1 == messages.size() && messages[i].role == ChatRole::assistant &&
+                              conversation.ending == Ending::prefill;
+      tidy_message(messages[i], format, is_prefill);
+      if (!is_prefill) write_name(messages[i]);
+    } catch (const Error& error) {
+      fail("message {}: {}", i, error.what());
+    }
+  }
+  messages = with_turns_joined(with_systems_placed(std::move(messages)));
+  order_results(messages);
+  if (messages.back().role != ChatRole::assistant) conversation.ending = Ending::reply;
+
+  for (Tool& tool : conversation.tools) tidy_tool(tool);
+  if (std::ranges::all_of(conversation.tools, &Tool::deferred)) {
+    for (Tool& tool : conversation.tools) tool.deferred = false;  // the list tells how to call
+  }
+  check_tool_use(conversation, format);
+  if (conversation.response_format == ResponseFormat::json_schema) {
+    respace_object(conversation.response_schema, "the response's schema");
+  } else {
+    const bool json = conversation.response_format == ResponseFormat::json_object;
+    conversation.response_schema = json ? R"({"type": "object"})" : "";
+  }
+  read_variables(conversation);
+  return conversation;
+}
+
+bool uses_tools(const Conversation& conversation) {
+  return !conversation.tools.empty() ||
+         std::ranges::any_of(conversation.messages, [](const Message& message) {
+           return message.role == ChatRole::tool || !message.tool_calls.empty() ||
+                  !message.tools.empty();
+         });
+}
+
+std::vector<const Tool*> all_tools(const Conversation& conversation) {
+  std::vector<const Tool*> tools;
+  const auto add = [&](const std::vector<Tool>& more) {
+    for (const Tool& tool : more) tools.push_back(&tool);
+  };
+  add(conversation.tools);
+  for (const Message& message : conversation.messages) add(message.tools);
+  return tools;
+}
+
+}  // namespace kogia::chat

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+#include "base/json.h"
+#include "text/tokenizer/definition.h"
+
+namespace kogia {
+
+class JsonField;
+
+// What ByteLevel's `use_regex` stands for.
+inline constexpr std::string_view gpt2_pattern =
+    R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
+
+// Digits asks Rust's standard library, which also knows the numerals of Unicode 17.
+inline constexpr std::string_view digit_pattern =
+    R"([\p{N}\x{11de0}-\x{11de9}\x{16ff4}-\x{16ff6}])";
+
+// NAME_config.json for NAME.json.
+inline std::filesystem::path tokenizer_config_path(const std::filesystem::path& path) {
+  return path.parent_path() / (path.stem().string() + "_config.json");
+}
+
+inline constexpr const char* special_tokens_file = "special_tokens_map.json";
+
+// What that file holds, if it exists, with the special tokens that only the older one names.
+Json read_tokenizer_config(const std::filesystem::path& path);
+
+// The added token with this text, or else the vocabulary's with this spelling.
+std::optional<TokenId> find_token(const TokenizerDefinition& definition, const std::string& text);
+
+// The config names a token by its text, or by an object with that text as its `content`.
+const std::string& token_text(const JsonField& name);
+
+// Reads NAME.json, and NAME_config.json if it lies beside it. A setting that would change ids and
+// has no place in the definition is refused.
+TokenizerDefinition read_tokenizer_json(const std::filesystem::path& path);
+
+}  // namespace kogia

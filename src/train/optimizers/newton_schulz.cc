@@ -1,0 +1,82 @@
+#include "train/optimizers/newton_schulz.h"
+
+#include <array>
+
+#include "ops/gemm.h"
+
+namespace kogia {
+namespace {
+
+// X ← αX + (βA + γA²)X, with A = XXᵀ.
+struct Polynomial {
+  float alpha;
+  float beta;
+  float gamma;
+};
+constexpr Polynomial steep{3.4445F, -4.7750F, 2.0315F};  // raises small singular values quickly
+constexpr Polynomial settling{2, -1.5F, 0.5F};           // has 1 as a stable point
+constexpr std::array steps = {steep, steep, steep, steep,    steep,
+                              steep, steep, steep, settling, settling};
+static_assert(steps.size() % 2 == 0, "the result must end in the caller's matrix");
+
+constexpr Size band_cols = 64;
+
+// out = a · b, known to be symmetric: bands of columns down to the diagonal, and their mirror
+// image.
+template <class Multiply>
+void symmetric_product(Tensor a, const Strided& b, Tensor out, Arena& arena,
+                       const Multiply& multiply) {
+  const Arena::Scope scope(arena);
+  const auto bands = arena.array<Gemm>(divide_up(out.cols, band_cols));
+  for (Size first = 0; first < out.cols; first += band_cols) {
+    const Size end = std::min(first + band_cols, out.cols);
+    Strided columns = b;
+    columns.data += first * b.col_step;
+    columns.cols = end - first;
+    bands[first / band_cols] = {a.row_range(0, end), columns,
+                                out.row_range(0, end).col_range(first, end - first)};
+  }
+  multiply(bands);
+  for (Size first = 0; first + band_cols < out.cols; first += band_cols) {
+    for (Size i = first + band_cols; i < out.rows; ++i) {
+      for (Size j = first; j < first + band_cols; ++j) out.row(i)[j] = out.row(j)[i];
+    }
+  }
+}
+
+template <class Multiply>
+void orthogonalise(Tensor x, Arena& arena, const Multiply& multiply) {
+  const Arena::Scope scope(arena);
+  // Padded, or a column of a matrix whose width is a power of two would share one cache set.
+  const auto square = [&] {
+    return arena.matrix(x.rows, round_up(x.rows, padding) + padding).first_cols(x.rows);
+  };
+  const Tensor gram = square();
+  const Tensor factor = square();
+  Tensor next = arena.matrix(x.rows, x.cols);
+  for (const auto& [alpha, beta, gamma] : steps) {
+    symmetric_product(x, transposed(x), gram, arena, multiply);
+    symmetric_product(gram, gram, factor, arena, multiply);
+    for (Size i = 0; i < x.rows; ++i) {
+      float* const row = factor.row(i);
+      for (Size j = 0; j < x.rows; ++j) row[j] = beta * gram.row(i)[j] + gamma * row[j];
+      row[i] += alpha;
+    }
+    multiply(std::array{Gemm{factor, x, next}});
+    std::swap(x, next);
+  }
+}
+
+}  // namespace
+
+void orthogonalise_on_one_thread(const Kernels& kernels, Arena& scratch, Tensor x) {
+  orthogonalise(x, scratch, [&](std::span<const Gemm> jobs) {
+    for (const Gemm& job : jobs) kernels.gemm(job, scratch);
+  });
+}
+
+void orthogonalise_on_all_threads(Device& device, Tensor x) {
+  orthogonalise(x, device.activations, [&](std::span<const Gemm> jobs) { gemm(device, jobs); });
+}
+
+}  // namespace kogia

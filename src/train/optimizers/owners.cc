@@ -1,0 +1,129 @@
+#include "train/optimizers/owners.h"
+
+#include <map>
+#include <numeric>
+
+#include "comm/ranks.h"
+#include "ops/expert_parallel_group.h"
+
+namespace kogia {
+namespace {
+
+constexpr Size slice_values = 1 << 14;
+constexpr Size bundle_values = 1 << 18;
+constexpr Size before_all_layers = -1;
+
+// The largest weights go first, each to the rank that has the fewest values so far. Muon's matrices
+// cost far more than the others, and are counted apart.
+std::vector<int> choose_owners(std::span<const Parameter> parameters, Size experts, int ranks,
+                               OptimizerKind method) {
+  std::vector<Size> order(parameters.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::greater(), [&](Size i) {
+    return std::pair(parameters[i].id.expert >= 0, parameters[i].count());
+  });
+  std::vector<int> owners(parameters.size());
+  std::map<OptimizerKind, std::vector<Size>> loads;
+  for (const Size i : order) {
+    const Parameter& parameter = parameters[i];
+    std::vector<Size>& load = loads[method_for({parameter.id, parameter.value}, method)];
+    load.resize(ranks);
+    int& owner = owners[i];
+    if (parameter.id.expert < 0) owner = std::ranges::min_element(load) - load.begin();
+    while (parameter.id.expert >= experts_of(owner, ranks, experts).end) ++owner;
+    load[owner] += parameter.count();
+  }
+  return owners;
+}
+
+// The backward pass is done with the weight when it leaves this layer.
+Size last_user(const WeightId& id, const ModelConfig& config) {
+  if (id.layer >= 0) return id.layer;
+  return id.role == Role::embedding ? before_all_layers : std::ssize(config.layers) - 1;
+}
+
+}  // namespace
+
+Owners::Owners(Ranks* ranks, Device& device, const ModelConfig& config,
+               std::span<const Parameter> parameters, OptimizerKind method)
+    : ranks_(ranks), device_(device), owners_(parameters.size()) {
+  if (ranks == nullptr) return;
+  owners_ = choose_owners(parameters, config.router.experts, ranks->count(), method);
+  std::multimap<std::pair<Size, int>, Tensor, std::greater<>> copied;  // by layer and owner
+  for (Size i = 0; const Parameter& parameter : parameters) {
+    const int owner = owners_[i++];
+    if (parameter.id.expert >= 0 || parameter.value.grad == nullptr) continue;
+    copied.emplace(std::pair(last_user(parameter.id, config), owner), parameter.value);
+  }
+  for (const auto& [key, weight] : copied) add_to_bundles(weight, key.first, key.second);
+}
+
+void Owners::add_to_bundles(Tensor weight, Size layer, int owner) {
+  const Size values = weight.rows * weight.cols;
+  for (Size first = 0; first < values; first += slice_values) {
+    if (bundles_.empty() || bundles_.back().layer != layer || bundles_.back().owner != owner ||
+        bundles_.back().count >= bundle_values) {
+      bundles_.push_back({layer, owner});
+    }
+    Bundle& bundle = bundles_.back();
+    const Size count = std::min(slice_values, values - first);
+    bundle.slices.push_back({weight.data + first, weight.grad + first, count, bundle.count});
+    bundle.count += count;
+  }
+}
+
+template <class Work>
+void Owners::for_slices(const Bundle& bundle, std::span<float> packed, const Work& work) const {
+  device_.pool.for_each(std::ssize(bundle.slices), [&](Size index, int /*thread*/) {
+    work(bundle.slices[index], &packed[bundle.slices[index].place]);
+  });
+}
+
+void Owners::send_gradients(Size layer) {
+  for (; sent_ < bundles_.size() && bundles_[sent_].layer >= layer; ++sent_) {
+    const Bundle& bundle = bundles_[sent_];
+    if (bundle.owner == ranks_->rank()) continue;
+    RankMessage message;
+    for_slices(bundle, message.room<float>(bundle.count), [](const Slice& slice, float* packed) {
+      std::copy_n(slice.gradients, slice.count, packed);
+      std::fill_n(slice.gradients, slice.count, 0.0F);
+    });
+    ranks_->send(bundle.owner, Channel::gradients, std::move(message));
+  }
+}
+
+void Owners::sum_gradients() {
+  send_gradients(before_all_layers);
+  sent_ = 0;
+  for (const Bundle& bundle : bundles_) {
+    for (int from = 0; from < ranks_->count() && bundle.owner == ranks_->rank(); ++from) {
+      if (from == bundle.owner) continue;
+      RankMessage message = ranks_->receive(from, Channel::gradients);
+      for_slices(bundle, message.take<float>(bundle.count), [&](const Slice& slice, float* packed) {
+        device_.kernels.add_scaled(packed, 1, slice.count, slice.gradients);
+      });
+    }
+  }
+}
+
+void Owners::share_weights() {
+  for (const Bundle& bundle : bundles_) {
+    for (int to = 0; to < ranks_->count() && bundle.owner == ranks_->rank(); ++to) {
+      if (to == bundle.owner) continue;
+      RankMessage message;
+      for_slices(bundle, message.room<float>(bundle.count), [](const Slice& slice, float* packed) {
+        std::copy_n(slice.values, slice.count, packed);
+      });
+      ranks_->send(to, Channel::gradients, std::move(message));
+    }
+  }
+  for (const Bundle& bundle : bundles_) {
+    if (bundle.owner == ranks_->rank()) continue;
+    RankMessage message = ranks_->receive(bundle.owner, Channel::gradients);
+    for_slices(bundle, message.take<float>(bundle.count), [](const Slice& slice, float* packed) {
+      std::copy_n(packed, slice.count, slice.values);
+    });
+  }
+}
+
+}  // namespace kogia

@@ -1,0 +1,70 @@
+#include "train/optimizers/schedule.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+
+#include "train/validation.h"
+
+namespace kogia {
+
+StepPlan plan_step(const Recipe& recipe, const ModelConfig& model, Size step) {
+  const TrainingRecipe& training = recipe.training;
+  const OptimizerRecipe& optimizer = recipe.optimizer;
+  const auto steps_in = [&](double fraction) -> Size {
+    return std::llround(fraction * static_cast<double>(training.steps));
+  };
+  const auto ratio = [](Size part, Size whole) {
+    return static_cast<double>(part) / static_cast<double>(whole);
+  };
+
+  double rate = optimizer.learning_rate;
+  const Size rising = steps_in(optimizer.warm_up);
+  if (step < rising) rate *= ratio(step, rising);
+  const Size falling = steps_in(optimizer.decay);
+  const Size fallen = step - (training.steps - falling);
+  if (fallen > 0) {
+    const double cosine = (1 + std::cos(std::numbers::pi * ratio(fallen, falling))) / 2;
+    rate *= optimizer.final_rate + (1 - optimizer.final_rate) * cosine;
+  }
+
+  StepPlan plan;
+  if (!model.drafters.empty()) {
+    plan.objective.drafter_weight =
+        fallen > 0 ? training.late_drafter_weight : training.drafter_weight;
+  }
+  const auto routes = [](const std::vector<LayerConfig>& layers) {
+    return std::ranges::count(layers, FeedForwardKind::experts, &LayerConfig::feed_forward) > 0;
+  };
+  if (routes(model.layers) || routes(model.drafters)) {
+    plan.objective.balance_weight = training.balance_weight;
+    if (model.router.biased) plan.update.bias_rate = training.bias_step;
+  }
+  plan.objective.micro_tokens = training.micro_tokens;
+  plan.objective.recompute = training.recompute;
+  plan.update.learning_rate = plan.update.indexer_learning_rate = rate;
+  if (!has_indexer(model) || step <= steps_in(training.indexer_dense)) {
+    plan.stage = "dense";
+    plan.objective.indexer = IndexerStage::off;
+    plan.update.moves_indexer = false;
+  } else if (step <= steps_in(training.indexer_dense + training.indexer_warm_up)) {
+    plan.stage = "indexer_warm_up";
+    plan.objective.indexer = IndexerStage::warm_up;
+    plan.update.moves_model = false;
+    plan.update.indexer_learning_rate = training.indexer_learning_rate;
+  } else {
+    plan.stage = "sparse";
+    plan.objective.indexer = IndexerStage::sparse;
+  }
+  return plan;
+}
+
+OptimizerRecipe optimizer_settings(const Recipe& recipe) {
+  OptimizerRecipe settings = recipe.optimizer;
+  settings.learning_rate = settings.warm_up = settings.decay = settings.final_rate = 0;
+  if (settings.kind == OptimizerKind::adamw) settings.momentum = 0;
+  if (settings.kind == OptimizerKind::sgd) settings.beta1 = settings.beta2 = settings.epsilon = 0;
+  return settings;
+}
+
+}  // namespace kogia

@@ -1,0 +1,109 @@
+#include "train/recipe/conflicts.h"
+
+#include <fmt/format.h>
+
+#include "io/config/config_limits.h"
+
+namespace kogia {
+namespace {
+
+using enum Attention;
+
+template <class... Args>
+Conflict conflict(std::string_view key, fmt::format_string<Args...> problem, Args&&... args) {
+  return {key, fmt::format(problem, std::forward<Args>(args)...)};
+}
+
+std::optional<Conflict> in_rotation(const ModelRecipe& model) {
+  const AttentionRecipe& attention = model.attention;
+  if (model.uses({mha, gqa, mqa}) && attention.head_width % 2 != 0) {
+    return conflict("attention.head_width", "must be even: RoPE turns pairs");
+  }
+  if (!model.uses({mla, dsa, window, csa, hca})) return {};
+  if (attention.rope_width % 2 != 0) {
+    return conflict("attention.rope_width", "must be even: RoPE turns pairs");
+  }
+  const bool latent = model.uses({mla, dsa});
+  if (attention.rope_width + (latent ? 1 : 0) > attention.head_width) {
+    return conflict("attention.rope_width", "must be {} attention.head_width, {}",
+                    latent ? "less than" : "at most", attention.head_width);
+  }
+  if (model.has_indexer() && model.indexer.head_width < attention.rope_width) {
+    return conflict("indexer.head_width", "must be at least attention.rope_width, {}",
+                    attention.rope_width);
+  }
+  return {};
+}
+
+std::optional<Conflict> in_attention(const ModelRecipe& model) {
+  const AttentionRecipe& attention = model.attention;
+  if (std::ssize(attention.kinds) > model.layers) {
+    return conflict("attention.kind", "lists {} kinds, but model.layers is {}",
+                    attention.kinds.size(), model.layers);
+  }
+  if (model.uses({gqa}) && attention.heads % attention.kv_heads != 0) {
+    return conflict("attention.kv_heads", "must divide attention.heads, {}", attention.heads);
+  }
+  if (model.uses({dsa, window, csa, hca}) && attention.query_rank == 0) {
+    return conflict("attention.query_rank", "cannot be 0 with dsa, window, csa or hca layers");
+  }
+  const Size all_heads = attention.heads * attention.head_width;
+  if (model.uses({window, csa, hca}) && all_heads % attention.output_groups != 0) {
+    return conflict("attention.output_groups", "must divide heads × head_width, {}", all_heads);
+  }
+  return model.rotary() ? in_rotation(model) : std::nullopt;
+}
+
+std::optional<Conflict> in_experts(const ModelRecipe& model) {
+  const FeedForwardRecipe& feed_forward = model.feed_forward;
+  if (feed_forward.chosen > feed_forward.experts) {
+    return conflict("feed_forward.chosen", "must be at most feed_forward.experts, {}",
+                    feed_forward.experts);
+  }
+  if (feed_forward.experts * model.layers > most_experts_in_all) {
+    return conflict("feed_forward.experts", "must be at most {} with {} layers",
+                    most_experts_in_all / model.layers, model.layers);
+  }
+  if (feed_forward.shared * feed_forward.expert_width > most_hidden) {
+    return conflict("feed_forward.shared", "must be at most {} with experts this wide",
+                    most_hidden / feed_forward.expert_width);
+  }
+  if (feed_forward.dense_layers + feed_forward.hash_layers > model.layers) {
+    return conflict("feed_forward.hash_layers", "must be at most the {} layers that have experts",
+                    model.layers - feed_forward.dense_layers);
+  }
+  return {};
+}
+
+std::optional<Conflict> in_training(const Recipe& recipe) {
+  const TrainingRecipe& training = recipe.training;
+  constexpr double whole = 1 + 1e-9;  // decimal fractions are rounded
+  constexpr Size most_step_tokens = 1 << 28;
+  if (training.sequence_length > recipe.model.context) {
+    return conflict("training.sequence_length", "must be at most model.context, {}",
+                    recipe.model.context);
+  }
+  if (training.batch * training.sequence_length > most_step_tokens) {
+    return conflict("training.batch", "must be at most {} with sequences this long",
+                    most_step_tokens / training.sequence_length);
+  }
+  if (recipe.model.has_indexer() && training.indexer_dense + training.indexer_warm_up > whole) {
+    return conflict("indexer.warm_up", "and indexer.dense, {}, must add up to at most 1",
+                    training.indexer_dense);
+  }
+  if (recipe.optimizer.warm_up + recipe.optimizer.decay > whole) {
+    return conflict("optimizer.warm_up", "and optimizer.decay, {}, must add up to at most 1",
+                    recipe.optimizer.decay);
+  }
+  return {};
+}
+
+}  // namespace
+
+std::optional<Conflict> find_conflict(const Recipe& recipe) {
+  std::optional<Conflict> found = in_attention(recipe.model);
+  if (!found && recipe.model.has_experts()) found = in_experts(recipe.model);
+  return found ? found : in_training(recipe);
+}
+
+}  // namespace kogia

@@ -1,0 +1,20 @@
+#pragma once
+
+// What weights start as. Only exactly rounded arithmetic is used, so all platforms agree.
+
+#include <cstdint>
+
+#include "io/config/model_config.h"
+#include "io/weight_source.h"
+#include "tensor/tensor.h"
+
+namespace kogia {
+
+// `values` is contiguous and holds zeros.
+void initialise(Tensor values, const WeightId& id, const ModelConfig& config, std::uint64_t seed);
+
+// A hash router's table [tokens, chosen]. A token's experts differ, and all are equally common.
+void initialise_table(View<std::int64_t> table, const WeightId& id, Size experts,
+                      std::uint64_t seed);
+
+}  // namespace kogia

@@ -1,0 +1,238 @@
+#include "train/recipe/keys.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "io/config/config_limits.h"
+#include "train/recipe/nearest_word.h"
+
+namespace kogia {
+namespace {
+
+// In the order of the enumerators.
+using Words = std::span<const std::string_view>;
+constexpr std::string_view attention_words[] = {"mha", "gqa",    "mqa", "mla",
+                                                "dsa", "window", "csa", "hca"};
+constexpr std::string_view position_words[] = {"none",       "integer", "binary",
+                                               "sinusoidal", "rope",    "yarn"};
+constexpr std::string_view residual_words[] = {"pre-norm", "post-norm", "hc", "mhc"};
+constexpr std::string_view feed_forward_words[] = {"dense", "experts"};
+constexpr std::string_view router_words[] = {"softmax", "sigmoid", "sqrtsoftplus"};
+constexpr std::string_view optimizer_words[] = {"sgd", "adamw", "muon"};
+
+RecipeKey whole(std::string_view name, Size& field, Size least, Size most) {
+  return {name,
+          [&field, least, most](const RecipeValue& value) {
+            const double* const real = std::get_if<double>(&value);
+            if (real == nullptr || *real != std::floor(*real) ||
+                *real < static_cast<double>(least) || *real > static_cast<double>(most)) {
+              return fmt::format("must be a whole number from {} to {}", least, most);
+            }
+            field = static_cast<Size>(*real);
+            return std::string();
+          },
+          [&field] { return static_cast<double>(field); },
+          {static_cast<double>(least), static_cast<double>(least + 1)}};
+}
+
+RecipeKey number(std::string_view name, double& field, double least, double most) {
+  return {name,
+          [&field, least, most](const RecipeValue& value) {
+            const double* const real = std::get_if<double>(&value);
+            if (real == nullptr || !(*real >= least && *real <= most)) {
+              return fmt::format("must be a number from {} to {}", least, most);
+            }
+            field = *real;
+            return std::string();
+          },
+          [&field] { return field; },
+          {least, most}};
+}
+
+RecipeKey flag(std::string_view name, bool& field) {
+  return {name,
+          [&field](const RecipeValue& value) {
+            if (!std::holds_alternative<bool>(value)) return std::string("must be true or false");
+            field = std::get<bool>(value);
+            return std::string();
+          },
+          [&field] { return field; },
+          {false, true}};
+}
+
+template <class Enum>
+std::string choose(const RecipeValue& value, Words words, Enum& field) {
+  const std::string* const word = std::get_if<std::string>(&value);
+  if (word == nullptr) return fmt::format("must be one of {}", fmt::join(words, ", "));
+  const auto found = std::find(words.begin(), words.end(), *word);
+  if (found == words.end()) {
+    return fmt::format(R"(cannot be "{:.80}"; did you mean "{}"? The choices are {})", *word,
+                       nearest_word(*word, words), fmt::join(words, ", "));
+  }
+  field = static_cast<Enum>(found - words.begin());
+  return {};
+}
+
+std::vector<RecipeValue> samples_of(Words words) {
+  std::vector<RecipeValue> samples;
+  for (const std::string_view word : words) samples.emplace_back(std::string(word));
+  return samples;
+}
+
+template <class Enum>
+RecipeKey choice(std::string_view name, Enum& field, Words words) {
+  return {name, [&field, words](const RecipeValue& value) { return choose(value, words, field); },
+          [&field, words] { return std::string(words[static_cast<int>(field)]); },
+          samples_of(words)};
+}
+
+std::string choose_kinds(const RecipeValue& value, std::vector<Attention>& kinds) {
+  const auto* const list = std::get_if<std::vector<std::string>>(&value);
+  const bool single = list == nullptr || list->empty();
+  kinds.resize(single ? 1 : list->size());
+  if (single) return choose(value, attention_words, kinds[0]);
+  std::string problem;
+  for (std::size_t i = 0; i < kinds.size() && problem.empty(); ++i) {
+    problem = choose((*list)[i], attention_words, kinds[i]);
+  }
+  return problem;
+}
+
+// Written for every layer, so that all spellings of one model have one text.
+RecipeKey attention_kinds(std::string_view name, ModelRecipe& model) {
+  return {name,
+          [&model](const RecipeValue& value) { return choose_kinds(value, model.attention.kinds); },
+          [&model] {
+            std::vector<std::string> words(model.layers);
+            for (Size i = 0; i < model.layers; ++i) words[i] = word_for(model.kind_of(i));
+            return words;
+          },
+          samples_of(attention_words)};
+}
+
+RecipeKey key_named(std::string_view name, Recipe& recipe) {
+  const std::vector<RecipeKey> keys = keys_of(recipe);
+  return keys.at(std::ranges::find(keys, name, &RecipeKey::name) - keys.begin());
+}
+
+}  // namespace
+
+std::string RecipeKey::text() const {
+  const RecipeValue value = get();
+  if (const auto* real = std::get_if<double>(&value)) return fmt::format("{}", *real);
+  if (const auto* truth = std::get_if<bool>(&value)) return fmt::format("{}", *truth);
+  if (const auto* word = std::get_if<std::string>(&value)) return fmt::format(R"("{}")", *word);
+  return fmt::format(R"(["{}"])", fmt::join(std::get<std::vector<std::string>>(value), R"(", ")"));
+}
+
+std::vector<RecipeKey> keys_of(Recipe& recipe) {
+  ModelRecipe& model = recipe.model;
+  AttentionRecipe& attention = model.attention;
+  FeedForwardRecipe& feed_forward = model.feed_forward;
+  TrainingRecipe& training = recipe.training;
+  OptimizerRecipe& optimizer = recipe.optimizer;
+  constexpr double below_one = 0.999999;
+  return {
+      whole("model.vocabulary", recipe.vocabulary, fewest_tokens, most_tokens),
+      whole("model.width", model.width, 1, most_width),
+      whole("model.layers", model.layers, 1, most_layers),
+      whole("model.context", model.context, 1, most_context),
+      flag("model.tied_head", model.tied_head),
+      choice("model.positions", model.positions, position_words),
+      number("model.rope_theta", model.rope_theta, 2, 1e12),
+      number("model.yarn_factor", model.yarn_factor, 1, 1e6),
+      whole("model.yarn_context", model.yarn_context, 1, most_context),
+      choice("model.residual", model.residual, residual_words),
+      whole("model.streams", model.streams, 1, most_streams),
+      whole("model.sinkhorn_rounds", model.sinkhorn_rounds, 1, most_rounds),
+      whole("model.drafters", model.drafters, 0, most_drafters),
+
+      attention_kinds("attention.kind", model),
+      whole("attention.heads", attention.heads, 1, most_heads),
+      whole("attention.kv_heads", attention.kv_heads, 1, most_heads),
+      whole("attention.head_width", attention.head_width, 2, most_head_width),
+      whole("attention.rope_width", attention.rope_width, 2, most_head_width),
+      whole("attention.value_width", attention.value_width, 1, most_head_width),
+      whole("attention.query_rank", attention.query_rank, 0, most_width),
+      whole("attention.latent_rank", attention.latent_rank, 1, most_head_width),
+      whole("attention.window", attention.window, 1, most_selected),
+      whole("attention.csa_ratio", attention.csa_ratio, 1, most_ratio),
+      whole("attention.hca_ratio", attention.hca_ratio, 1, most_ratio),
+      whole("attention.output_groups", attention.output_groups, 1, most_heads),
+      whole("attention.output_rank", attention.output_rank, 1, most_width),
+
+      whole("indexer.heads", model.indexer.heads, 1, most_heads),
+      whole("indexer.head_width", model.indexer.head_width, 1, most_head_width),
+      whole("indexer.top_k", model.indexer.top_k, 1, most_selected),
+      number("indexer.dense", training.indexer_dense, 0, 1),
+      number("indexer.warm_up", training.indexer_warm_up, 0, 1),
+      number("indexer.learning_rate", training.indexer_learning_rate, 0, 1e6),
+
+      choice("feed_forward.kind", feed_forward.kind, feed_forward_words),
+      whole("feed_forward.width", feed_forward.width, 1, most_hidden),
+      whole("feed_forward.experts", feed_forward.experts, 2, most_experts),
+      whole("feed_forward.chosen", feed_forward.chosen, 1, most_experts),
+      whole("feed_forward.expert_width", feed_forward.expert_width, 1, most_hidden),
+      whole("feed_forward.shared", feed_forward.shared, 0, most_experts),
+      choice("feed_forward.router", feed_forward.router, router_words),
+      number("feed_forward.routed_scale", feed_forward.routed_scale, 0, 1e6),
+      whole("feed_forward.dense_layers", feed_forward.dense_layers, 0, most_layers),
+      whole("feed_forward.hash_layers", feed_forward.hash_layers, 0, most_layers),
+      number("feed_forward.limit", feed_forward.limit, 0, 1e6),
+
+      whole("training.steps", training.steps, 1, 1'000'000'000),
+      whole("training.sequence_length", training.sequence_length, 1, 1 << 20),
+      whole("training.batch", training.batch, 1, 1 << 20),
+      whole("training.micro_tokens", training.micro_tokens, 1, 1 << 20),
+      flag("training.recompute", training.recompute),
+      number("training.drafter_weight", training.drafter_weight, 0, 100),
+      number("training.late_drafter_weight", training.late_drafter_weight, 0, 100),
+      number("training.balance_weight", training.balance_weight, 0, 100),
+      number("training.bias_step", training.bias_step, 0, 1),
+
+      choice("optimizer.kind", optimizer.kind, optimizer_words),
+      number("optimizer.learning_rate", optimizer.learning_rate, 0, 1e6),
+      number("optimizer.weight_decay", optimizer.weight_decay, 0, 100),
+      number("optimizer.momentum", optimizer.momentum, 0, below_one),
+      number("optimizer.beta1", optimizer.beta1, 0, below_one),
+      number("optimizer.beta2", optimizer.beta2, 0, below_one),
+      number("optimizer.epsilon", optimizer.epsilon, 1e-30, 1),
+      number("optimizer.clip", optimizer.clip, 0, 1e9),
+      number("optimizer.warm_up", optimizer.warm_up, 0, 1),
+      number("optimizer.decay", optimizer.decay, 0, 1),
+      number("optimizer.final_rate", optimizer.final_rate, 0, 1),
+  };
+}
+
+std::string text_of_key(std::string_view key, Recipe recipe) {
+  return key_named(key, recipe).text();
+}
+
+void copy_key(std::string_view key, Recipe from, Recipe& to) {
+  // The kinds repeat over the layers of `to`.
+  if (key == "attention.kind") from.model.layers = to.model.layers;
+  key_named(key, to).set(key_named(key, from).get());
+}
+
+std::vector<Recipe> variants_of(Recipe recipe, std::string_view key) {
+  const RecipeKey varied = key_named(key, recipe);
+  std::vector<Recipe> variants;
+  for (const RecipeValue& sample : varied.samples) {
+    varied.set(sample);
+    variants.push_back(recipe);
+  }
+  return variants;
+}
+
+std::string_view word_for(Attention kind) { return attention_words[static_cast<int>(kind)]; }
+std::string_view word_for(Positions positions) {
+  return position_words[static_cast<int>(positions)];
+}
+std::string_view word_for(ResidualKind residual) {
+  return residual_words[static_cast<int>(residual)];
+}
+std::string_view word_for(RouterScore score) { return router_words[static_cast<int>(score)]; }
+
+}  // namespace kogia

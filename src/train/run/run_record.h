@@ -1,0 +1,45 @@
+#pragma once
+
+// What a run was started with: training-state/run.json.
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "io/config/model_config.h"
+
+namespace kogia {
+
+struct RunRecord {
+  static constexpr int newest_format = 2;
+
+  int format = newest_format;  // a run keeps its own, which decides how its data is chosen
+
+  // These decide the weights.
+  std::string recipe;  // its canonical text
+  std::string config;  // config.json
+  std::uint64_t seed = 0;
+  std::uint64_t data_fingerprint = 0;
+  std::uint64_t valid_fingerprint = 0;
+  std::string start_digest;  // of the weights that --init gave
+
+  // These stand in for flags that a resume leaves out. Paths are absolute.
+  std::string asked;  // the recipe's canonical text before --init completed it
+  std::vector<std::string> overrides;
+  std::vector<std::filesystem::path> data;
+  std::vector<std::filesystem::path> valid;
+  std::filesystem::path init;
+  bool bf16 = false;
+  Size save_every = 0;  // 0 to save by the clock
+
+  // All that decides the weights, as one text.
+  [[nodiscard]] std::string identity() const;
+};
+
+ModelConfig model_config(const RunRecord& record);
+
+std::string recipe_file_text(const RunRecord& record);
+std::string record_text(const RunRecord& record);
+RunRecord read_record(const std::filesystem::path& file);
+
+}  // namespace kogia

@@ -1,0 +1,59 @@
+#pragma once
+
+// A model with its optimizer, and all that must be saved for them to go on.
+
+#include <array>
+#include <string_view>
+
+#include "kogia/train.h"
+#include "train/optimizers/schedule.h"
+#include "train/training_ranks.h"
+
+namespace kogia {
+
+// Saved as its bytes.
+struct TrainCounters {
+  Size step = 0;
+  Size tokens = 0;
+  double seconds = 0;
+  Size metrics_bytes = 0;
+  std::array<char, 16> instruction_set{};
+};
+
+class Trainer {
+ public:
+  // The weights come from `start`, or from the record's seed if that is null. `ranks` is null for a
+  // run in one process.
+  Trainer(Ranks* ranks, const Recipe& recipe, const RunRecord& record, Checkpoint* start,
+          int threads);
+
+  // Takes the next step. A loss or gradient that is not finite is an Error.
+  TrainingStep step(std::span<const Excerpt> batch);
+  // The same Error if the next step, on `batch`, could not be taken.
+  void check_sound(std::span<const Excerpt> batch);
+  // The tokens that each expert has had since the last call.
+  std::vector<std::vector<Size>> take_expert_load();
+
+  // With the weights.
+  StateBlocks state();
+
+  TrainingRanks& training_ranks() { return training_ranks_; }
+  TrainCounters& counters() { return counters_; }
+  [[nodiscard]] const Transformer& model() const { return training_ranks_.own().model(); }
+  [[nodiscard]] std::string_view instruction_set() const {
+    return training_ranks_.own().device().kernels.name;
+  }
+
+ private:
+  [[nodiscard]] StepPlan next_plan() const;
+  void check_losses(const Measurements& measured) const;
+  void count_load(const Measurements& measured, TrainingStep& done);
+  [[noreturn]] void diverged(std::string_view what) const;
+
+  Recipe recipe_;
+  TrainingRanks training_ranks_;
+  TrainCounters counters_;
+  std::vector<std::vector<Size>> expert_load_;
+};
+
+}  // namespace kogia

@@ -1,0 +1,195 @@
+#include "train/training_ranks.h"
+
+#include <exception>
+
+#include "comm/ranks.h"
+
+namespace kogia {
+namespace {
+
+enum class TrainingCommand : std::uint8_t {
+  step,
+  evaluate,
+  find_unsound,
+  fetch,
+  store,
+  confirm,
+  end
+};
+
+constexpr Size bytes_a_message = 1 << 20;
+
+void send_to_all(Ranks* ranks, const RankMessage& command) {
+  for (int to = 1; ranks != nullptr && to < ranks->count(); ++to) {
+    ranks->send(to, Channel::commands, command);
+  }
+}
+
+RankMessage command_with(TrainingCommand kind, std::span<const Excerpt> batch,
+                         const Objective& objective) {
+  RankMessage command;
+  command.put(kind).put(std::ssize(batch));
+  for (const Excerpt& excerpt : batch) command.put_list(excerpt.tokens).put(excerpt.inputs);
+  command.put(objective);
+  return command;
+}
+
+std::vector<Excerpt> take_batch(RankMessage& command) {
+  std::vector<Excerpt> batch(command.take<Size>());
+  for (Excerpt& excerpt : batch) excerpt = {command.take_list<TokenId>(), command.take<Size>()};
+  return batch;
+}
+
+void send_block(Ranks& ranks, int to, std::span<const std::byte> bytes) {
+  for (Size at = 0; at < std::ssize(bytes); at += bytes_a_message) {
+    RankMessage part;
+    part.put_all(bytes.subspan(at, std::min(bytes_a_message, std::ssize(bytes) - at)));
+    ranks.send(to, Channel::commands, std::move(part));
+  }
+}
+
+void receive_block(Ranks& ranks, int from, std::byte* out, Size bytes) {
+  for (Size at = 0; at < bytes; at += bytes_a_message) {
+    const Size count = std::min(bytes_a_message, bytes - at);
+    std::ranges::copy(ranks.receive(from, Channel::commands).take<std::byte>(count), out + at);
+  }
+}
+
+// So that the others make their replicas while rank 0 makes its own.
+Ranks* briefed(Ranks* ranks, const RunRecord& record, const OptimizerRecipe& settings) {
+  send_to_all(ranks, RankMessage().put_list(record.config).put(record.seed).put(settings));
+  return ranks;
+}
+
+}  // namespace
+
+TrainingRanks::TrainingRanks(Ranks* ranks, const RunRecord& record, const OptimizerRecipe& settings,
+                             Checkpoint* start, int threads)
+    : ranks_(briefed(ranks, record, settings)), own_(ranks, record, settings, start, threads) {
+  if (ranks != nullptr && start != nullptr) deal_first_weights();
+  if (start != nullptr) start->check_files();
+}
+
+// After an exception the others may be in the middle of a command, and only the job's end stops
+// them.
+TrainingRanks::~TrainingRanks() {
+  if (std::uncaught_exceptions() == 0) send_to_all(ranks_, RankMessage().put(TrainingCommand::end));
+}
+
+int TrainingRanks::size() const { return ranks_ != nullptr ? ranks_->count() : 1; }
+
+void TrainingRanks::deal_first_weights() {
+  const Parameters& parameters = own_.parameters();
+  for (Size block = 0; const Parameter& parameter : parameters.list()) {
+    std::vector<float> values(parameter.count());
+    parameters.write_first_values(parameter, values.data());
+    store(block++, std::as_bytes(std::span(values)));
+  }
+  Size block = std::ssize(own_.blocks()) - std::ssize(parameters.tables());
+  for (const Parameters::Table& table : parameters.tables()) store(block++, table.bytes());
+}
+
+StepOutcome TrainingRanks::step(std::span<const Excerpt> batch, const Objective& objective,
+                                const OptimizerUpdate& update) {
+  send_to_all(ranks_, command_with(TrainingCommand::step, batch, objective).put(update));
+  return own_.step(batch, objective, update);
+}
+
+Measurements TrainingRanks::evaluate(std::span<const Excerpt> batch, const Objective& objective) {
+  send_to_all(ranks_, command_with(TrainingCommand::evaluate, batch, objective));
+  return own_.evaluate(batch, objective);
+}
+
+const Parameter* TrainingRanks::first_unsound(bool gradients) {
+  send_to_all(ranks_, RankMessage().put(TrainingCommand::find_unsound).put(gradients));
+  return own_.first_unsound(gradients);
+}
+
+std::span<const std::byte> TrainingRanks::fetch(Size block) {
+  const auto [data, bytes, holder] = own_.blocks()[block];
+  if (data != nullptr) return {data, data + bytes};
+  ranks_->send(holder, Channel::commands, RankMessage().put(TrainingCommand::fetch).put(block));
+  fetched_.resize(bytes);
+  receive_block(*ranks_, holder, fetched_.data(), bytes);
+  return fetched_;
+}
+
+// Waiting for receipts keeps the blocks from piling up here behind a slow network.
+void TrainingRanks::store(Size block, std::span<const std::byte> bytes) {
+  const HeldBlock& held = own_.blocks()[block];
+  if (held.data != nullptr && held.data != bytes.data()) std::ranges::copy(bytes, held.data);
+  for (int to = 1; to < size(); ++to) {
+    if (held.holder != to && held.holder != HeldBlock::every_rank) continue;
+    ranks_->send(to, Channel::commands, RankMessage().put(TrainingCommand::store).put(block));
+    send_block(*ranks_, to, bytes);
+  }
+  if ((unconfirmed_ += held.bytes) < bytes_a_message) return;
+  unconfirmed_ = 0;
+  send_to_all(ranks_, RankMessage().put(TrainingCommand::confirm));
+  for (int from = 1; from < size(); ++from) ranks_->receive(from, Channel::commands);
+}
+
+StateBlocks TrainingRanks::first_blocks(Size count) {
+  StateBlocks blocks;
+  for (Size block = 0; block < count; ++block) {
+    blocks.push_back({own_.blocks()[block].bytes, [this, block] { return fetch(block); },
+                      [this, block](std::span<const std::byte> bytes) { store(block, bytes); }});
+  }
+  return blocks;
+}
+
+StateBlocks TrainingRanks::weights() { return first_blocks(std::ssize(own_.parameters().list())); }
+
+StateBlocks TrainingRanks::state() {
+  return first_blocks(std::ssize(own_.blocks()) - std::ssize(own_.parameters().tables()));
+}
+
+void TrainingRanks::write_model(const std::filesystem::path& folder, Format format) {
+  own_.parameters().write_model(folder, format, [&](Size parameter) {
+    return reinterpret_cast<const float*>(fetch(parameter).data());
+  });
+}
+
+void follow_trainers(Ranks& ranks, int threads) {
+  RankMessage brief = ranks.receive(0, Channel::commands);
+  RunRecord record;
+  record.config = brief.take_text();
+  record.seed = brief.take<std::uint64_t>();
+  Replica replica(&ranks, record, brief.take<OptimizerRecipe>(), nullptr, threads);
+  for (;;) {
+    RankMessage command = ranks.receive(0, Channel::commands);
+    switch (command.take<TrainingCommand>()) {
+      case TrainingCommand::step: {
+        const std::vector<Excerpt> batch = take_batch(command);
+        const auto objective = command.take<Objective>();
+        replica.step(batch, objective, command.take<OptimizerUpdate>());
+        break;
+      }
+      case TrainingCommand::evaluate: {
+        const std::vector<Excerpt> batch = take_batch(command);
+        replica.evaluate(batch, command.take<Objective>());
+        break;
+      }
+      case TrainingCommand::find_unsound:
+        replica.first_unsound(command.take<bool>());
+        break;
+      case TrainingCommand::fetch: {
+        const HeldBlock& held = replica.blocks()[command.take<Size>()];
+        send_block(ranks, 0, {held.data, held.data + held.bytes});
+        break;
+      }
+      case TrainingCommand::store: {
+        const HeldBlock& held = replica.blocks()[command.take<Size>()];
+        receive_block(ranks, 0, held.data, held.bytes);
+        break;
+      }
+      case TrainingCommand::confirm:
+        ranks.send(0, Channel::commands, std::move(command));
+        break;
+      case TrainingCommand::end:
+        return;
+    }
+  }
+}
+
+}  // namespace kogia

@@ -1,4 +1,0 @@
-kogia_test(engine benchmark_test.cc damage_test.cc disk_cache_test.cc divergence_test.cc
-           gguf_test.cc invariance_test.cc model_test.cc parity_test.cc plan_test.cc releases_test.cc
-           residency_test.cc rewind_test.cc sequence_fixture.cc)
-target_link_libraries(engine_test PRIVATE kogia_generation)

@@ -47,7 +47,8 @@ bool is_set(const char* name) { return std::getenv(name) != nullptr; }
 // Open MPI 4 passes its flags on as variables. Version 5 passes on only those that were variables.
 bool variables_choose_cores() {
   const auto counts_cores = [](const char* name) {
-    return is_set(name) && lower_ascii(std::getenv(name)).find("pe=") != std::string::npos;
+    const char* const value = std::getenv(name);
+    return value != nullptr && lower_ascii(value).find("pe=") != std::string::npos;
   };
   return counts_cores("OMPI_MCA_rmaps_base_mapping_policy") ||
          counts_cores("PRTE_MCA_rmaps_default_mapping_policy") ||

@@ -4,6 +4,7 @@
 #include <cctype>
 
 #include "base/fail.h"
+#include "text/grammar/rule_set.h"
 #include "text/utf8.h"
 
 namespace kogia::grammar {

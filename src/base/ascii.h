@@ -1,9 +1,25 @@
 #pragma once
 
+#include <algorithm>
 #include <string>
 #include <string_view>
 
 namespace kogia {
+
+inline std::string_view trimmed_start(std::string_view text, std::string_view unwanted) {
+  return text.substr(std::min(text.find_first_not_of(unwanted), text.size()));
+}
+
+inline std::string_view trimmed(std::string_view text, std::string_view unwanted) {
+  return trimmed_start(text.substr(0, text.find_last_not_of(unwanted) + 1), unwanted);
+}
+
+// The separator comes only between two texts that are not empty.
+inline void append_text(std::string& joined, std::string_view text,
+                        std::string_view separator = "\n\n") {
+  if (!joined.empty() && !text.empty()) joined += separator;
+  joined += text;
+}
 
 // Changes only A to Z, whatever the locale.
 std::string lower_ascii(std::string_view text);

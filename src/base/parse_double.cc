@@ -1,5 +1,7 @@
 #include "base/parse_double.h"
 
+#include <fmt/format.h>
+
 #ifdef __APPLE__
 #include <xlocale.h>
 #endif
@@ -18,5 +20,7 @@ std::optional<double> parse_double(const std::string& text) {
   if (end != text.c_str() + text.size()) return {};
   return number;
 }
+
+double as_written(float value) { return parse_double(fmt::to_string(value)).value(); }
 
 }  // namespace kogia

@@ -5,6 +5,8 @@
 
 #include <algorithm>
 
+#include "base/ascii.h"
+
 namespace kogia::cli {
 namespace {
 
@@ -40,11 +42,7 @@ std::optional<Size> first_invalid_byte(std::string_view bytes) {
   return std::nullopt;
 }
 
-std::string_view without_blanks(std::string_view text) {
-  constexpr std::string_view blanks = " \t\r\n";
-  text.remove_prefix(std::min(text.find_first_not_of(blanks), text.size()));
-  return text.substr(0, text.find_last_not_of(blanks) + 1);
-}
+std::string_view without_blanks(std::string_view text) { return trimmed(text, " \t\r\n"); }
 
 std::string printable(std::string_view bytes, std::string_view kept) {
   std::string text;

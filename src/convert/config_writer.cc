@@ -11,9 +11,6 @@
 namespace kogia {
 namespace {
 
-// 1e-06, and not the 9.999999974752427e-07 that a float is as a double.
-double short_number(float value) { return parse_double(fmt::to_string(value)).value(); }
-
 Size count_layers(const ModelConfig& model, FeedForwardKind kind) {
   return std::count_if(model.layers.begin(), model.layers.end(),
                        [&](const LayerConfig& layer) { return layer.feed_forward == kind; });
@@ -52,11 +49,11 @@ void write_compressed(const ModelConfig& model, Json& config) {
   config["sliding_window"] = model.layers[0].window;
   config["hc_mult"] = model.hyper.streams;
   config["hc_sinkhorn_iters"] = model.hyper.sinkhorn_rounds;
-  config["hc_eps"] = short_number(model.hyper.epsilon);
+  config["hc_eps"] = as_written(model.hyper.epsilon);
   config["num_hash_layers"] = count_layers(model, FeedForwardKind::hashed_experts);
   // To transformers, 0 is a limit.
   config["swiglu_limit"] =
-      model.feed_forward.limit > 0 ? short_number(model.feed_forward.limit) : 1e30;
+      model.feed_forward.limit > 0 ? as_written(model.feed_forward.limit) : 1e30;
   std::map<std::string, Size> rates = {{"compressed_sparse_attention", 4}};
   for (const LayerConfig& layer : model.layers) {
     const char* const kind = layer.compress_ratio == 0 ? "sliding_attention"
@@ -96,7 +93,7 @@ void write_deepseek(const ModelConfig& model, Json& config) {
                           : router.groups > 1 ? "group_limited_greedy"
                                               : "greedy";
   config["norm_topk_prob"] = router.normalised;
-  config["routed_scaling_factor"] = short_number(router.scale);
+  config["routed_scaling_factor"] = as_written(router.scale);
 }
 
 void write_rope(const ConversionSource& source, const Json& metadata, Json& config) {
@@ -144,7 +141,7 @@ Json checkpoint_config(const ConversionSource& source, const Json& metadata, For
   config["num_hidden_layers"] = model.layers.size();
   config["num_attention_heads"] = model.attention.heads;
   config["max_position_embeddings"] = model.context;
-  config["rms_norm_eps"] = short_number(model.norm_epsilon);
+  config["rms_norm_eps"] = as_written(model.norm_epsilon);
   config["tie_word_embeddings"] = model.tied_head;
   config["attention_bias"] = model.attention.input_bias;
   config["mlp_bias"] = model.feed_forward.bias;

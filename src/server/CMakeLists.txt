@@ -1,8 +1,8 @@
 # Part of the command, not of the library, and like the command it sees only include/kogia and base.
 kogia_layer(server
-  SOURCES built_in_tools.cc content.cc document.cc field.cc log.cc reading.cc relay.cc
-          sampling_fields.cc server.cc tools.cc unread_fields.cc writer.cc
-          anthropic/context_edits.cc anthropic/messages_reader.cc anthropic/messages_writer.cc
+  SOURCES built_in_tools.cc content.cc context_edits.cc document.cc field.cc log.cc reading.cc
+          relay.cc sampling_fields.cc server.cc tools.cc unread_fields.cc writer.cc
+          anthropic/messages_reader.cc anthropic/messages_writer.cc
           http/acceptor.cc http/access.cc http/connection.cc http/request_parser.cc http/socket.cc
           openai/chat_completions_reader.cc openai/chat_completions_writer.cc openai/chunk_writer.cc
           openai/completions_reader.cc openai/completions_writer.cc openai/openai.cc

@@ -132,9 +132,4 @@ std::string read_content(const Field& content, std::string_view separator) {
   return text;
 }
 
-void append_text(std::string& joined, std::string_view text, std::string_view separator) {
-  if (!joined.empty() && !text.empty()) joined += separator;
-  joined += text;
-}
-
 }  // namespace kogia::server

@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 
+#include "base/ascii.h"
 #include "server/field.h"
 
 namespace kogia::server {
@@ -17,7 +18,5 @@ std::string read_content_part(const Field& part);
 std::string read_record(const Field& record);
 // Codex puts plain text in `encrypted_content` too. What really is encrypted is refused.
 std::string read_unencrypted(const Field& field);
-// Adds `text`, after `separator` unless it is the first.
-void append_text(std::string& joined, std::string_view text, std::string_view separator = "\n\n");
 
 }  // namespace kogia::server

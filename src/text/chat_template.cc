@@ -19,10 +19,8 @@ using Templates = std::map<std::string, std::string>;
 Templates templates_in_files(const std::filesystem::path& folder) {
   Templates templates;
   std::error_code absent;
-  for (const auto& entry :
-       std::filesystem::directory_iterator(folder / named_templates_folder, absent)) {
-    if (entry.path().extension() == ".jinja")
-      templates[entry.path().stem()] = read_template_file(entry.path());
+  for (const std::filesystem::path& file : contents_of(folder / named_templates_folder)) {
+    if (file.extension() == ".jinja") templates[file.stem()] = read_template_file(file);
   }
   const std::filesystem::path usual = folder / chat_template_file(default_template_name);
   if (std::filesystem::exists(usual, absent))

@@ -58,8 +58,7 @@ TextKind text_kind(const std::filesystem::path& file, std::string_view text) {
   if (extension == ".csv" || extension == ".tsv" || extension == ".psv") return TextKind::table;
 
   const bool cut = text.size() >= file_head_bytes;
-  text = without_byte_order_mark(text.substr(0, file_head_bytes));
-  text.remove_prefix(std::min(text.find_first_not_of(" \t\r\n"), text.size()));
+  text = trimmed_start(without_byte_order_mark(text.substr(0, file_head_bytes)), " \t\r\n");
   if (text.starts_with('[') && reads_as_json(text, cut)) return TextKind::json_array;
   const std::string_view line = text.substr(0, text.find_first_of("\r\n"));
   const bool rows = extension == ".jsonl" || extension == ".ndjson" ||

@@ -6,9 +6,9 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "server/anthropic/context_edits.h"
 #include "server/anthropic/messages.h"
 #include "server/content.h"
+#include "server/context_edits.h"
 #include "server/reading.h"
 #include "server/tools.h"
 

@@ -5,8 +5,8 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "server/anthropic/context_edits.h"
 #include "server/content.h"
+#include "server/context_edits.h"
 #include "server/openai/openai.h"
 #include "server/openai/responses.h"
 #include "server/reading.h"

@@ -103,18 +103,20 @@ class Variant {
                        .thinks = renderer->thinks,
                        .pads_thinking = renderer->pads_thinking};
     if (renderer->calls != nullptr) allow_calls(tidy, *renderer->calls, syntax);
-    if (!has_fixed_form(tidy)) syntax.thinking_budget = tidy.thinking_budget;
     std::unique_ptr<Constraint> whole;
     if (has_fixed_form(tidy)) {
       whole = fixed_form(tidy, syntax, index(true));
-    } else if (syntax.most_calls == 0 && (syntax.calls != nullptr || !syntax.tools.empty())) {
-      whole = OpenerBan::constraint(opener_ban_);
+    } else {
+      syntax.thinking_budget = tidy.thinking_budget;
+      if (syntax.most_calls == 0 && (syntax.calls != nullptr || !syntax.tools.empty()))
+        whole = OpenerBan::constraint(opener_ban_);
     }
     if (syntax.most_calls > 0)
       syntax.call_grammar = std::make_shared<CallGrammar>(syntax, forces_call(tidy), index(false));
-    return {rendering.text.ids(tokenizer_, most_tokens), end_ids_,
-            reply_constraint(syntax, std::move(whole), tidy.thinking_budget),
-            std::make_shared<const ReplySyntax>(syntax)};
+    ChatPrompt prompt{rendering.text.ids(tokenizer_, most_tokens), end_ids_,
+                      reply_constraint(syntax, std::move(whole), tidy.thinking_budget), nullptr};
+    prompt.syntax = std::make_shared<const ReplySyntax>(std::move(syntax));
+    return prompt;
   }
 
   std::unique_ptr<Renderer> renderer;

@@ -3,25 +3,18 @@
 // JSON handled as text. Keys keep their order and numbers their spelling, so what a model wrote
 // comes back to it unchanged.
 
-#include <algorithm>
 #include <nlohmann/json_fwd.hpp>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "base/ascii.h"
+
 namespace kogia::chat {
 
 inline constexpr int deepest_json = 128;
 inline constexpr std::string_view white_space = " \t\r\n";
-
-inline std::string_view trimmed_start(std::string_view text, std::string_view unwanted) {
-  return text.substr(std::min(text.find_first_not_of(unwanted), text.size()));
-}
-
-inline std::string_view trimmed(std::string_view text, std::string_view unwanted) {
-  return trimmed_start(text.substr(0, text.find_last_not_of(unwanted) + 1), unwanted);
-}
 
 // With the spaces and escapes of Python's json.dumps(ensure_ascii=False). Nothing if it is not
 // JSON, or is nested deeper than `deepest_json`.

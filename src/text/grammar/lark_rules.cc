@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
+#include "base/ascii.h"
 #include "base/fail.h"
 #include "text/grammar/named_rules.h"
 #include "text/utf8.h"
@@ -85,7 +86,7 @@ class LarkReader {
  private:
   // Spaces and comments, as far as the line's end.
   void skip() {
-    rest_.remove_prefix(std::min(rest_.find_first_not_of(" \t\r"), rest_.size()));
+    rest_ = trimmed_start(rest_, " \t\r");
     if (rest_.starts_with("//") || rest_.starts_with('#'))
       rest_.remove_prefix(std::min(rest_.find('\n'), rest_.size()));
   }

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/ascii.h"
+
 namespace kogia {
 namespace {
 
@@ -27,14 +29,12 @@ std::string_view first_piece(std::string_view line) {
 // line comes in pieces, since a corpus may be a single one.
 template <class Visit>
 void for_each_line(std::string_view text, const Visit& visit) {
-  constexpr std::string_view blanks = " \t\r\n";
   while (!text.empty()) {
     std::string_view line = text.substr(0, std::min(text.find('\n'), text.size() - 1) + 1);
     text.remove_prefix(line.size());
     for (const bool is_long = line.size() > longest_whole_line; !line.empty();) {
       const std::string_view piece = is_long ? first_piece(line) : line;
-      const std::string_view words = piece.substr(0, piece.find_last_not_of(blanks) + 1);
-      visit(piece, words.substr(std::min(words.find_first_not_of(blanks), words.size())));
+      visit(piece, trimmed(piece, " \t\r\n"));
       line.remove_prefix(piece.size());
     }
   }

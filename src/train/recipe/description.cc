@@ -15,9 +15,6 @@
 namespace kogia {
 namespace {
 
-// The double that prints as the float does.
-double as_written(float value) { return parse_double(fmt::format("{}", value)).value_or(value); }
-
 Attention describe_layer(const LayerConfig& layer, const ModelConfig& config,
                          AttentionRecipe& attention) {
   using enum Attention;

@@ -40,11 +40,6 @@ RecipeValue value_of(const toml::node& node) {
   return words;
 }
 
-std::string trimmed(std::string_view text, std::string_view edges) {
-  text.remove_prefix(std::min(text.find_first_not_of(edges), text.size()));
-  return std::string(text.substr(0, text.find_last_not_of(edges) + 1));
-}
-
 // A shell takes the quotes away, so what is not TOML is a word, or words between commas.
 RecipeValue value_of(std::string_view text) {
   try {
@@ -54,7 +49,7 @@ RecipeValue value_of(std::string_view text) {
     std::vector<std::string> words;
     for (std::size_t start = 0; start <= text.size();) {
       const std::size_t end = std::min(text.find(',', start), text.size());
-      words.push_back(trimmed(text.substr(start, end - start), " []"));
+      words.emplace_back(trimmed(text.substr(start, end - start), " []"));
       start = end + 1;
     }
     return words.size() == 1 ? RecipeValue(words[0]) : RecipeValue(words);

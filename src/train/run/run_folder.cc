@@ -49,8 +49,7 @@ std::vector<std::string> chat_format_files(const fs::path& folder) {
   }
   for (const auto& [part, extension] :
        {std::pair<fs::path, fs::path>{"encoding", ".py"}, {named_templates_folder, ".jinja"}}) {
-    std::error_code absent;
-    for (const fs::path& file : fs::directory_iterator(folder / part, absent)) {
+    for (const fs::path& file : contents_of(folder / part)) {
       if (file.extension() == extension) names.push_back(part / file.filename());
     }
   }

@@ -218,8 +218,7 @@ class EncoderRenderer : public Renderer {
       if (value != "null" && key != "thinking" && key != "enable_thinking" && !is_effort) {
         fail(
             "the {} cannot honour the template variable {:.100}: it knows thinking, "
-            "enable_thinking, and "
-            "a reasoning_effort of low, medium, high or max",
+            "enable_thinking, and a reasoning_effort of low, medium, high or max",
             name, key);
       }
     }

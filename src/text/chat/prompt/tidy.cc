@@ -80,10 +80,6 @@ void tidy_message(Message& message, const Renderer& format, bool is_prefill) {
   if (assistant && format.thinks && !is_prefill) lift_reasoning(message);
 }
 
-void append_paragraph(std::string& text, std::string_view more) {
-  text.append(text.empty() || more.empty() ? "" : "\n\n").append(more);
-}
-
 // No format has a place for a speaker's name, so it starts the text, as in a script.
 void write_name(Message& message) {
   check_text(message.name, "its name");
@@ -102,15 +98,11 @@ std::vector<Message> with_turns_joined(std::vector<Message> messages) {
     Message* const last = turns.empty() ? nullptr : &turns.back();
     const bool goes_on = last != nullptr && last->role == message.role && last->task.empty();
     if (goes_on && message.role == ChatRole::user) {
-      append_paragraph(last->content, message.content);
+      append_text(last->content, message.content);
       last->task = message.task;
     } else if (goes_on && message.role == ChatRole::assistant) {
       last->reasoning += message.reasoning;
-      if (message.name.empty()) {
-        last->content += message.content;
-      } else {
-        append_paragraph(last->content, message.content);
-      }
+      append_text(last->content, message.content, message.name.empty() ? "" : "\n\n");
       last->task = message.task;
       std::ranges::move(message.tool_calls, std::back_inserter(last->tool_calls));
     } else {
@@ -146,7 +138,7 @@ std::vector<Message> with_systems_placed(std::vector<Message> messages) {
     const bool after_assistant = !kept.empty() && kept.back().role == ChatRole::assistant;
     const bool after_result = !kept.empty() && kept.back().role == ChatRole::tool;
     if (system && !kept.empty() && !after_assistant && (!after_result || message.content.empty())) {
-      append_paragraph(kept.back().content, message.content);
+      append_text(kept.back().content, message.content);
     } else {
       if (system && after_assistant) message.role = ChatRole::user;
       const bool parts_results =

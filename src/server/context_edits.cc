@@ -1,4 +1,4 @@
-#include "server/anthropic/context_edits.h"
+#include "server/context_edits.h"
 
 #include <algorithm>
 #include <set>

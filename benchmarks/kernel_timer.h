@@ -11,7 +11,7 @@
 #include "backend/cuda/page_pool.h"
 #include "backend/cuda/probes.h"
 #include "base/timing.h"
-#include "ops/indexer.h"
+#include "ops/attention/indexer.h"
 #include "ops/store.h"
 #include "runtime/random_past.h"
 

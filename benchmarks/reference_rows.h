@@ -5,12 +5,12 @@
 // of 3.4 µs a kernel beside the time of its bytes, which stands for each of decode's kernels here.
 
 #include "kernel_timer.h"
-#include "ops/attention.h"
-#include "ops/matmul.h"
+#include "ops/attention/attention.h"
+#include "ops/matmul/matmul.h"
 #include "ops/mhc.h"
-#include "ops/moe.h"
+#include "ops/moe/moe.h"
+#include "ops/moe/route.h"
 #include "ops/rope.h"
-#include "ops/route.h"
 
 namespace kogia::reference {
 

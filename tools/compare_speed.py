@@ -37,7 +37,7 @@ def peer_results(command: list[str]) -> Any:
 def run_kogia(program: Path, model: Path, samples: Samples) -> int:
     """Returns the number of threads."""
     flags = f"--prefill {PREFILL} --decode {DECODE} --batch 4 --repeats {REPEATS} --chunk 512"
-    # The peer skips the same work in the last layer as kogia does, but not for V4.
+    # The peer too skips the last layer's feed-forward network, but not for V4.
     if "V4" in run_json(program, "inspect", model)["family"].upper():
         flags += " --whole-last-layer"
     result = run_json(program, "bench", model, *flags.split())

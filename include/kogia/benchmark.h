@@ -19,8 +19,7 @@ struct BenchmarkOptions {
   // If set, also decodes in calls of this many tokens, as drafts are checked.
   std::int64_t batch = 0;
   bool profile = false;
-  // Prefill needs the last layer's feed-forward network only for the last token. This runs it for
-  // all.
+  // Prefill needs the last layer's result only for the last token. This makes it for all.
   bool whole_last_layer = false;
   // If set, a .npy file of uint16 [tokens, layers, chosen], whose experts replace the routers'.
   std::filesystem::path routes{};

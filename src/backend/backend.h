@@ -184,6 +184,10 @@ class Backend {
                                      const RopeTable& /*table*/) {
     return false;
   }
+  virtual std::optional<Tensor> fused_rms_and_rotate(Tensor /*x*/, float /*epsilon*/,
+                                                     const RopeTable& /*table*/) {
+    return std::nullopt;
+  }
   // The job's `out` has only its shape. The result may be float16, which only products read.
   virtual std::optional<Tensor> fused_attend(const AttentionJob& /*job*/,
                                              const RopeTable& /*table*/) {

@@ -16,7 +16,7 @@ namespace kogia {
 // Entries appear whole, so processes need no lock.
 class DiskStore {
  public:
-  // The last is for a GPU's expert cache: a float32 for each expert.
+  // The last is for the expert cache: a float32 for each expert.
   enum class Kind : std::uint8_t { block, state, end, heat };
 
   struct Name {

@@ -17,10 +17,10 @@
 #include "io/safetensors/safetensors.h"
 #include "text/chat_template.h"
 #include "text/encoder_texts.h"
+#include "text/tokenizer/files/tokenizer_gguf.h"
+#include "text/tokenizer/files/tokenizer_json.h"
+#include "text/tokenizer/files/tokenizer_writer.h"
 #include "text/tokenizer/token_map.h"
-#include "text/tokenizer/tokenizer_gguf.h"
-#include "text/tokenizer/tokenizer_json.h"
-#include "text/tokenizer/tokenizer_writer.h"
 
 namespace kogia {
 

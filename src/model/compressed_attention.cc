@@ -5,9 +5,9 @@
 #include <optional>
 
 #include "model/compressor.h"
-#include "ops/attention.h"
-#include "ops/block_attention.h"
-#include "ops/indexer.h"
+#include "ops/attention/attention.h"
+#include "ops/attention/block_attention.h"
+#include "ops/attention/indexer.h"
 #include "ops/rope.h"
 #include "ops/store.h"
 
@@ -88,11 +88,12 @@ class CompressedAttention final : public Sublayer {
     matmuls.run();
 
     Matmuls of_latent(pass);
-    const Tensor queries = of_latent(q, query_up_).with_cols(heads_.value_width);
+    Tensor queries = of_latent(q, query_up_).with_cols(heads_.value_width);
     const Tensor index_queries = indexer_ ? indexer_->queries(of_latent, q.detached()) : Tensor{};
     of_latent.run_after(query_norm_);
 
-    rotate_last(pass, norms_heads_ ? rms(pass, queries, query_norm_.epsilon) : queries, positions);
+    queries = norms_heads_ ? rms_and_rotate(pass, queries, query_norm_.epsilon, positions)
+                           : rotate_last(pass, queries, positions);
     const Entries recent{norm_rope_store(pass, window_, kv, entry_norm_, positions), layer_.window};
     if (block_ > 0) return project(pass, attend_slots(pass, queries, recent, carry, positions));
     if (!compressor_) return output(pass, queries, {recent}, positions);

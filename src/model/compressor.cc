@@ -1,6 +1,6 @@
 #include "model/compressor.h"
 
-#include "ops/compress.h"
+#include "ops/attention/compress.h"
 #include "ops/rope.h"
 #include "ops/store.h"
 

@@ -1,7 +1,7 @@
 // SwiGLU networks: one dense, or a few of many routed experts beside shared ones.
 
 #include "model/layer_builder.h"
-#include "ops/moe.h"
+#include "ops/moe/moe.h"
 
 namespace kogia {
 namespace {

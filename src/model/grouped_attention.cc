@@ -1,7 +1,7 @@
 // MHA, GQA and MQA: each key/value head serves a group of query heads.
 
 #include "model/layer_builder.h"
-#include "ops/attention.h"
+#include "ops/attention/attention.h"
 #include "ops/rope.h"
 #include "ops/store.h"
 
@@ -33,15 +33,24 @@ class GroupedAttention final : public Sublayer {
     const auto [q, k, v] = matmul(pass, x, query_, key_, value_);
     const RopeTable positions = rope_table(pass, layer_.rope);
     const Tensor queries = rotated_heads(pass, q, query_norm_, positions);
-    const Tensor keys = rotated_heads(pass, k, key_norm_, positions).with_cols(k.cols);
-    const Entries past{.keys = store(pass, keys_, keys),
-                       .window = layer_.window,
-                       .values = store(pass, values_, v)};
+    const Entries past = store_heads(pass, k, v, positions);
     return matmul(pass, attend_and_rotate(pass, queries, {past}, heads_).with_cols(q.cols),
                   output_);
   }
 
+  void remember(Pass& pass, Tensor x, Carry& /*carry*/) const override {
+    const auto [k, v] = matmul(pass, x, key_, value_);
+    store_heads(pass, k, v, rope_table(pass, layer_.rope));
+  }
+
  private:
+  Entries store_heads(Pass& pass, Tensor k, Tensor v, const RopeTable& positions) const {
+    const Tensor keys = rotated_heads(pass, k, key_norm_, positions).with_cols(k.cols);
+    return {.keys = store(pass, keys_, keys),
+            .window = layer_.window,
+            .values = store(pass, values_, v)};
+  }
+
   // [tokens, heads × d] → [tokens × heads, d]. May overwrite x.
   Tensor rotated_heads(Pass& pass, Tensor x, const Norm& weights,
                        const RopeTable& positions) const {

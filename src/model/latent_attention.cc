@@ -3,8 +3,8 @@
 #include <optional>
 
 #include "model/layer_builder.h"
-#include "ops/attention.h"
-#include "ops/indexer.h"
+#include "ops/attention/attention.h"
+#include "ops/attention/indexer.h"
 #include "ops/rope.h"
 #include "ops/store.h"
 
@@ -30,15 +30,26 @@ class TokenIndexer {
   }
 
   Selection operator()(Pass& pass, Carry& carry, Tensor x, Tensor queries,
-                       RopeTable positions) const {
-    positions.interleaved = config_.interleaved;
+                       const RopeTable& positions) const {
     const auto [k, weights] = matmul(pass, x, key_, head_weights_);
-    const Tensor keys = rotate_first(pass, norm(pass, k, key_norm_), positions);
-    return select(pass, rotate_first(pass, queries, positions), weights, store(pass, keys_, keys),
-                  config_.top_k, {&carry});
+    const CacheRows keys = store_keys(pass, k, positions);
+    return select(pass, rotate(pass, queries, positions), weights, keys, config_.top_k, {&carry});
+  }
+
+  void remember(Pass& pass, Tensor x, const RopeTable& positions) const {
+    store_keys(pass, matmul(pass, x, key_), positions);
   }
 
  private:
+  Tensor rotate(Pass& pass, Tensor x, RopeTable positions) const {
+    positions.interleaved = config_.interleaved;
+    return rotate_first(pass, x, positions);
+  }
+
+  CacheRows store_keys(Pass& pass, Tensor k, const RopeTable& positions) const {
+    return store(pass, keys_, rotate(pass, norm(pass, k, key_norm_), positions));
+  }
+
   const IndexerConfig& config_;
   Linear query_, head_weights_, key_;
   Norm key_norm_;
@@ -101,6 +112,12 @@ class LatentAttention final : public Sublayer {
     const Tensor heads =
         attend_to_latents(pass, queries, past, key_up_, value_up_, config_.scale, layer_.indexed);
     return matmul(pass, heads.with_cols(output_.weight.cols), output_);
+  }
+
+  void remember(Pass& pass, Tensor x, Carry& /*carry*/) const override {
+    const RopeTable positions = rope_table(pass, rope_);
+    norm_rope_store(pass, entries_, matmul(pass, x, down_), latent_norm_, positions);
+    if (indexer_) indexer_->remember(pass, x, positions);
   }
 
  private:

@@ -6,7 +6,7 @@
 #include "io/config/model_config.h"
 #include "io/weight_source.h"
 #include "ops/elementwise.h"
-#include "ops/matmul.h"
+#include "ops/matmul/matmul.h"
 #include "ops/norm.h"
 #include "ops/pass/carry.h"
 
@@ -101,7 +101,7 @@ class Sublayer {
   // A hint that it runs on that many tokens after the sublayer before it.
   virtual void expect(Pass& /*pass*/, Size /*tokens*/) const {}
   virtual Tensor operator()(Pass& pass, Tensor x, Carry& carry) const = 0;
-  // Of a tail layer: only stores what later tokens will read of these.
+  // Of attention: only stores what later tokens will read of these.
   virtual void remember(Pass& /*pass*/, Tensor /*x*/, Carry& /*carry*/) const {}
   // Of a pipeline stage's first layer: stores the entries that it shares with an earlier stage.
   virtual void take_over(Pass& /*pass*/, const Carry& /*carry*/) const {}

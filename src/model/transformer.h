@@ -59,7 +59,7 @@ class Transformer {
   Carry embed(Pass& pass) const;
   // Takes the carry through some layers, in place, and gives the wanted tokens' rows of it.
   Carry forward(Pass& pass, Carry carry, Interval layers) const;
-  // In its place, for tokens that go no further than into this tail layer's window.
+  // In its place, for tokens that go no further than into this layer's KV cache.
   void remember(Pass& pass, Carry carry, Size layer) const;
   // Before it, for a carry that the layers before these have made on another rank.
   void take_over(Pass& pass, const Carry& carry, Interval layers) const;

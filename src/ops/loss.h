@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ops/matmul.h"
+#include "ops/matmul/matmul.h"
 
 namespace kogia {
 

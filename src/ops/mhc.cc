@@ -1,7 +1,7 @@
 #include "ops/mhc.h"
 
 #include "ops/elementwise.h"
-#include "ops/matmul.h"
+#include "ops/matmul/matmul.h"
 #include "ops/norm.h"
 #include "ops/pass/observer.h"
 

@@ -1,5 +1,7 @@
 #include "ops/rope.h"
 
+#include "ops/norm.h"
+
 namespace kogia {
 
 RopeTable rope_table(Pass& pass, const Rope& rope, Size stride) {
@@ -25,6 +27,13 @@ Tensor rotate_last(Pass& pass, Tensor x, const RopeTable& table) {
   check_shapes("rotate", table.width() <= x.cols);
   rotate_first(pass, x.last_cols(table.width()), table);
   return x;
+}
+
+Tensor rms_and_rotate(Pass& pass, Tensor x, float epsilon, const RopeTable& table) {
+  if (pass.may_fuse()) {
+    if (const auto fused = pass.backend().fused_rms_and_rotate(x, epsilon, table)) return *fused;
+  }
+  return rotate_last(pass, rms(pass, x, epsilon), table);
 }
 
 }  // namespace kogia

@@ -15,8 +15,8 @@ using ChunkCallback = std::function<void(Step& step, Size position)>;
 void predict(History& history, std::span<const TokenId> ids, const ProgressCallback& progress,
              std::span<float> logits);
 
-// Gives the likeliest id after the last. Unless `whole_last_layer`, only that token goes through
-// the last feed-forward network.
+// Gives the likeliest id after the last. Unless `whole_last_layer`, the last layer only stores
+// the other tokens.
 TokenId predict_id(History& history, std::span<const TokenId> ids, const ProgressCallback& progress,
                    bool whole_last_layer = false);
 

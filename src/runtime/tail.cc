@@ -78,12 +78,16 @@ class Tokens {
 
 Carry forward_as_needed(Pass& pass, const Transformer& model, Carry carry, Interval layers) {
   constexpr Size no_end = std::numeric_limits<std::int32_t>::max();
+  // So that a short pass is not cut, and a drafter's few wanted tokens change no backend's bits.
+  constexpr Size fewest_run = 16;
   const Tail& tail = model.tail();
   const Tokens tokens(pass);
+  const bool has_tail = tail.layers.begin < layers.end;
   const auto remembered = [&](Size layer, const Segment& segment) {
-    return tail.remembered(layer, segment.cache->next_complete(segment.start()));
+    if (has_tail) return tail.remembered(layer, segment.cache->next_complete(segment.start()));
+    return Interval{0, segment.start() + segment.length() - std::max(segment.wanted, fewest_run)};
   };
-  const Size first = std::max(layers.begin, tail.layers.begin);
+  const Size first = std::max(layers.begin, has_tail ? tail.layers.begin : layers.end - 1);
   const auto skips = [&](const Segment& segment) {
     return remembered(layers.end - 1, segment).end > segment.start();
   };

@@ -4,8 +4,9 @@
 
 namespace kogia {
 
-// As Transformer::forward, but the model's tail layers take only the tokens that their sequences'
-// aims depend on. Results have the same bits, and the other tokens' rows mean nothing.
+// As Transformer::forward, but the last layer only stores the tokens that are not wanted, and a
+// model's tail layers take only those that their sequences' aims depend on. Results have the same
+// bits, and the other tokens' rows mean nothing.
 Carry forward_as_needed(Pass& pass, const Transformer& model, Carry carry, Interval layers);
 
 }  // namespace kogia

@@ -5,9 +5,9 @@
 #include "io/chat_files.h"
 #include "kogia/tokenizer.h"
 #include "text/json_field.h"
-#include "text/tokenizer/tokenizer_gguf.h"
-#include "text/tokenizer/tokenizer_json.h"
-#include "text/tokenizer/tokenizer_source.h"
+#include "text/tokenizer/files/tokenizer_gguf.h"
+#include "text/tokenizer/files/tokenizer_json.h"
+#include "text/tokenizer/files/tokenizer_source.h"
 #include "text/utf8.h"
 
 namespace kogia {

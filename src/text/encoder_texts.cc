@@ -7,8 +7,8 @@
 #include "io/chat_files.h"
 #include "text/json_field.h"
 #include "text/python_literals.h"
-#include "text/tokenizer/tokenizer_gguf.h"
-#include "text/tokenizer/tokenizer_source.h"
+#include "text/tokenizer/files/tokenizer_gguf.h"
+#include "text/tokenizer/files/tokenizer_source.h"
 
 namespace kogia {
 namespace {

@@ -1,9 +1,9 @@
-#include "ops/attention.h"
+#include "ops/attention/attention.h"
 
 #include <cmath>
 
 #include "both_backends.h"
-#include "ops/compress.h"
+#include "ops/attention/compress.h"
 #include "ops/rope.h"
 #include "tensor/numbers.h"
 
@@ -87,6 +87,27 @@ TEST(GpuOps, NormsRotatesAndStoresInOneKernel) {
                                              weights, rope_table(pass, rope));
       return attend(pass, BothBackends::input(pass, queries, 150), {{rows}}, {1, 150, 1});
     }));
+  }
+}
+
+// In each of attention's kernels: wide, narrow, and for odd widths.
+TEST(GpuOps, AttendsWithFloat16QueriesOfAnySize) {
+  const Rope rope{{1, 0.3, 0.01}, 1.2F, true};
+  for (const Size width : {512, 64, 38}) {
+    constexpr Size heads = 16;
+    const std::vector streams = {
+        numbered({.width = width, .format = Format::f16, .int8_width = width == 512 ? 448 : 0}, 0)};
+    cuda::Rules rules = small_rules();
+    rules.processors = 1;
+    BothBackends both(Precision::fast, streams, rules);
+    const Values raw = both.draw(43 * heads * width, 1e9F);
+    EXPECT_TRUE(both.agree({40, 3}, 0.02, [&](Pass& pass) {
+      const Tensor queries = rms_and_rotate(pass, BothBackends::input(pass, raw, width), 1e-6F,
+                                            rope_table(pass, rope));
+      EXPECT_EQ(queries.format == Format::f16, queries.location == Location::device);
+      return attend(pass, queries, {{extend_all(pass, streams)[0]}},
+                    {1, width, 1 / std::sqrt(static_cast<float>(width))});
+    })) << width;
   }
 }
 

@@ -119,7 +119,7 @@ TEST_F(GpuChoice, ACacheThatOutgrowsTheGpuGoesOnInTheHostsMemory) {
   options.gpu_memory += 100'000 - roomy.weights().gpu_plan().cache_bytes;
   Engine tight = load(path, options);
   ASSERT_NE(tight.weights().gpu(), nullptr);
-  ASSERT_GT(tight.caches().expected_bytes(500), tight.weights().cache_budget());
+  ASSERT_GT(tight.caches().expected_bytes(500), tight.weights().cache_budget(0));
   EXPECT_EQ(scores(tight, 500), expected);
 }
 

@@ -1,4 +1,4 @@
-#include "ops/indexer.h"
+#include "ops/attention/indexer.h"
 
 #include <cmath>
 #include <numeric>

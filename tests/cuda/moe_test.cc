@@ -1,8 +1,8 @@
-#include "ops/moe.h"
+#include "ops/moe/moe.h"
 
 #include "both_backends.h"
 #include "ops/elementwise.h"
-#include "ops/route.h"
+#include "ops/moe/route.h"
 
 namespace kogia::test {
 namespace {

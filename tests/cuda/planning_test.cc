@@ -3,7 +3,7 @@
 #include <map>
 #include <set>
 
-#include "backend/cuda/attention_cuts.h"
+#include "backend/cuda/attention/cuts.h"
 #include "both_backends.h"
 
 namespace kogia::test {

@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "both_backends.h"
-#include "ops/compress.h"
+#include "ops/attention/compress.h"
 #include "ops/norm.h"
 #include "ops/rope.h"
 

@@ -1,1 +1,1 @@
-kogia_test(kernels kernels_test.cc)
+kogia_test(kernels products_test.cc rows_test.cc)

@@ -1,6 +1,6 @@
 // Attention in int16, against the same stored rows in floats.
 
-#include "ops/attention.h"
+#include "ops/attention/attention.h"
 
 #include <gtest/gtest.h>
 

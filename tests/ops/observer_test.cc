@@ -6,8 +6,8 @@
 #include <random>
 
 #include "one_pass.h"
-#include "ops/attention.h"
-#include "ops/indexer.h"
+#include "ops/attention/attention.h"
+#include "ops/attention/indexer.h"
 
 namespace kogia::test {
 namespace {

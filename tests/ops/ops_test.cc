@@ -7,12 +7,12 @@
 
 #include "../kernels/random_matrix.h"
 #include "one_pass.h"
+#include "ops/attention/indexer.h"
 #include "ops/elementwise.h"
-#include "ops/indexer.h"
-#include "ops/matmul.h"
+#include "ops/matmul/matmul.h"
 #include "ops/mhc.h"
+#include "ops/moe/route.h"
 #include "ops/rope.h"
-#include "ops/route.h"
 #include "ops/sample.h"
 
 namespace kogia::test {

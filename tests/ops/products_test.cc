@@ -1,7 +1,7 @@
 // How products are cut up: the pieces change the speed, and never the bits.
 
 #include "../kernels/random_matrix.h"
-#include "backend/cpu/stored_matmul.h"
+#include "backend/cpu/matmul/stored_matmul.h"
 #include "support/support.h"
 #include "support/synthetic_machine.h"
 

@@ -5,9 +5,9 @@
 
 #include "base/fs/files.h"
 #include "one_pass.h"
-#include "ops/matmul.h"
+#include "ops/matmul/matmul.h"
 #include "ops/mhc.h"
-#include "ops/route.h"
+#include "ops/moe/route.h"
 #include "support/support.h"
 #include "tensor/numbers.h"
 

@@ -4,7 +4,7 @@
 
 #include "../kernels/random_matrix.h"
 #include "one_pass.h"
-#include "ops/indexer.h"
+#include "ops/attention/indexer.h"
 #include "support/support.h"
 #include "tensor/numbers.h"
 

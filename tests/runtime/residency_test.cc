@@ -51,7 +51,7 @@ TEST_P(Residence, OnlyWhatFitsIsRepacked) {
   EXPECT_TRUE(tight.weights().streams_experts());
   const MemorySplit split = split_for_streaming(tight.config(), 0, tight.weights().spare_memory());
   EXPECT_EQ(tight.chunks().longest, split.chunk);
-  EXPECT_EQ(tight.weights().cache_budget(), split.cache_bytes);
+  EXPECT_EQ(tight.weights().cache_budget(0), split.cache_bytes);
   EXPECT_EQ(scores(tight), scores(roomy));
   tight.cpu().wave_bytes = 1;
   EXPECT_EQ(scores(tight), scores(roomy));

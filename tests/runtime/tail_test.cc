@@ -1,4 +1,4 @@
-// V4.1's tail layers skip most of a prompt, and no result shows it.
+// The last layer and V4.1's tail layers skip most of a prompt, and no result shows it.
 
 #include <nlohmann/json.hpp>
 
@@ -9,6 +9,25 @@
 
 namespace kogia::test {
 namespace {
+
+TEST(LastLayer, AttendsOnlyForTheLastTokens) {
+  for (const char* name : {"gqa", "v32", "v4"}) {
+    Engine engine(data_path("models") / name, {.threads = 1}, default_kernels(), ignore_progress);
+    const auto run = [&](bool whole_last_layer) {
+      Profile profile;
+      engine.backend().host().profile = &profile;
+      History history(engine);
+      const TokenId id =
+          predict_id(history, std::vector<TokenId>(100, 3), ignore_progress, whole_last_layer);
+      engine.backend().host().profile = nullptr;
+      const auto attend = std::ranges::find(profile.ops(), "attend", &Profile::Op::name);
+      return std::pair(id, attend->effort.operations());
+    };
+    const auto [whole, needed] = std::pair(run(true), run(false));
+    EXPECT_EQ(needed.first, whole.first) << name;
+    EXPECT_LT(needed.second, 0.95 * whole.second) << name;
+  }
+}
 
 struct Shape {
   const char* name;

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "support/gguf_draft.h"
-#include "text/tokenizer/tokenizer_source.h"
+#include "text/tokenizer/files/tokenizer_source.h"
 
 namespace kogia::test {
 

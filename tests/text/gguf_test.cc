@@ -6,8 +6,8 @@
 
 #include "embed_tokenizer.h"
 #include "kogia/tokenizer.h"
-#include "text/tokenizer/gguf_splits.h"
-#include "text/tokenizer/tokenizer_json.h"
+#include "text/tokenizer/files/gguf_splits.h"
+#include "text/tokenizer/files/tokenizer_json.h"
 
 namespace kogia::test {
 namespace {

@@ -1,6 +1,6 @@
 // tools/make_tokenizer_goldens.py has made the vocabulary, and recorded tiktoken's ids.
 
-#include "text/tokenizer/tiktoken.h"
+#include "text/tokenizer/files/tiktoken.h"
 
 #include <random>
 
@@ -8,8 +8,8 @@
 #include "embed_tokenizer.h"
 #include "kogia/tokenizer.h"
 #include "text/tokenizer/bpe.h"
-#include "text/tokenizer/gguf_splits.h"
-#include "text/tokenizer/tokenizer_writer.h"
+#include "text/tokenizer/files/gguf_splits.h"
+#include "text/tokenizer/files/tokenizer_writer.h"
 
 namespace kogia::test {
 namespace {

@@ -3,7 +3,7 @@
 #include "backend/backend.h"
 #include "backend/backward.h"
 #include "backend/cpu/kernels/kernels.h"
-#include "backend/cpu/prefetch_tuner.h"
+#include "backend/cpu/matmul/prefetch_tuner.h"
 #include "base/fs/mapping.h"
 #include "base/fs/scattered_reads.h"
 #include "base/fs/streamed_reads.h"

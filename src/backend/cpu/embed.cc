@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "backend/cpu/stored_matmul.h"
+#include "backend/cpu/matmul/stored_matmul.h"
 #include "base/fs/mapping.h"
 
 namespace kogia {

@@ -1,9 +1,11 @@
-kogia_layer(cuda SOURCES attention.cc attention_cuts.cc attention_layout.cc compress.cc
-            cuda_backend.cc elementwise.cc embed.cc engram.cc expert_cache.cc expert_heat.cc
-            expert_products.cc host_experts.cc matrix_sender.cc gemm.cc gemv.cc indexer.cc layout.cc matmul.cc
-            mhc.cc moe.cc norm.cc page_pool.cc probes.cc rope.cc route.cc row_chains.cc sample.cc
-            store.cc weights.cc device/page_heap.cc device/queue.cc device/table_buffer.cc
-            USES cpu)
+kogia_layer(cuda
+  SOURCES cuda_backend.cc elementwise.cc embed.cc engram.cc layout.cc mhc.cc norm.cc page_pool.cc
+          probes.cc rope.cc row_chains.cc sample.cc store.cc weights.cc attention/attention.cc
+          attention/compress.cc attention/cuts.cc attention/indexer.cc attention/layout.cc
+          device/page_heap.cc device/queue.cc device/table_buffer.cc matmul/gemm.cc matmul/gemv.cc
+          matmul/matmul.cc moe/expert_cache.cc moe/expert_heat.cc moe/expert_products.cc
+          moe/host_experts.cc moe/matrix_sender.cc moe/moe.cc moe/route.cc
+  USES cpu)
 if(NOT kogia_has_cuda)
   target_sources(kogia_cuda PRIVATE device/no_device.cc)
   return()

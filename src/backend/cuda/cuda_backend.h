@@ -5,7 +5,7 @@
 
 #include "backend/cpu/cpu_backend.h"
 #include "backend/cuda/device/page_heap.h"
-#include "backend/cuda/host_experts.h"
+#include "backend/cuda/moe/host_experts.h"
 
 namespace kogia {
 namespace cuda {
@@ -150,6 +150,8 @@ class CudaBackend final : public Backend, public std::enable_shared_from_this<Cu
                                                    const Norm& norm, Tensor pending) override;
   bool fused_norm_rope_store(const StoreJob& job, Tensor x, const Norm& norm,
                              const RopeTable& table) override;
+  std::optional<Tensor> fused_rms_and_rotate(Tensor x, float epsilon,
+                                             const RopeTable& table) override;
   std::optional<Tensor> fused_attend(const AttentionJob& job, const RopeTable& table) override;
   bool fused_norm_matmul(const Norm& norm, std::span<const Product> products) override;
   std::optional<Tensor> fused_mlp(Tensor x, const Mlp& mlp, float limit) override;

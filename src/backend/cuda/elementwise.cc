@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include "backend/cuda/products.h"
+#include "backend/cuda/matmul/products.h"
 
 namespace kogia {
 

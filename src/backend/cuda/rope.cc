@@ -4,6 +4,20 @@
 #include "backend/cuda/stored_rows.h"
 
 namespace kogia {
+namespace {
+
+// Of the last columns of x.
+cuda::RopeStage rope_stage(Tensor x, const RopeTable& table) {
+  return {{cuda::as_int(x.cols - table.width()), cuda::as_int(table.width())},
+          cuda::float_rows(cuda::view(table.cos)),
+          cuda::float_rows(cuda::view(table.sin)),
+          cuda::as_int(x.rows / table.cos.rows),
+          table.scale,
+          table.direction * table.scale,
+          table.interleaved};
+}
+
+}  // namespace
 
 void CudaBackend::rope_table(const Rope& rope, Size stride, const PlanTable<Place>& places,
                              const RopeTable& table) {
@@ -19,14 +33,24 @@ void CudaBackend::rope_table(const Rope& rope, Size stride, const PlanTable<Plac
 void CudaBackend::rotate(Tensor x, const RopeTable& table) {
   if (x.rows == 0) return;
   cuda::RowChain chain = cuda::chain_between(x, x);
-  chain.rope = {chain.written,
-                cuda::float_rows(cuda::view(table.cos)),
-                cuda::float_rows(cuda::view(table.sin)),
-                cuda::as_int(x.rows / table.cos.rows),
-                table.scale,
-                table.direction * table.scale,
-                table.interleaved};
+  chain.rope = rope_stage(x, table);
   cuda::queue_chain(*this, chain);
+}
+
+// Normed rows suit float16's range. Each goes to the first half of its own place.
+std::optional<Tensor> CudaBackend::fused_rms_and_rotate(Tensor x, float epsilon,
+                                                        const RopeTable& table) {
+  if (!rules_.fuses || is_exact() || table.cos.rows <= rules_.gemv_limit || x.cols % 2 != 0)
+    return std::nullopt;
+  const auto timing = timed("rotate");
+  cuda::RowChain chain = cuda::chain_between(x, x);
+  chain.norm = {.cols = chain.written, .epsilon = epsilon};
+  chain.rope = rope_stage(x, table);
+  chain.written_as_f16 = true;
+  cuda::queue_chain(*this, chain);
+  x.format = Format::f16;
+  x.stride *= 2;
+  return x;
 }
 
 }  // namespace kogia

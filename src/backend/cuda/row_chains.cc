@@ -52,8 +52,8 @@ bool conflict(std::span<const RowAccess> some, std::span<const RowAccess> others
 // The first two are the chain's own rows. Pages that a sequence keeps are no tensor's memory, and
 // a pass writes no row of them that it pools.
 auto accesses_of(const RowChain& chain) {
-  const auto& [rows, width, threads, room, from, pool, norm, rope, to, written, store, quantize] =
-      chain;
+  const auto& [rows, width, threads, room, from, pool, norm, rope, to, written, written_as_f16,
+               spare, store, quantize] = chain;
   const ColumnRange pooled{0, pool.slots > pool.ratio ? 2 * width : width};
   const ColumnRange pairs{0, rope.cols.count / 2};
   const Size tokens = rope.heads > 0 ? rows / rope.heads : 0;
@@ -100,7 +100,7 @@ void widen(RowChain& chain, Size cols) {
 // If `next` goes on in place with the chain's result. It may take other columns of the same rows
 // too, if the chain has worked in place so far.
 std::optional<RowChain> extended(RowChain chain, RowChain next) {
-  if (last_stage(next) <= last_stage(chain) || next.rows != chain.rows ||
+  if (last_stage(next) <= last_stage(chain) || next.written_as_f16 || next.rows != chain.rows ||
       next.from.stride != chain.to.stride ||
       (next.to.data != nullptr && next.to.data != next.from.data)) {
     return std::nullopt;

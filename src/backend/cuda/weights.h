@@ -2,7 +2,7 @@
 
 #include <unordered_map>
 
-#include "backend/cuda/matrix_sender.h"
+#include "backend/cuda/moe/matrix_sender.h"
 
 namespace kogia::cuda {
 

@@ -10,7 +10,7 @@
 #include "io/config/config_keys.h"
 #include "io/config/config_limits.h"
 #include "io/gguf/gguf_generation.h"
-#include "text/tokenizer/tokenizer_json.h"
+#include "text/tokenizer/files/tokenizer_json.h"
 
 namespace kogia {
 namespace {

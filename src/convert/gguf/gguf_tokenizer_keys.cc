@@ -9,10 +9,10 @@
 #include "text/chat_template.h"
 #include "text/encoder_texts.h"
 #include "text/tokenizer/byte_alphabet.h"
-#include "text/tokenizer/gguf_splits.h"
-#include "text/tokenizer/tokenizer_gguf.h"
-#include "text/tokenizer/tokenizer_json.h"
-#include "text/tokenizer/tokenizer_source.h"
+#include "text/tokenizer/files/gguf_splits.h"
+#include "text/tokenizer/files/tokenizer_gguf.h"
+#include "text/tokenizer/files/tokenizer_json.h"
+#include "text/tokenizer/files/tokenizer_source.h"
 
 namespace kogia {
 namespace {

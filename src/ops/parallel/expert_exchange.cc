@@ -6,7 +6,7 @@
 #include "ops/parallel/expert_exchange.h"
 
 #include "comm/ranks.h"
-#include "ops/moe.h"
+#include "ops/moe/moe.h"
 #include "ops/parallel/expert_parallel_group.h"
 
 namespace kogia {

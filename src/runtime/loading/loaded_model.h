@@ -36,8 +36,12 @@ class LoadedModel {
 
   // The memory that is left for the KV cache.
   [[nodiscard]] const std::shared_ptr<PagePool>& pages() const { return pages_; }
-  // In bytes, on the rank with the least.
-  [[nodiscard]] Size cache_budget() const { return cache_budget_; }
+  // In bytes, on the rank with the least, or else as much as is wanted. The host's pages spill to a
+  // disk past their budget, but a GPU's would run out.
+  [[nodiscard]] Size cache_budget(Size wanted) const {
+    if (wanted == 0) return cache_budget_;
+    return gpu() != nullptr ? std::min(wanted, cache_budget_) : wanted;
+  }
   [[nodiscard]] Size spare_memory() const { return residency_->spare_memory(); }
   // On any rank.
   [[nodiscard]] bool streams_experts() const { return streams_experts_; }

@@ -18,12 +18,6 @@ constexpr Size long_prompt = 1024;
 
 struct Unwanted {};
 
-// The host's pages spill to a disk past their budget, but a GPU's would run out.
-Size cache_memory(const LoadedModel& weights, Size wanted) {
-  if (wanted == 0) return weights.cache_budget();
-  return weights.gpu() != nullptr ? std::min(wanted, weights.cache_budget()) : wanted;
-}
-
 }  // namespace
 
 Requests::Requests(std::shared_ptr<Engine> engine, const Tokenizer* tokenizer,
@@ -32,7 +26,7 @@ Requests::Requests(std::shared_ptr<Engine> engine, const Tokenizer* tokenizer,
       tokenizer_(tokenizer),
       counted_(std::move(counted)),
       most_running_(options.streams),
-      memory_(cache_memory(engine_->weights(), options.memory)),
+      memory_(engine_->weights().cache_budget(options.memory)),
       speculator_(*engine_) {}
 
 SchedulerStatistics Requests::statistics() const {

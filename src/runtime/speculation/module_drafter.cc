@@ -10,8 +10,7 @@ std::unique_ptr<ModuleDrafter> make_module_drafter(const Engine& engine) {
                                             : make_mtp_drafter(engine);
 }
 
-// Each state sends one more token through the last layer, which on a GPU must not change the bits
-// of the others.
+// Each state sends one more token through the last layer, which must not change the others' bits.
 Size ModuleDrafter::reach() const {
   constexpr Size longest = 512;
   const Size window = engine_.config().drafters[0].window;

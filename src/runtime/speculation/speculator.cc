@@ -22,7 +22,7 @@ Size Speculator::states_wanted() const {
   return policy_.module_pays() ? module_->reach() : std::min(module_->reach(), idle_reach);
 }
 
-// More tokens in a model's tail layers would change their bits on a GPU.
+// More tokens in a model's tail layers would change their bits, on some backends.
 Size Speculator::lead() const {
   const bool is_free = engine_.weights().same_bits_tokens() == LoadedModel::any_length;
   return module_ && is_free ? module_->reach() : 0;

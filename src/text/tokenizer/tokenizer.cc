@@ -4,8 +4,8 @@
 #include "text/tokenizer/added_tokens.h"
 #include "text/tokenizer/bpe.h"
 #include "text/tokenizer/byte_alphabet.h"
+#include "text/tokenizer/files/tokenizer_source.h"
 #include "text/tokenizer/pre_tokenizer.h"
-#include "text/tokenizer/tokenizer_source.h"
 #include "text/unicode.h"
 #include "text/utf8.h"
 

@@ -6,8 +6,8 @@
 #include "base/fail.h"
 #include "base/json.h"
 #include "text/tokenizer/byte_alphabet.h"
+#include "text/tokenizer/files/tokenizer_json.h"
 #include "text/tokenizer/pre_tokenizer.h"
-#include "text/tokenizer/tokenizer_json.h"
 #include "train/data/merges.h"
 
 namespace kogia {

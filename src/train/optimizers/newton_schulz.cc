@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "backend/cpu/gemm.h"
+#include "backend/cpu/matmul/gemm.h"
 
 namespace kogia {
 namespace {

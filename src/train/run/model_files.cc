@@ -5,10 +5,10 @@
 #include "base/fail.h"
 #include "base/fs/files.h"
 #include "base/fs/staging.h"
+#include "text/tokenizer/files/tokenizer_json.h"
+#include "text/tokenizer/files/tokenizer_source.h"
+#include "text/tokenizer/files/tokenizer_writer.h"
 #include "text/tokenizer/token_map.h"
-#include "text/tokenizer/tokenizer_json.h"
-#include "text/tokenizer/tokenizer_source.h"
-#include "text/tokenizer/tokenizer_writer.h"
 #include "train/data/bpe_trainer.h"
 
 namespace kogia {

@@ -2,7 +2,7 @@
 
 #include <bit>
 
-#include "backend/cuda/jobs/blocks.h"
+#include "backend/cuda/jobs/activations.h"
 #include "backend/cuda/jobs/cache.h"
 
 namespace kogia::cuda {
@@ -151,7 +151,7 @@ struct AttentionResult {
 struct AttendJob {
   Source sources[most_sources];
   const AttentionPiece* pieces;
-  FloatView queries;
+  Activations queries;  // F32, or F16 with an even width
   AttentionResult result;
   AttentionLayout layout;
   // Blocks are [parts after a piece's first, pieces, key/value heads, group_blocks].

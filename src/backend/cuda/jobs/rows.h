@@ -96,6 +96,8 @@ struct RowChain {
   RopeStage rope{};
   FloatRows to{};
   ColumnRange written{};
+  bool written_as_f16 = false;  // then an even number of columns, from the first
+  char spare[7] = {};
   StoreStage store{};
   QuantizeStage quantize{};
 };

@@ -152,23 +152,36 @@ class AttentionBlock {
 
   // Each row of a slice is scaled by a power of two, to just within float16's range.
   KOGIA_DEVICE void load_queries() {
-    const int cols = cols_of(job_.queries);
+    const int cols = job_.queries.cols;
     const int left = cols - first_col();
     float values[key_steps][8];
     KOGIA_UNROLL_ALL
     for (int half = 0; half < 2; ++half) {
       const Query query = query_at(own_query(half));
       const Size row = Size{piece_.first_token + query.token} * job_.result.heads + query.head;
-      const float* const from = row_of(job_.queries, row) + first_col();
-      for_pairs<key_steps>(half, [&](int col, int step, int i) {
-        FloatPair pair{};
+      const auto load = [&](const auto& pair_at) {
+        for_pairs<key_steps>(half, [&](int col, int step, int i) {
+          const FloatPair pair =
+              (is_wide ? has_step(step, cols) : col < left) ? pair_at(col) : FloatPair{};
+          values[step][i] = pair.first;
+          values[step][i + 1] = pair.second;
+        });
+      };
+      const std::byte* const own = row_of(job_.queries, row);
+      if (job_.queries.format == Format::f16) {
+        const Word* const from = reinterpret_cast<const Word*>(own) + first_col() / 2;
+        load([&](int col) {
+          return FloatPair{from_f16(from[col / 2]), from_f16(from[col / 2] >> 16)};
+        });
+        continue;
+      }
+      const float* const from = reinterpret_cast<const float*>(own) + first_col();
+      load([&](int col) {
         if constexpr (sizeof(typename Fragment::Element) == sizeof(float)) {
-          pair = {col < left ? from[col] : 0, col + 1 < left ? from[col + 1] : 0};
-        } else if (is_wide ? has_step(step, cols) : col < left) {
-          pair = *reinterpret_cast<const FloatPair*>(from + col);
+          return FloatPair{from[col], col + 1 < left ? from[col + 1] : 0};
+        } else {
+          return *reinterpret_cast<const FloatPair*>(from + col);
         }
-        values[step][i] = pair.first;
-        values[step][i + 1] = pair.second;
       });
     }
     // While they are in flight.
@@ -197,7 +210,7 @@ class AttentionBlock {
     const int pitch = tiles_.layout().key_pitch;
     KOGIA_UNROLL_ALL
     for (int step = 0; step < key_steps; ++step) {
-      if (!has_step(step, cols_of(job_.queries))) break;
+      if (!has_step(step, job_.queries.cols)) break;
       const Fragment own = queries(step);
       KOGIA_UNROLL_ALL
       for (int n = 0; n < 2; ++n) {

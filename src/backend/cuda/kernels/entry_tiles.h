@@ -36,7 +36,7 @@ class EntryTiles {
   KOGIA_DEVICE void start() const {
     KOGIA_UNROLL_NONE
     for (int tile = 0; tile < 2; tile += warps()) look_up(tile);
-    if ((cols_of(job_.queries) | job_.result.width) % column_step != 0) clear();
+    if ((job_.queries.cols | job_.result.width) % column_step != 0) clear();
     sync_block();
     fetch(0);
   }
@@ -138,7 +138,7 @@ class EntryTiles {
                       address(tile, row), job_.sources[source_of(tile)].keys.row_bytes, lane);
       });
     } else {
-      const int key_bytes = 2 * cols_of(job_.queries);
+      const int key_bytes = 2 * job_.queries.cols;
       const int value_bytes = 2 * job_.result.width;
       for_own_rows([&](int row, int lane) {
         copy_row<256>(keys(tile) + row * layout().key_pitch,
@@ -246,7 +246,7 @@ class EntryTiles {
         }
       });
     };
-    read(source.keys, keys(tile), layout().key_pitch, cols_of(job_.queries), false);
+    read(source.keys, keys(tile), layout().key_pitch, job_.queries.cols, false);
     if (own_values()) {
       read(source.values, values(tile), layout().value_pitch, job_.result.width, true);
     }

@@ -171,7 +171,12 @@ KOGIA_DEVICE void run_chain(RowThreads threads, const RowChain& chain, int row, 
 
   if (norm.cols.count > 0) norm_row(threads, norm, next, x + norm.cols.first);
   if (rope.cols.count > 0) rotate_row(threads, rope, cosines, sines, x + rope.cols.first);
-  if (chain.to.data != nullptr) {
+  if (chain.written_as_f16) {
+    Word* const pairs = reinterpret_cast<Word*>(chain.to.data + row * chain.to.stride);
+    KOGIA_UNROLL_4
+    for (int i = 2 * threads.index; i < chain.written.count; i += 2 * threads.count)
+      pairs[i / 2] = pack_f16(x[i], x[i + 1]);
+  } else if (chain.to.data != nullptr) {
     threads.write(x + chain.written.first, chain.written.count,
                   chain.to.data + row * chain.to.stride + chain.written.first);
   }

@@ -15,7 +15,7 @@ namespace kogia {
 namespace {
 
 constexpr Size tile_keys = 64;
-constexpr Size tile_queries = 256;  // tokens × heads that share each unpacked tile of keys
+constexpr Size tile_queries = 1024;  // tokens × heads that share each unpacked tile of keys
 
 // Score and index in one number: a higher score, and then a lower index, ranks higher.
 using Rank = std::uint64_t;
@@ -33,9 +33,23 @@ float score_of(Rank rank) {
 
 std::int32_t index_of(Rank rank) { return static_cast<std::int32_t>(~rank); }
 
-// Moves the best `count` to the front, the worst of them last.
+// Moves the best `count` to the front, the worst of them last. Most of std::nth_element's time goes
+// into mispredicted branches, so it only gets what a few partitions without any leave.
 void keep_best(std::span<Rank> ranks, Size count) {
-  std::nth_element(ranks.begin(), ranks.begin() + count - 1, ranks.end(), std::greater{});
+  Rank* begin = ranks.data();
+  Rank* end = begin + ranks.size();
+  Rank* const last_kept = begin + count - 1;
+  for (int round = 0; round < 12 && end - begin > 16; ++round) {
+    const auto [low, high] = std::minmax(begin[0], end[-1]);
+    const Rank pivot = std::clamp(begin[(end - begin) / 2], low, high);
+    Rank* cut = begin;
+    for (Rank& rank : std::span(begin, end)) {
+      std::swap(rank, *cut);
+      cut += *cut > pivot ? 1 : 0;
+    }
+    (cut <= last_kept ? begin : end) = cut;
+  }
+  std::nth_element(begin, last_kept, end, std::greater{});
 }
 
 // A running top-k in room for twice as many, so that no score is stored for every key.
@@ -45,14 +59,18 @@ class Best {
   Best(Size count, Arena& arena) : count_(count), room_(arena.array<Rank>(2 * count)) {}
 
   void offer(std::span<const float> scores, Size first_index) {
-    int hopeful = 0;  // far into a long past, most tiles have none
-    for (const float score : scores) hopeful |= score < floor_score_ ? 0 : 1;
-    for (Size i = 0; i < std::ssize(scores) && hopeful != 0; ++i) {
-      if (scores[i] < floor_score_) continue;
-      const Rank rank = rank_of(scores[i], first_index + i);
-      if (rank <= floor_) continue;
-      room_[held_++] = rank;
-      if (held_ == std::ssize(room_)) trim();
+    // Far into a long past, few are hopeful, so they are looked for eight at a time.
+    std::array<std::uint8_t, tile_keys> hopeful{};
+    std::ranges::transform(scores, hopeful.begin(),
+                           [floor = floor_score_](float score) { return score < floor ? 0 : 1; });
+    for (Size first = 0; std::uint64_t flags : std::bit_cast<Octets>(hopeful)) {
+      for (; flags != 0; flags &= flags - 1) {
+        const Size i = first + std::countr_zero(flags) / 8;
+        room_[held_] = rank_of(scores[i], first_index + i);
+        held_ += room_[held_] > floor_ ? 1 : 0;
+        if (held_ == std::ssize(room_)) trim();
+      }
+      first += 8;
     }
   }
 
@@ -62,6 +80,8 @@ class Best {
   }
 
  private:
+  using Octets = std::array<std::uint64_t, tile_keys / 8>;
+
   void trim() {
     keep_best(room_.first(held_), count_);
     held_ = count_;

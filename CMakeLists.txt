@@ -25,7 +25,7 @@ foreach(folder IN ITEMS
         base tensor comm cache io io/hub text text/jinja text/grammar text/chat
         backend backend/cpu/kernels backend/cpu backend/cuda ops model
         runtime runtime/sampling runtime/speculation runtime/scheduling analysis convert
-        train/recipe train/data train report)
+        train/recipe train/data eval train report)
   add_subdirectory(src/${folder})
   cmake_path(GET folder FILENAME layer)
   list(APPEND kogia_library_layers ${layer})

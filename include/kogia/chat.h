@@ -104,6 +104,12 @@ struct ChatPrompt {
   std::shared_ptr<const ReplySyntax> syntax;  // for ReplyParser
 };
 
+// Tokens to train on.
+struct Transcript {
+  std::vector<std::int32_t> ids;
+  std::vector<std::uint8_t> is_reply;  // 1 for each that the model writes
+};
+
 // Copies share one immutable format, and any number of threads may use it at once.
 class ChatFormat {
  public:
@@ -117,6 +123,11 @@ class ChatFormat {
   // is TooManyTokens.
   [[nodiscard]] ChatPrompt prompt(const Conversation& conversation,
                                   std::int64_t most_tokens = Tokenizer::unlimited) const;
+
+  // The assistant's messages from index `first` on, each after the prompt that it answers. They are
+  // one transcript, unless the format rewrites earlier turns, as by dropping their reasoning.
+  [[nodiscard]] std::vector<Transcript> transcripts(const Conversation& conversation,
+                                                    std::int64_t first = 0) const;
 
   // For people to read, such as "DeepSeek-V4 encoder".
   [[nodiscard]] std::string name() const;

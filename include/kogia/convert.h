@@ -20,6 +20,7 @@ struct ConvertOptions {
   std::optional<Quantization> quantize;
   int threads = 0;                           // 0 for every physical core that the process may use
   std::int64_t shard_bytes = 5'000'000'000;  // of a safetensors file, unless one tensor is larger
+  std::filesystem::path adapter{};  // a LoRA adapter to merge, with its chat template if it has one
 };
 
 struct Conversion {

@@ -40,6 +40,7 @@ struct ModelOptions {
   std::function<void(std::string_view)> notice{};
   // Tokens, if known. Device "auto" takes a GPU only if that has room for their cache.
   std::int64_t longest_sequence = 0;
+  std::filesystem::path adapter{};  // a folder with a LoRA adapter, as PEFT saves it
 };
 
 // What device "auto" has chosen.

@@ -9,6 +9,16 @@ namespace kogia {
 
 constexpr TokenId no_target = -1;
 
+// A row for each token. The loss is Σ weights · losses.
+struct TokenLossJob {
+  Tensor logits{};
+  std::span<const TokenId> targets;  // may be `no_target`
+  std::span<const float> weights;
+  std::span<float> losses;  // gets them
+  // If set, a row's loss is KL(softmax(logits) ‖ softmax(these)) instead of its cross-entropy.
+  Tensor teacher_logits{};
+};
+
 // A row for each draft.
 struct DraftLossJob {
   Tensor logits;
@@ -31,6 +41,9 @@ class Backward {
   virtual Arena& gradient_memory() = 0;
   // Fills contiguous tensors with zeros.
   virtual void clear(std::span<const Tensor> tensors) = 0;
+  // In place.
+  virtual void scale(Tensor x, float factor) = 0;
+  virtual double sum_of_squares(Tensor x) = 0;
 
   virtual void attend_backward(const AttentionJob& job) = 0;
   virtual void compress_backward(const StepPlan& plan, const CompressJob& job) = 0;
@@ -52,9 +65,8 @@ class Backward {
 
   // ---- Losses. Each adds its gradient to those of its inputs that have one.
 
-  // Gives the sum over the rows that have a target. The gradient is `weight` times the sum's.
-  virtual double cross_entropy(Tensor logits, std::span<const TokenId> targets, float weight) = 0;
-  // Likewise, with each row's loss times its share.
+  virtual void token_loss(const TokenLossJob& job) = 0;
+  // Gives the sum of each row's loss times its share. The gradient is `weight` times the sum's.
   virtual double draft_loss(const DraftLossJob& job, float weight) = 0;
   // These add to the context's measurements.
   virtual void balance_loss(const StepPlan& plan, const RouteJob& job,

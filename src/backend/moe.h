@@ -13,6 +13,11 @@ namespace kogia {
 // down(swiglu(gate x, up x)).
 struct Mlp {
   Linear gate, up, down;
+
+  [[nodiscard]] bool is_adapted() const {
+    return gate.weight.adapter != nullptr || up.weight.adapter != nullptr ||
+           down.weight.adapter != nullptr;
+  }
 };
 
 // The same without biases.
@@ -20,6 +25,9 @@ struct Expert {
   Weight gate, up, down;
 
   [[nodiscard]] std::array<const Weight*, 3> matrices() const { return {&gate, &up, &down}; }
+  [[nodiscard]] bool is_adapted() const {
+    return gate.adapter != nullptr || up.adapter != nullptr || down.adapter != nullptr;
+  }
 };
 
 struct Router {

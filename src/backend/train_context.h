@@ -3,9 +3,10 @@
 // What training asks of a pass besides its logits, and what it learns about it.
 
 #include <cstdint>
+#include <functional>
 #include <vector>
 
-#include "base/integers.h"
+#include "tensor/view.h"
 
 namespace kogia {
 
@@ -13,6 +14,7 @@ enum class IndexerStage : std::uint8_t {
   off,      // attention sees every entry, and the indexer learns nothing
   warm_up,  // attention sees every entry, and the indexer learns to rank them all
   sparse,   // attention sees the indexer's choice, and the indexer learns to rank that
+  fixed,    // attention sees the indexer's choice, and the indexer learns nothing
 };
 
 // Attention's mass on the indexed entries, summed over heads, tokens and layers, and the part of it
@@ -33,6 +35,12 @@ struct Measurements {
   double indexer_loss = 0;                     // KL, summed over layers
   std::vector<std::vector<Size>> expert_load;  // [layer][expert]: tokens; empty for a dense layer
   IndexerRecall recall;                        // only from `evaluate` at IndexerStage::warm_up
+
+  // These are there if the objective asks for them.
+  std::vector<float> losses;         // of each input of the batch; 0 without a target
+  std::vector<std::int32_t> routes;  // [inputs, layers, chosen]
+  // Sums of squares of the residual that leaves each layer, and of its gradient.
+  std::vector<double> residual_squares, gradient_squares;
 };
 
 struct TrainContext {
@@ -40,7 +48,9 @@ struct TrainContext {
   float token_share = 0;  // one token's weight in the batch's auxiliary losses
   float balance_weight = 0;
   Measurements* measurements = nullptr;
-  bool recompute = false;  // each layer in the backward pass, instead of keeping its values
+  // So many of the first layers keep only their input, and run again in the backward pass.
+  Size recomputed_layers = 0;
+  std::function<void(Size layer, IndexView experts)> take_routes{};
 };
 
 }  // namespace kogia

@@ -12,6 +12,17 @@ namespace kogia {
 struct Excerpt {
   std::span<const TokenId> tokens;
   Size inputs = 0;
+  // Empty for the mean over the batch's targets. Otherwise each input's weight in the loss, where 0
+  // leaves it without a target.
+  std::span<const float> weights{};
+  // Unless empty, these experts replace the routers' choice: [inputs, layers, chosen].
+  std::span<const std::int32_t> routes{};
 };
+
+inline Size inputs_of(std::span<const Excerpt> excerpts) {
+  Size inputs = 0;
+  for (const Excerpt& excerpt : excerpts) inputs += excerpt.inputs;
+  return inputs;
+}
 
 }  // namespace kogia

@@ -14,10 +14,11 @@ add_executable(kogia_cli
   input.cc job.cc line_editor.cc main.cc terminal_mode_guard.cc commands/bench.cc
   commands/cache.cc commands/chat.cc commands/chat_model.cc commands/chat_view.cc
   commands/compare.cc commands/conversation_file.cc commands/convert.cc commands/embed.cc
-  commands/generate.cc commands/inspect.cc commands/plan.cc commands/plan_gpu.cc
-  commands/plan_ranks.cc commands/pull.cc commands/score.cc commands/serve.cc commands/tokenize.cc
-  commands/train.cc commands/training_progress.cc flags/arguments.cc flags/common_flags.cc
-  flags/flags.cc flags/running_flags.cc flags/tool_flags.cc flags/training_flags.cc)
+  commands/eval.cc commands/generate.cc commands/inspect.cc commands/plan.cc commands/plan_gpu.cc
+  commands/plan_ranks.cc commands/pull.cc commands/reward_command.cc commands/score.cc
+  commands/serve.cc commands/tokenize.cc commands/train.cc commands/training_progress.cc
+  flags/arguments.cc flags/common_flags.cc flags/flags.cc flags/running_flags.cc
+  flags/tool_flags.cc flags/training_flags.cc)
 kogia_settings(kogia_cli)
 kogia_cold(kogia_cli)
 set_target_properties(kogia_cli PROPERTIES OUTPUT_NAME kogia

@@ -120,6 +120,12 @@ std::string_view finish_name(std::optional<Finish> finish) {
   return "context_full";
 }
 
+fs::path chat_template_for(const RunArguments& arguments, const fs::path& given) {
+  const fs::path of_adapter = arguments.engine.adapter / "chat_template.jinja";
+  return given.empty() && !arguments.engine.adapter.empty() && fs::exists(of_adapter) ? of_adapter
+                                                                                      : given;
+}
+
 void say_device(const DeviceChoice& choice) {
   if (!choice.reason.empty() && (choice.found_gpu || is_terminal(stderr))) say(choice.reason);
 }

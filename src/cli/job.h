@@ -48,6 +48,10 @@ bool check_page(const std::filesystem::path& out, bool json,
 GenerateOptions read_defaults(const std::filesystem::path& path, const Tokenizer* tokenizer,
                               bool sample);
 
+// The one that is `given`, or else the adapter's own. Empty for the model's format.
+std::filesystem::path chat_template_for(const RunArguments& arguments,
+                                        const std::filesystem::path& given);
+
 // Replaces the checkpoint's settings with the flags that were given, other than the seed.
 void apply_sampling(const SamplingArguments& arguments, GenerateOptions& options);
 // As in JSON output. None stands for Ctrl-C.

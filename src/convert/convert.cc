@@ -92,7 +92,7 @@ void check_convertible(const std::filesystem::path& model, const std::filesystem
 Conversion convert(const std::filesystem::path& model, const std::filesystem::path& out,
                    const ConvertOptions& options, const ProgressCallback& progress) {
   check_conversion(out, options);
-  const ConversionSource source(model);
+  const ConversionSource source(model, options.adapter);
   try {
     return write_conversion(source, out, options, progress);
   } catch (const Error&) {

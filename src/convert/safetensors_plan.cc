@@ -8,6 +8,7 @@
 #include "convert/quantize/type_mix.h"
 #include "convert/rope_rows.h"
 #include "convert/settings_files.h"
+#include "io/chat_files.h"
 #include "io/safetensors/safetensors_writer.h"
 
 namespace kogia {
@@ -108,14 +109,20 @@ void add_shards(std::vector<PlannedTensor> tensors, Size shard_bytes, Conversion
 
 ConversionPlan plan_safetensors(const ConversionSource& source, Size shard_bytes) {
   ConversionPlan plan;
-  if (!source.is_gguf()) {
+  std::vector<PlannedTensor> tensors =
+      source.is_gguf() ? unpacked_tensors(source) : source.stored();
+  if (source.is_gguf()) {
+    source.note_left_out(tensors, "the file lacks some of a whole drafter's", plan.notes);
+    make_settings_files(source, widest_matrix(tensors), plan);
+  } else {
     copy_settings_files(source.path(), plan);
-    add_shards(source.stored(), shard_bytes, plan);
-    return plan;
   }
-  std::vector<PlannedTensor> tensors = unpacked_tensors(source);
-  source.note_left_out(tensors, "the file lacks some of a whole drafter's", plan.notes);
-  make_settings_files(source, widest_matrix(tensors), plan);
+  if (source.chat_template()) {
+    std::erase_if(plan.files, [](const PlannedFile& file) {
+      return file.name == default_template_file || is_template_or_encoder(file.name);
+    });
+    plan.files.push_back({default_template_file, *source.chat_template()});
+  }
   add_shards(std::move(tensors), shard_bytes, plan);
   return plan;
 }

@@ -2,18 +2,23 @@
 
 #include <algorithm>
 #include <functional>
+#include <map>
+#include <set>
 #include <utility>
 
 #include "base/ascii.h"
 #include "base/fail.h"
 #include "base/fs/files.h"
 #include "convert/quantize/type_mix.h"
+#include "io/adapter/adapted_weights.h"
+#include "io/chat_files.h"
 #include "io/gguf/gguf_drafter.h"
 #include "io/gguf/gguf_paths.h"
 #include "io/safetensors/safetensors.h"
 #include "io/spare_tensors.h"
 #include "model/transformer.h"
 #include "runtime/loading/drafter_check.h"
+#include "text/chat_template.h"
 
 namespace kogia {
 namespace {
@@ -48,7 +53,8 @@ bool is_redundant(std::string_view name, const ModelConfig& config) {
 
 }  // namespace
 
-ConversionSource::ConversionSource(const std::filesystem::path& path)
+ConversionSource::ConversionSource(const std::filesystem::path& path,
+                                   const std::filesystem::path& adapter)
     : is_gguf_(find_gguf(path).has_value()),
       path_(find_gguf(path).value_or(path)),
       model_(open_model(path_)) {
@@ -56,14 +62,17 @@ ConversionSource::ConversionSource(const std::filesystem::path& path)
     fail("{} has no weights to convert: give a checkpoint folder or a GGUF file", path_.string());
   }
   list_stored();
-  list_items();
+  list_items(adapter);
   group_stored();
+  if (!adapter.empty() && std::filesystem::exists(adapter / default_template_file))
+    chat_template_ = read_template_file(adapter / default_template_file);
 }
 
-void ConversionSource::list_items() {
+void ConversionSource::list_items(const std::filesystem::path& adapter) {
   const std::string beside = add_gguf_drafter(path_, model_);
   drafter_notice_ = drop_faulty_drafters(model_);
   if (!beside.empty()) drafter_notice_ = "left out a drafter that does not load: " + beside;
+  if (!adapter.empty()) apply_adapter(adapter, model_);
   ItemRecorder recorder(*model_.weights);
   const Transformer model(model_.config, recorder, Precision::exact, true);
   items_ = std::move(recorder.items);
@@ -112,6 +121,36 @@ void ConversionSource::group_stored() {
   for (PlannedTensor& tensor : stored_) {
     if (tensor.name == "rope_freqs.weight") tensor.group = WeightGroup::small;
   }
+}
+
+std::vector<PlannedTensor> ConversionSource::stored() const {
+  std::vector<PlannedTensor> tensors = stored_;
+  std::map<const std::byte*, Weight> in_order;
+  std::set<Size> merged;
+  for (const Item& item : items_) {
+    in_order[item.weight.data] = item.weight;
+    if (item.weight.adapter != nullptr) merged.insert(holder_of(item.weight.data));
+  }
+  std::set<std::string> dropped;
+  for (const auto& [data, weight] : in_order) {
+    if (!merged.contains(holder_of(data))) continue;
+    PlannedTensor& tensor = tensors[holder_of(data)];
+    tensor.bands.push_back(Band::whole(weight));
+    if (!weight.scaled()) continue;
+    dropped.insert(stored_[holder_of(weight.scales.data)].name);
+    if (tensor.name.ends_with("_packed")) tensor.name.resize(tensor.name.rfind('_'));
+    for (const char* end : {"_shape", "_scale_2", "_global_scale"})
+      dropped.insert(tensor.name + end);
+    tensor.shape.back() = weight.cols;
+  }
+  for (const Size i : merged) {
+    tensors[i].verbatim = {};
+    tensors[i].dtype.clear();
+    tensors[i].format = exact_float(tensors[i].bands);
+  }
+  std::erase_if(tensors,
+                [&](const PlannedTensor& tensor) { return dropped.contains(tensor.name); });
+  return tensors;
 }
 
 Size ConversionSource::holder_of(const std::byte* data) const {

@@ -23,8 +23,9 @@ class ConversionSource {
     }
   };
 
-  // Checks all that loading the model would.
-  explicit ConversionSource(const std::filesystem::path& path);
+  // Checks all that loading the model would. Weights come with the terms of `adapter`, if any.
+  explicit ConversionSource(const std::filesystem::path& path,
+                            const std::filesystem::path& adapter = {});
 
   [[nodiscard]] const std::filesystem::path& path() const { return path_; }
   [[nodiscard]] bool is_gguf() const { return is_gguf_; }
@@ -41,7 +42,10 @@ class ConversionSource {
   // In the order in which the model asks for them.
   [[nodiscard]] const std::vector<Item>& items() const { return items_; }
   // Every tensor of the files as a verbatim copy, in the group of the weight that it holds.
-  [[nodiscard]] const std::vector<PlannedTensor>& stored() const { return stored_; }
+  // One that the adapter changes has bands instead, and the scales that it had are gone.
+  [[nodiscard]] std::vector<PlannedTensor> stored() const;
+  // The adapter's, which replaces the model's chat format.
+  [[nodiscard]] const std::optional<std::string>& chat_template() const { return chat_template_; }
 
   // Notes the stored tensors that `written` takes nothing from. `reason` is for a drafter's.
   void note_left_out(std::span<const PlannedTensor> written, std::string_view reason,
@@ -49,7 +53,7 @@ class ConversionSource {
 
  private:
   void list_stored();
-  void list_items();
+  void list_items(const std::filesystem::path& adapter);
   void group_stored();
   // The place in `stored_` of the tensor that holds this byte, or -1.
   [[nodiscard]] Size holder_of(const std::byte* data) const;
@@ -58,6 +62,7 @@ class ConversionSource {
   std::filesystem::path path_;  // of a GGUF model, its first part
   StoredModel model_;
   std::string drafter_notice_;
+  std::optional<std::string> chat_template_;
   GgufMetadata metadata_;
   std::vector<Item> items_;
   std::vector<PlannedTensor> stored_;

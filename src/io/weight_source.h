@@ -119,11 +119,14 @@ constexpr bool is_mixer(Role role) {
          role == feed_forward_mix_scale;
 }
 
+enum class WeightPart : std::uint8_t { whole, lora_a, lora_b };
+
 struct WeightId {
   Role role{};
   Size layer = -1;
   Size expert = -1;
-  bool bias = false;  // the bias vector that goes with the role's matrix or norm
+  bool bias = false;                    // the bias vector that goes with the role's matrix or norm
+  WeightPart part = WeightPart::whole;  // the others come with it, and are never asked for
 };
 
 // The files have no tensor for a weight.

@@ -15,9 +15,16 @@ CacheStream windowed(CacheStream stream, Size window) {
 
 }  // namespace
 
-Weight& LayerBuilder::find(const WeightId& id, Size rows, Size cols) const {
+Weight LayerBuilder::find(const WeightId& id, Size rows, Size cols) const {
   return registry_.weights.emplace_back(WeightRegistry::Item{id, source_.find(id, rows, cols)})
       .weight;
+}
+
+// One that another model has too keeps that model's copy.
+Weight LayerBuilder::keep_matrix(const WeightId& id, Weight weight) const {
+  if (!weight.is_trainable() && !stays_on_disk(id.role) && weight.repacked == nullptr)
+    weight.repacked = &registry_.copies.emplace_back();
+  return registry_.weights.emplace_back(WeightRegistry::Item{id, weight}).weight;
 }
 
 Tensor LayerBuilder::decode(const Weight& weight) const {
@@ -35,10 +42,19 @@ Tensor LayerBuilder::decode(const Weight& weight) const {
 }
 
 Weight LayerBuilder::matrix(Role role, Size rows, Size cols, Size expert) const {
-  Weight& weight = find({role, layer_, expert}, rows, cols);
-  if (!weight.is_trainable() && !stays_on_disk(role))
-    weight.repacked = &registry_.copies.emplace_back();
-  return weight;
+  Weight weight = source_.find({role, layer_, expert}, rows, cols);
+  if (weight.adapter != nullptr) {
+    LowRank own = *weight.adapter;
+    if (role == Role::value_up) {  // it shares them with key_up
+      own.a = registry_.adapters.back().a;
+      own.b = registry_.adapters.back().b;
+    } else {
+      own.a = keep_matrix({role, layer_, expert, false, WeightPart::lora_a}, own.a);
+      own.b = keep_matrix({role, layer_, expert, false, WeightPart::lora_b}, own.b);
+    }
+    weight.adapter = &registry_.adapters.emplace_back(own);
+  }
+  return keep_matrix({role, layer_, expert}, weight);
 }
 
 Linear LayerBuilder::linear(Role role, Size rows, Size cols, bool bias) const {

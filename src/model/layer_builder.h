@@ -21,6 +21,7 @@ struct WeightRegistry {
 
   std::vector<Item> weights;
   std::deque<Repacked> copies;
+  std::deque<LowRank> adapters;
   std::vector<CacheStream> cache_streams;
   std::vector<CacheStream> drafter_streams;  // which have a cache of their own
   CacheStream entries, index_keys;           // the last ones, for layers that share them
@@ -77,7 +78,8 @@ class LayerBuilder {
   [[nodiscard]] CacheStream pending(Size width, Size block, Size keep) const;
 
  private:
-  [[nodiscard]] Weight& find(const WeightId& id, Size rows, Size cols) const;
+  [[nodiscard]] Weight find(const WeightId& id, Size rows, Size cols) const;
+  [[nodiscard]] Weight keep_matrix(const WeightId& id, Weight weight) const;
   [[nodiscard]] Tensor decode(const Weight& weight) const;
   [[nodiscard]] CacheStream declare(CacheStream stream) const;
   [[nodiscard]] CacheStream declare_shared(const CacheStream& stream, CacheStream& last) const;

@@ -11,18 +11,39 @@ namespace kogia {
 namespace {
 
 // Depth 0 is the model itself.
-Size targets_at(const Excerpt& excerpt, Size depth) {
-  return std::clamp<Size>(std::ssize(excerpt.tokens) - 1 - depth, 0, excerpt.inputs);
+bool has_target(const Excerpt& excerpt, Size input, Size depth) {
+  const Size before = input + depth;  // the target
+  return before + 1 < std::ssize(excerpt.tokens) &&
+         (excerpt.weights.empty() || (before < excerpt.inputs && excerpt.weights[before] != 0));
 }
 
-// For each input of each excerpt, the token `distance` further on.
+Size targets_at(const Excerpt& excerpt, Size depth) {
+  Size count = 0;
+  for (Size i = 0; i < excerpt.inputs; ++i) count += has_target(excerpt, i, depth) ? 1 : 0;
+  return count;
+}
+
+// About what a tape keeps of one token in one layer.
+Size kept_bytes(const ModelConfig& config) {
+  const AttentionConfig& attention = config.attention;
+  const FeedForwardConfig& feed_forward = config.feed_forward;
+  const Size chosen =
+      config.layers.back().feed_forward == FeedForwardKind::dense ? 0 : config.router.chosen;
+  const Size hidden = chosen == 0 ? feed_forward.dense_width
+                                  : chosen * feed_forward.expert_width + feed_forward.shared_width;
+  return 4 * (2 * attention.heads * (attention.head_width + attention.latent_rank) + 3 * hidden +
+              2 * (chosen + config.hyper.streams + 4) * config.width);
+}
+
+// For each input of each excerpt, the token `distance` further on. Past a document's end the id is
+// a stand-in: no later token has a target at that depth.
 std::span<const TokenId> tokens_ahead(Arena& arena, std::span<const Excerpt> excerpts, Size inputs,
-                                      Size distance, TokenId missing) {
+                                      Size distance) {
   const auto ids = arena.array<TokenId>(inputs);
   auto next = ids.begin();
   for (const Excerpt& excerpt : excerpts) {
     for (Size i = distance; i < distance + excerpt.inputs; ++i) {
-      *next++ = i < std::ssize(excerpt.tokens) ? excerpt.tokens[i] : missing;
+      *next++ = i < std::ssize(excerpt.tokens) ? excerpt.tokens[i] : 0;
     }
   }
   return ids;
@@ -33,16 +54,10 @@ Size slots_in(const Excerpt& excerpt, Size block) { return excerpt.inputs / bloc
 
 // Later slots count less, since they are of use only if those before them are right.
 float slot_weight(const Excerpt& excerpt, Size index, Size block) {
-  return index < targets_at(excerpt, 0) ? std::exp(-static_cast<float>(index % block) / 4) : 0;
+  return has_target(excerpt, index, 0) ? std::exp(-static_cast<float>(index % block) / 4) : 0;
 }
 
 using MicroBatch = std::span<const Excerpt>;
-
-Size inputs_of(std::span<const Excerpt> excerpts) {
-  Size inputs = 0;
-  for (const Excerpt& excerpt : excerpts) inputs += excerpt.inputs;
-  return inputs;
-}
 
 std::vector<MicroBatch> micro_batches(std::span<const Excerpt> left, Size most_inputs) {
   std::vector<MicroBatch> groups;
@@ -85,34 +100,46 @@ class Batch {
   using Finished = std::function<void(Size)>;
 
   Batch(Backend& backend, const Transformer& model, std::span<const Excerpt> excerpts,
-        const Objective& objective, Ranks* ranks)
+        const Objective& objective, Ranks* ranks, const Transformer* teacher)
       : backend_(backend),
         model_(model),
+        teacher_(objective.distills ? teacher : nullptr),
+        excerpts_(excerpts),
         groups_(ranks != nullptr ? own_micro_batches(excerpts, objective.micro_tokens, *ranks)
                                  : micro_batches(excerpts, objective.micro_tokens)),
         objective_(objective),
         layers_(std::ssize(model.config().layers)),
-        block_(model.dspark() != nullptr ? model.config().dspark.block : 0),
-        depths_(block_ > 0 ? 0 : std::ssize(model.config().drafters)),
+        block_(objective.trains_drafters && model.dspark() != nullptr ? model.config().dspark.block
+                                                                      : 0),
+        depths_(block_ > 0 || !objective.trains_drafters ? 0 : std::ssize(model.config().drafters)),
         targets_(depths_ + 1),
         losses_(depths_ + 1) {
-    if (ranks != nullptr) ep_group_.emplace(ExpertParallelGroup{*ranks, ranks->count()});
+    if (ranks != nullptr && objective.shares_experts)
+      ep_group_.emplace(ExpertParallelGroup{*ranks, ranks->count()});
     for (const Excerpt& excerpt : excerpts) {
       for (Size depth = 0; depth <= depths_; ++depth) targets_[depth] += targets_at(excerpt, depth);
       for (Size i = 0; block_ > 0 && i < slots_in(excerpt, block_); ++i)
         all_slots_weight_ += slot_weight(excerpt, i, block_);
     }
     measured_.expert_load.resize(layers_ + std::ssize(model.config().drafters));
-    train_context_ = {objective.indexer, share_of(inputs_of(excerpts)), objective.balance_weight,
-                      &measured_, objective.recompute};
+    const Size inputs = inputs_of(excerpts);
+    if (objective.gives_losses) measured_.losses.resize(inputs);
+    if (objective.gives_routes) measured_.routes.resize(inputs * layers_ * chosen());
+    if (objective.gives_squares) measured_.residual_squares.resize(layers_);
+    measured_.gradient_squares = measured_.residual_squares;
+    train_context_ = {objective.indexer, share_of(inputs), objective.balance_weight, &measured_};
   }
+  Batch(const Batch&) = delete;
+  Batch& operator=(const Batch&) = delete;
+  ~Batch() { backend_.host().give_routes = nullptr; }
 
   Measurements run(bool with_gradients, const Finished& finished) {
     for (const MicroBatch& group : groups_) {
       run_group(group, with_gradients, &group == &groups_.back() ? finished : nullptr);
     }
     measured_.targets = targets_[0];
-    measured_.loss = losses_[0] / static_cast<double>(std::max<Size>(targets_[0], 1));
+    measured_.loss =
+        losses_[0] / (is_weighted() ? 1 : static_cast<double>(std::max<Size>(targets_[0], 1)));
     for (Size depth = 1; depth <= depths_; ++depth) {
       measured_.drafter_loss += losses_[depth] * share_of(targets_[depth] * depths_);
     }
@@ -120,7 +147,86 @@ class Batch {
   }
 
  private:
+  // A micro-batch's inputs that are scored at one depth.
+  struct Scored {
+    std::vector<std::int32_t> rows;
+    std::vector<TokenId> targets;
+    std::vector<float> weights;
+    std::vector<float> losses;
+
+    IndexView row_view() { return {rows.data(), std::ssize(rows), 1, 1}; }
+  };
+
   static float share_of(Size count) { return 1 / static_cast<float>(std::max<Size>(count, 1)); }
+  [[nodiscard]] Size chosen() const { return model_.config().router.chosen; }
+  [[nodiscard]] bool is_weighted() const {
+    return !excerpts_.empty() && !excerpts_[0].weights.empty();
+  }
+
+  // Without weights nearly all have a target, so the others keep their rows.
+  [[nodiscard]] Scored scored_at(MicroBatch group, Size depth) const {
+    const float share = depth == 0
+                            ? share_of(targets_[0])
+                            : objective_.drafter_weight * share_of(targets_[depth] * depths_);
+    Scored scored;
+    for (std::int32_t row = 0; const Excerpt& excerpt : group) {
+      for (Size i = 0; i < excerpt.inputs; ++i, ++row) {
+        const bool counts = has_target(excerpt, i, depth);
+        if (!counts && is_weighted()) continue;
+        scored.rows.push_back(row);
+        scored.targets.push_back(counts ? excerpt.tokens[i + 1 + depth] : no_target);
+        scored.weights.push_back(depth == 0 && is_weighted() ? excerpt.weights[i] : share);
+      }
+    }
+    scored.losses.resize(scored.rows.size());
+    return scored;
+  }
+
+  // One layer's values are those of the layer that runs again.
+  [[nodiscard]] Size recomputed_layers(Size inputs) const {
+    if (objective_.recompute) return std::numeric_limits<Size>::max();
+    if (objective_.activation_bytes == 0 || inputs == 0) return 0;
+    const Size fitting = objective_.activation_bytes / (inputs * kept_bytes(model_.config()));
+    return fitting >= layers_ ? 0 : layers_ + 1 - fitting;
+  }
+
+  // For a group whose first input is the batch's `first`.
+  void exchange_routes(MicroBatch group, Size first) {
+    if (objective_.gives_routes) {
+      train_context_.take_routes = [this, first](Size layer, IndexView experts) {
+        for (Size t = 0; t < experts.rows; ++t) {
+          std::copy_n(experts.row(t), chosen(),
+                      &measured_.routes[((first + t) * layers_ + layer) * chosen()]);
+        }
+      };
+    }
+    backend_.host().give_routes = nullptr;
+    if (group.empty() || group[0].routes.empty()) return;
+    backend_.host().give_routes = [this, group](Size layer, IndexView experts) {
+      for (Size t = 0; const Excerpt& excerpt : group) {
+        for (Size i = 0; i < excerpt.inputs; ++i)
+          std::copy_n(&excerpt.routes[(i * layers_ + layer) * chosen()], chosen(),
+                      experts.row(t++));
+      }
+    };
+  }
+
+  // Only its last states are kept, and its head runs with the student's.
+  TeacherRows ask_teacher(const StepScope& step, std::span<const Segment> segments,
+                          IndexView rows) {
+    if (teacher_ == nullptr || rows.rows == 0) return {};
+    const Size layers = std::ssize(teacher_->config().layers);
+    Measurements unread;
+    unread.expert_load.resize(layers);
+    const TrainContext context{.indexer = IndexerStage::fixed, .measurements = &unread};
+    Tape tape(backend_, context);
+    Pass pass(step, segments, {&tape});
+    const Tensor states = backend_.tensor(rows.rows, teacher_->config().width);
+    const Pass::Scope scope(pass);
+    const Carry carry = teacher_->forward(pass, teacher_->embed(pass), {0, layers});
+    backend_.copy(gather(pass, teacher_->final_state(pass, carry), rows), states);
+    return {states, &teacher_->head()};
+  }
 
   void run_group(MicroBatch group, bool with_gradients, const Finished& finished) {
     std::vector<Segment> segments;
@@ -128,6 +234,12 @@ class Batch {
       segments.push_back({.ids = excerpt.tokens.first(excerpt.inputs), .wanted = excerpt.inputs});
     }
     if (segments.empty()) segments.emplace_back();
+    const Size first =
+        group.empty() ? 0 : inputs_of(excerpts_.first(group.data() - excerpts_.data()));
+    exchange_routes(group, first);
+    train_context_.recomputed_layers = recomputed_layers(inputs_of(group));
+    std::vector<Scored> scored;
+    for (Size depth = 0; depth <= depths_; ++depth) scored.push_back(scored_at(group, depth));
     Tape tape(backend_, train_context_);
     // The backward pass gets here when it has left the layer.
     const Finished enter = [&](Size layer) {
@@ -139,32 +251,39 @@ class Batch {
     const StepScope step(backend_, inputs_of(group));
     Pass pass(step, segments, {&tape, ep_group_ ? &*ep_group_ : nullptr, nullptr, before_sublayer});
     Pass of_slots(pass, {}, pass.ep_group());
-    const auto run = [&] { forward(pass, of_slots, group, enter); };
-    if (!with_gradients) return run();
-    tape.backpropagate(run);
+    const TeacherRows teacher = ask_teacher(step, segments, scored[0].row_view());
+    const auto run = [&] { forward(pass, of_slots, group, scored, teacher, enter); };
+    with_gradients ? tape.backpropagate(run) : run();
+
+    for (Size depth = 0; depth <= depths_; ++depth) {
+      const auto& [rows, targets, weights, losses] = scored[depth];
+      for (std::size_t i = 0; i < rows.size(); ++i) {
+        losses_[depth] += depth == 0 && is_weighted() ? weights[i] * losses[i] : losses[i];
+        if (depth == 0 && objective_.gives_losses) measured_.losses[first + rows[i]] = losses[i];
+      }
+    }
   }
 
   // A drafter's layer starts before its input is made, so `enter` is called for it here.
-  void forward(Pass& pass, Pass& of_slots, MicroBatch group, const Finished& enter) {
-    const auto ahead = [&](Size distance, TokenId missing) {
-      return tokens_ahead(pass.arena(), group, inputs_of(group), distance, missing);
-    };
+  void forward(Pass& pass, Pass& of_slots, MicroBatch group, std::span<Scored> scored,
+               const TeacherRows& teacher, const Finished& enter) {
     Carry carry = model_.forward(pass, model_.embed(pass), {0, layers_});
     for (Size depth = 0; depth <= depths_; ++depth) {
       if (depth > 0) {
         const Size layer = layers_ + depth - 1;
         enter(layer);
-        // Past a document's end the id is a stand-in: no later token has a target at this depth.
-        const PlanTable<TokenId> successors = pass.plan().table_of(ahead(depth, 0));
+        const PlanTable<TokenId> successors =
+            pass.plan().table_of(tokens_ahead(pass.arena(), group, inputs_of(group), depth));
         carry = model_.drafter_input(pass, carry.residual, successors, depth);
         carry = model_.forward(pass, carry, {layer, layer + 1});
       }
-      const float weight = depth == 0
-                               ? share_of(targets_[0])
-                               : objective_.drafter_weight * share_of(targets_[depth] * depths_);
+      Scored& own = scored[depth];
       const Tensor states = model_.final_state(pass, carry, depth);
-      cross_entropy(pass, states, model_.head(), ahead(depth + 1, no_target), weight,
-                    losses_[depth]);
+      const Tensor read = is_weighted() ? scale(pass, keep_rows(pass, states, own.row_view()),
+                                                1 / objective_.temperature)
+                                        : states;
+      token_loss(pass, read, model_.head(), {{}, own.targets, own.weights, own.losses},
+                 depth == 0 ? teacher : TeacherRows{});
       if (block_ > 0) forward_dspark(of_slots, group, carry.taps, states, enter);
     }
   }
@@ -221,6 +340,8 @@ class Batch {
 
   Backend& backend_;
   const Transformer& model_;
+  const Transformer* teacher_;
+  std::span<const Excerpt> excerpts_;
   std::vector<MicroBatch> groups_;
   std::optional<ExpertParallelGroup> ep_group_;
   const Objective& objective_;
@@ -238,13 +359,14 @@ class Batch {
 
 Measurements add_gradients(Backend& backend, const Transformer& model,
                            std::span<const Excerpt> batch, const Objective& objective, Ranks* ranks,
-                           const std::function<void(Size layer)>& finished) {
-  return Batch(backend, model, batch, objective, ranks).run(true, finished);
+                           const std::function<void(Size layer)>& finished,
+                           const Transformer* teacher) {
+  return Batch(backend, model, batch, objective, ranks, teacher).run(true, finished);
 }
 
 Measurements evaluate(Backend& backend, const Transformer& model, std::span<const Excerpt> batch,
-                      const Objective& objective, Ranks* ranks) {
-  return Batch(backend, model, batch, objective, ranks).run(false, {});
+                      const Objective& objective, Ranks* ranks, const Transformer* teacher) {
+  return Batch(backend, model, batch, objective, ranks, teacher).run(false, {});
 }
 
 }  // namespace kogia

@@ -16,15 +16,26 @@ struct Objective {
   Size micro_tokens = 1024;  // excerpts are read in groups of at most this many tokens, or alone
   // Keeps only each layer's input, and runs the layer again for its gradient.
   bool recompute = false;
+  // Otherwise as many layers do that as keep a pass's values under about this many bytes; 0 for
+  // none.
+  Size activation_bytes = 0;
+  bool trains_drafters = true;
+  bool shares_experts = true;  // among the ranks; otherwise each has them all
+  float temperature = 1;
+  bool distills = false;  // a token's loss is its KL divergence from the teacher
+  // What to measure besides.
+  bool gives_losses = false;
+  bool gives_routes = false;
+  bool gives_squares = false;
 
   bool operator==(const Objective&) const = default;
 };
 
 // Adds to the weights' gradients that of
 //   loss + drafter_weight · drafter_loss + balance_weight · balance_loss + indexer_loss,
-// with means over the whole batch, however it is grouped. The bits do not depend on threads or on
-// `recompute`. Frozen weights may have any format, and get no gradient. DSpark's loss is
-// ops/loss.h's draft_loss, and moves only DSpark's own weights.
+// with means or the excerpts' weights over the whole batch, however it is grouped. The bits do not
+// depend on threads or on `recompute`. Frozen weights may have any format, and get no gradient.
+// DSpark's loss is ops/loss.h's draft_loss, and moves only DSpark's own weights.
 //
 // All `ranks` call this with the whole batch, and each reads a share of its excerpts. Gradients and
 // measurements, but for `targets`, are then parts to be summed over the ranks. An expert's holder
@@ -33,10 +44,12 @@ struct Objective {
 Measurements add_gradients(Backend& backend, const Transformer& model,
                            std::span<const Excerpt> batch, const Objective& objective,
                            Ranks* ranks = nullptr,
-                           const std::function<void(Size layer)>& finished = {});
+                           const std::function<void(Size layer)>& finished = {},
+                           const Transformer* teacher = nullptr);
 
 // The same measurements without gradients.
 Measurements evaluate(Backend& backend, const Transformer& model, std::span<const Excerpt> batch,
-                      const Objective& objective, Ranks* ranks = nullptr);
+                      const Objective& objective, Ranks* ranks = nullptr,
+                      const Transformer* teacher = nullptr);
 
 }  // namespace kogia

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "ops/embed.h"
+#include "ops/loss.h"
 #include "ops/mhc.h"
 
 namespace kogia {
@@ -197,7 +198,7 @@ Carry Transformer::embed(Pass& pass, const Weight& table, Carry shapes) const {
 }
 
 Carry Transformer::forward(Pass& pass, Carry carry, Interval layers) const {
-  const bool recomputes = pass.is_recording() && pass.tape()->context().recompute;
+  const Size recomputes = pass.is_recording() ? pass.tape()->context().recomputed_layers : 0;
   for (Size index = layers.begin; index < layers.end; ++index) {
     const auto layer = [this, &pass, index, is_last = index + 1 == layers.end](Carry own) {
       // A feed-forward network remembers nothing, so only wanted tokens need the last one.
@@ -210,7 +211,8 @@ Carry Transformer::forward(Pass& pass, Carry carry, Interval layers) const {
       return layers_[index].feed_forward(pass, own);
     };
     pass.enter(index, SublayerKind::attention);
-    carry = recomputes ? recomputed(pass, carry, layer) : layer(carry);
+    carry = index < recomputes ? recomputed(pass, carry, layer) : layer(carry);
+    measure_residual(pass, carry.residual, index);
     tap_residual(pass, carry, taps_, index + 1);
   }
   return carry;

@@ -8,6 +8,25 @@ Tensor gather(Pass& pass, Tensor x, IndexView rows) {
   return out;
 }
 
+Tensor keep_rows(Pass& pass, Tensor x, IndexView rows) {
+  const Tensor out = gather(pass, x, rows);
+  pass.record([&pass, x, rows, out](Backward&) {
+    for (Size first = 0, end = 0; first < rows.rows; first = end) {
+      while (end < rows.rows && rows.data[end] - rows.data[first] == end - first) ++end;
+      accumulate(pass, out.row_range(first, end - first).gradient(),
+                 x.row_range(rows.data[first], end - first).gradient());
+    }
+  });
+  return out;
+}
+
+Tensor scale(Pass& pass, Tensor x, float factor) {
+  if (factor == 1) return x;
+  pass.backend().backward().scale(x, factor);
+  pass.record([=](Backward& backward) { backward.scale(x.gradient(), factor); });
+  return x;
+}
+
 void accumulate(Pass& pass, Tensor from, Tensor to) { pass.backend().add(to, from, to); }
 
 Tensor assign(Pass& pass, Tensor x, Tensor y) {

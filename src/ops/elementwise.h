@@ -7,6 +7,12 @@ namespace kogia {
 // Those rows of x, [n, 1] on the host. It records no backward step.
 Tensor gather(Pass& pass, Tensor x, IndexView rows);
 
+// The same with a backward step, for rising rows.
+Tensor keep_rows(Pass& pass, Tensor x, IndexView rows);
+
+// factor · x, in place. A factor other than 1 needs a backend that can train.
+Tensor scale(Pass& pass, Tensor x, float factor);
+
 // Puts y into the first rows and columns of x, so that it outlasts its scope. The rest is lost.
 Tensor assign(Pass& pass, Tensor x, Tensor y);
 

@@ -27,14 +27,27 @@ void in_few_rows(Pass& pass, Size rows, Size vocabulary,
 
 }  // namespace
 
-void cross_entropy(Pass& pass, Tensor states, const Linear& head, std::span<const TokenId> targets,
-                   float weight, double& sum) {
-  check_shapes("cross_entropy", states.rows == std::ssize(targets));
-  in_few_rows(pass, states.rows, head.weight.rows, [=, &pass, &head, &sum](Size first, Size count) {
-    const Tensor logits = matmul(pass, states.row_range(first, count), head);
-    pass.tape()->record_loss([=, &sum](Backward& backward) {
-      sum += backward.cross_entropy(logits, targets.subspan(first), weight);
-    });
+void token_loss(Pass& pass, Tensor states, const Linear& head, const TokenLossJob& job,
+                const TeacherRows& teacher) {
+  check_shapes("token_loss", states.rows == std::ssize(job.targets) &&
+                                 job.weights.size() == job.targets.size() &&
+                                 job.losses.size() == job.targets.size());
+  in_few_rows(pass, states.rows, head.weight.rows, [=, &pass, &head](Size first, Size count) {
+    TokenLossJob own{matmul(pass, states.row_range(first, count), head), job.targets.subspan(first),
+                     job.weights.subspan(first), job.losses.subspan(first)};
+    if (teacher.head != nullptr)
+      own.teacher_logits = matmul(pass, teacher.states.row_range(first, count), *teacher.head);
+    pass.tape()->record_loss([own](Backward& backward) { backward.token_loss(own); });
+  });
+}
+
+void measure_residual(Pass& pass, Tensor residual, Size layer) {
+  if (!pass.is_recording()) return;
+  Measurements& measured = *pass.tape()->context().measurements;
+  if (layer >= std::ssize(measured.residual_squares)) return;
+  pass.record([=, &measured](Backward& backward) {
+    measured.residual_squares[layer] += backward.sum_of_squares(residual);
+    measured.gradient_squares[layer] += backward.sum_of_squares(residual.gradient());
   });
 }
 

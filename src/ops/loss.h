@@ -4,12 +4,20 @@
 
 namespace kogia {
 
-// In both, the logits exist for a few rows at a time.
+// In both losses, the logits exist for a few rows at a time.
 
-// Adds the summed cross-entropy of head(states) to `sum`, and on a tape `weight` times it to the
-// loss. Targets may be `no_target`.
-void cross_entropy(Pass& pass, Tensor states, const Linear& head, std::span<const TokenId> targets,
-                   float weight, double& sum);
+// A teacher's last states for the same rows, and its head.
+struct TeacherRows {
+  Tensor states;
+  const Linear* head = nullptr;
+};
+
+// The job for the logits head(states). On a tape, its losses are there after the backward pass.
+void token_loss(Pass& pass, Tensor states, const Linear& head, const TokenLossJob& job,
+                const TeacherRows& teacher = {});
+
+// Adds the squares of a layer's result and of its gradient to the measurements, if they have room.
+void measure_residual(Pass& pass, Tensor residual, Size layer);
 
 // Gives a drafter's loss its operands for some rows, and leaves the targets and weights empty.
 using DraftRows = std::function<DraftLossJob(Size first, Size count)>;

@@ -2,7 +2,7 @@ kogia_layer(report
   SOURCES axis.cc candidates.cc charts.cc compare.cc comparison.cc comparison_page.cc curve.cc
           escape.cc inspection.cc page.cc plan_page.cc predictions.cc recorder.cc report.cc shown.cc
           training_charts.cc
-  USES scheduling train)
+  USES train)
 kogia_cold(kogia_report)
 
 # The inspection page's files, as the three strings of a Page::Application.

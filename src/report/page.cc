@@ -60,6 +60,10 @@ margin-right:5px}
 
 Page::Page(std::string_view title) : title_(escape_html(title)) {}
 
+void Page::reload_every(int seconds) {
+  head_ = fmt::format("<meta http-equiv='refresh' content='{}'>\n", seconds);
+}
+
 void Page::heading(std::string_view text) {
   body_ += fmt::format("<h2>{}</h2>\n", escape_html(text));
 }
@@ -116,7 +120,7 @@ std::string Page::html() const {
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'{3}">
-<title>{0}</title>
+{5}<title>{0}</title>
 <style>{1}{4}</style>
 </head>
 <body><main>
@@ -126,7 +130,7 @@ std::string Page::html() const {
 )",
                      title_, style, body_,
                      application_.script.empty() ? "" : "; script-src 'unsafe-inline'",
-                     application_.style);
+                     application_.style, head_);
 }
 
 }  // namespace kogia

@@ -32,6 +32,7 @@ class Page {
 
   explicit Page(std::string_view title);
 
+  void reload_every(int seconds);
   void heading(std::string_view text);
   void paragraph(std::string_view text);
   void facts(const std::vector<Fact>& facts);
@@ -47,6 +48,7 @@ class Page {
 
  private:
   std::string title_;
+  std::string head_;
   std::string body_;
   Application application_;
 };

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <functional>
 
 #include "report/charts.h"
@@ -65,22 +66,38 @@ void add_noisy_figure(Page& page, Steps steps, std::string_view title, std::stri
   page.figure(title, caption, draw(chart));
 }
 
-void add_losses(Page& page, Steps steps) {
-  page.heading("Training");
+// A share or a reward, in each step's samples and on the validation rows.
+void add_score(Page& page, Steps steps, std::string_view title, std::string_view caption,
+               std::optional<double> TrainingStep::*of_step,
+               std::optional<double> Validation::*held_out) {
+  const Curve curve = curve_of(steps, of_step);
+  if (curve.empty()) return;
+  LineChart chart = empty_chart(steps);
+  add_smoothed(chart, "training", curve, 0);
+  chart.lines.push_back(validation_line(steps, "validation", 1, held_out));
+  page.figure(title, caption, draw(chart));
+}
+
+void add_losses(Page& page, Steps steps, Method method) {
   LineChart losses = empty_chart(steps);
   add_smoothed(losses, "training", curve_of(steps, &TrainingStep::loss), 0);
   add_smoothed(losses, "MTP", curve_of(steps, &TrainingStep::drafter_loss), 2);
   // The final validation reads more text than the others, so joining them would show a false step.
   const auto& initial = steps.front().initial_validation;
   const auto loss_on = [&](bool sample) {
-    return [&initial, sample](const Validation& validation) {
-      const bool is_sample = !initial || validation.tokens == initial->tokens;
+    return [&initial, sample, method](const Validation& validation) {
+      const bool is_sample =
+          method != Method::pretrain || !initial || validation.tokens == initial->tokens;
       return is_sample == sample ? std::optional(validation.loss) : std::nullopt;
     };
   };
   losses.lines.push_back(validation_line(steps, "validation", 1, loss_on(true)));
   losses.lines.push_back(validation_line(steps, "on more text", 3, loss_on(false)));
-  page.figure("Loss", "Cross-entropy in nats a token. Thick lines are smoothed.", draw(losses));
+  const std::string_view what =
+      method == Method::dpo       ? "DPO's loss for a pair, which starts at ln 2"
+      : method == Method::distill ? "KL divergence from the teacher, in nats a token"
+                                  : "Cross-entropy in nats a token";
+  page.figure("Loss", fmt::format("{}. Thick lines are smoothed.", what), draw(losses));
 
   // The first steps' fall flattens all that follows.
   const double start = static_cast<double>(steps.back().step) / 4;
@@ -88,7 +105,9 @@ void add_losses(Page& page, Steps steps) {
     std::erase_if(line.points, [&](Point point) { return point.x < start; });
   }
   page.figure("Loss, closer", "The last three quarters of the run.", draw(losses));
+}
 
+void add_updates(Page& page, Steps steps) {
   LineChart rates = empty_chart(steps);
   rates.from_zero = true;
   rates.lines.push_back({"", curve_of(steps, &TrainingStep::learning_rate).points()});
@@ -108,6 +127,43 @@ std::string layer_name(const ModelConfig& config, Size layer) {
   if (layer >= layers) return fmt::format("MTP {}", layer - layers + 1);
   const bool hashed = config.layers[layer].feed_forward == FeedForwardKind::hashed_experts;
   return fmt::format("{} {}", hashed ? "hash" : "layer", layer);
+}
+
+// A line for each of a few steps, from the first to the last that has these.
+void add_by_layer(Page& page, Steps steps, std::string_view title, std::string_view caption,
+                  std::vector<double> TrainingStep::*values) {
+  std::vector<const TrainingStep*> measured;
+  for (const TrainingStep& step : steps) {
+    if (!(step.*values).empty()) measured.push_back(&step);
+  }
+  const Size lines = std::min<Size>(std::ssize(measured), 4);
+  LineChart chart{.x_name = "layer", .logarithmic = true};
+  for (Size i = 0; i < lines; ++i) {
+    const TrainingStep& step =
+        *measured[i * (std::ssize(measured) - 1) / std::max<Size>(lines - 1, 1)];
+    Curve curve;
+    for (double layer = 0; const double value : step.*values) {
+      if (value > 0) curve.add(layer, value);
+      ++layer;
+    }
+    chart.lines.push_back({.name = fmt::format("step {}", step.step),
+                           .points = curve.points(),
+                           .colour = i,
+                           .dotted = true});
+  }
+  page.figure(title, caption, draw(chart));
+}
+
+void add_layers(Page& page, Steps steps) {
+  if (std::ranges::all_of(steps, [](const auto& step) { return step.residual_rms.empty(); }))
+    return;
+  page.heading("Layers");
+  add_by_layer(page, steps, "Activations",
+               "The root mean square of the residual after each layer. Where it grows large, later "
+               "layers change it little.",
+               &TrainingStep::residual_rms);
+  add_by_layer(page, steps, "Gradients", "The norm of the loss's gradient in that residual.",
+               &TrainingStep::residual_gradient);
 }
 
 void add_experts(Page& page, Steps steps, const ModelConfig& config) {
@@ -159,9 +215,20 @@ void add_indexer(Page& page, Steps steps) {
 
 }  // namespace
 
-void add_training_charts(Page& page, Steps steps, const ModelConfig& config) {
+void add_training_charts(Page& page, Steps steps, const ModelConfig& config, Method method) {
   if (steps.empty()) return;
-  add_losses(page, steps);
+  page.heading("Training");
+  add_score(page, steps, "Reward", "The mean of sampled answers, and of greedy ones in validation.",
+            &TrainingStep::reward, &Validation::reward);
+  if (method != Method::grpo) add_losses(page, steps, method);  // whose mean is 0 in any group
+  add_score(page, steps, "Accuracy", "The share of pairs whose chosen answer has gained more.",
+            &TrainingStep::accuracy, &Validation::accuracy);
+  add_noisy_figure(page, steps, "Answer length", "In tokens.",
+                   curve_of(steps, &TrainingStep::answer_tokens));
+  add_noisy_figure(page, steps, "KL divergence", "From the starting model, in nats a token.",
+                   curve_of(steps, &TrainingStep::kl));
+  add_updates(page, steps);
+  add_layers(page, steps);
   add_experts(page, steps, config);
   add_indexer(page, steps);
 }

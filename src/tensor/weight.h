@@ -28,6 +28,8 @@ struct Repacked {
   bool is_checked = false;  // for NaN codes, in the file; a copy is checked as it is made
 };
 
+struct LowRank;
+
 // A view of a row-major matrix [out, in] in its stored format, at any alignment. A vector is one
 // row. `data` is null where only the shape and format are wanted.
 struct Weight {
@@ -36,8 +38,9 @@ struct Weight {
   Size cols = 0;
   const std::byte* data = nullptr;
   Scales scales{};
-  float* grad = nullptr;         // of a trainable weight, which has aligned f32 data
-  Repacked* repacked = nullptr;  // for whoever loads the model to fill
+  float* grad = nullptr;             // of a trainable weight, which has aligned f32 data
+  Repacked* repacked = nullptr;      // for whoever loads the model to fill
+  const LowRank* adapter = nullptr;  // ops add its products to the weight's
 
   // Otherwise it is frozen, in any format: gradients pass through it, but it gets none.
   [[nodiscard]] bool is_trainable() const { return grad != nullptr; }
@@ -64,6 +67,18 @@ struct Weight {
   }
   // For i32 and i64.
   [[nodiscard]] std::int64_t integer(Size row, Size col) const;
+};
+
+// LoRA's term: a weight W acts as W + scale · B · A.
+struct LowRank {
+  Weight a;         // [rank, cols]
+  Weight b;         // [rows, rank]
+  float scale = 1;  // only in training; a frozen B has it multiplied in
+  // If W is one of GGUF's two parts of kv_b, the term is still that of the whole. B then has a
+  // block of rows for each head, and W's lie from `first` in it. The keys' come first, and are
+  // transposed.
+  Size heads = 0;
+  Size first = 0;
 };
 
 // The `index`th of the unscaled values at `data`.

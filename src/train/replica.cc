@@ -6,6 +6,8 @@
 #include "comm/ranks.h"
 #include "ops/parallel/expert_parallel_group.h"
 #include "tensor/numbers.h"
+#include "train/recipe/draft.h"
+#include "train/recipe/lora_parameters.h"
 
 namespace kogia {
 namespace {
@@ -32,6 +34,10 @@ void visit_sums(Measurements& measured, const Visit& visit) {
     visit(*sum);
   }
   for (std::vector<Size>& load : measured.expert_load) std::ranges::for_each(load, visit);
+  std::ranges::for_each(measured.losses, visit);
+  std::ranges::for_each(measured.routes, visit);
+  std::ranges::for_each(measured.residual_squares, visit);
+  std::ranges::for_each(measured.gradient_squares, visit);
 }
 
 }  // namespace
@@ -45,18 +51,23 @@ std::string_view non_finite_loss(const Measurements& measured) {
 }
 
 Replica::Replica(Ranks* ranks, const RunRecord& record, const OptimizerRecipe& settings,
-                 Checkpoint* start, int threads)
-    : Replica(ranks, model_config(record), record.seed, settings, start, threads) {}
-
-Replica::Replica(Ranks* ranks, const ModelConfig& config, std::uint64_t seed,
-                 const OptimizerRecipe& settings, Checkpoint* start, int threads)
+                 Checkpoint* start, int threads, const ProgressCallback& progress)
     : ranks_(ranks),
+      finetune_(draft_stored_recipe(record.recipe, {}).recipe.finetune),
       cpu_(default_kernels(), threads, Precision::exact),
-      parameters_(config, seed, start, rank_share(ranks, config)),
-      model_(config, parameters_, Precision::exact, true),
-      owners_(ranks, cpu_, config, parameters_.list(), settings.kind),
+      frozen_(record, finetune_, threads, progress),
+      config_(finetune_.uses_lora() ? frozen_.start()->config() : model_config(record)),
+      parameters_(finetune_.uses_lora() ? std::make_unique<LoraParameters>(
+                                              config_, record.seed, frozen_.start_weights(),
+                                              finetune_.lora, record.adapter)
+                                        : std::make_unique<Parameters>(config_, record.seed, start,
+                                                                       rank_share(ranks, config_))),
+      model_(config_, *parameters_, Precision::exact, true),
+      owners_(ranks, cpu_, config_, parameters_->list(), settings.kind),
       optimizer_(cpu_, trainables(), settings) {
-  const std::span<const Parameter> list = parameters_.list();
+  parameters_->check_all_used();
+  if (finetune_.has_precision()) cpu_.arithmetic = limit_of(finetune_.precision);
+  const std::span<const Parameter> list = parameters_->list();
   for (Size i = 0; i < std::ssize(list); ++i) {
     blocks_.push_back({reinterpret_cast<std::byte*>(list[i].value.data),
                        list[i].count() * Size{sizeof(float)},
@@ -70,13 +81,17 @@ Replica::Replica(Ranks* ranks, const ModelConfig& config, std::uint64_t seed,
     const int owner = owners_.owner(i++);
     if (bytes > 0) blocks_.push_back({data, bytes, owner});
   }
-  for (const Parameters::Table& table : parameters_.tables()) add_copied(table.bytes());
+  for (const Parameters::Table& table : parameters_->tables()) add_copied(table.bytes());
+}
+
+bool Replica::holds_all_experts() const {
+  return std::ranges::none_of(parameters_->list(), &FloatView::empty, &Parameter::value);
 }
 
 std::vector<Trainable> Replica::trainables() const {
   const int rank = ranks_ != nullptr ? ranks_->rank() : 0;
   std::vector<Trainable> result;
-  for (const Parameter& parameter : parameters_.list()) {
+  for (const Parameter& parameter : parameters_->list()) {
     result.push_back({parameter.id, parameter.value, owners_.owner(std::ssize(result)) == rank});
   }
   return result;
@@ -84,8 +99,10 @@ std::vector<Trainable> Replica::trainables() const {
 
 StepOutcome Replica::step(std::span<const Excerpt> batch, const Objective& objective,
                           const OptimizerUpdate& update) {
-  const Measurements own = add_gradients(cpu_, model_, batch, objective, ranks_,
-                                         [&](Size layer) { owners_.send_gradients(layer); });
+  const Measurements own = add_gradients(
+      cpu_, model_, batch, objective, ranks_, [&](Size layer) { owners_.send_gradients(layer); },
+      frozen_.teacher());
+  frozen_.check();
   owners_.sum_gradients();
   StepOutcome outcome{summed(own), {}};
   if (!non_finite_loss(outcome.measured).empty()) return outcome;
@@ -95,12 +112,16 @@ StepOutcome Replica::step(std::span<const Excerpt> batch, const Objective& objec
   return outcome;
 }
 
-Measurements Replica::evaluate(std::span<const Excerpt> batch, const Objective& objective) {
-  return summed(kogia::evaluate(cpu_, model_, batch, objective, ranks_));
+Measurements Replica::evaluate(std::span<const Excerpt> batch, const Objective& objective,
+                               bool of_reference) {
+  Measurements own = kogia::evaluate(cpu_, of_reference ? *frozen_.start() : model_, batch,
+                                     objective, ranks_, frozen_.teacher());
+  frozen_.check();
+  return summed(std::move(own));
 }
 
 const Parameter* Replica::first_non_finite(bool gradients) {
-  const std::span<const Parameter> list = parameters_.list();
+  const std::span<const Parameter> list = parameters_->list();
   std::vector<double> faults;
   faults.reserve(list.size());
   for (const Parameter& parameter : list) {
@@ -122,6 +143,7 @@ void Replica::sum_over_ranks(std::span<double> values) const {
 }
 
 Measurements Replica::summed(Measurements own) const {
+  if (ranks_ == nullptr) return own;
   std::vector<double> sums;
   visit_sums(own, [&](auto sum) { sums.push_back(static_cast<double>(sum)); });
   sum_over_ranks(sums);

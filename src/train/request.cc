@@ -6,7 +6,11 @@
 #include "base/fail.h"
 #include "base/fs/files.h"
 #include "comm/ranks.h"
+#include "eval/answers.h"
+#include "io/adapter/peft_adapter.h"
+#include "io/open_model.h"
 #include "train/recipe/continuation.h"
+#include "train/recipe/keys.h"
 #include "train/run/first_format.h"
 #include "train/unused_keys.h"
 
@@ -26,23 +30,39 @@ DataListing listing_beside(const RunFolder& folder) {
   return {.ignores = [&](const fs::path& file) { return folder.owns(file); }};
 }
 
-DataSplit text_of(const Request& request, const RunFolder& folder,
-                  const TrainCallbacks& callbacks) {
-  const RunRecord& record = request.record;
-  for (const auto* paths : {&record.data, &record.valid}) {
-    for (const fs::path& path : *paths) {
-      if (folder.owns(path))
-        fail("{} is a file that the run would replace: move it", path.string());
-    }
+// The overrides, with those that other options stand for.
+std::vector<std::string> settings_of(const TrainOptions& options) {
+  std::vector<std::string> settings = options.overrides;
+  if (options.steps) settings.push_back(steps_setting(*options.steps, options.overrides));
+  if (options.method && options.method != Method::pretrain)
+    settings.push_back(fmt::format("finetune.method={}", word_for(*options.method)));
+  if (options.lora_rank) settings.push_back(fmt::format("lora.rank={}", *options.lora_rank));
+  return settings;
+}
+
+// What goes with one method only.
+void check_method(const TrainOptions& options, const TrainCallbacks& callbacks,
+                  const FinetuneRecipe& recipe) {
+  if (recipe.is_on() && options.init.empty()) fail("fine-tuning needs a model to start from");
+  if ((recipe.method == Method::distill) == options.teacher.empty())
+    fail("--method distill and --teacher go together");
+  if (recipe.method != Method::grpo && (!options.rewards.empty() || callbacks.reward))
+    fail("rewards are for --method grpo");
+  if (!recipe.is_on() && (!options.chat_template.empty() || !options.adapter.empty()))
+    fail("a chat template and an adapter are for fine-tuning");
+  for (const std::string& name : options.rewards) static_cast<void>(AnswerRule(name));
+}
+
+// An adapter that is trained on keeps its shape.
+void take_adapters_shape(const TrainOptions& options, RunRecord& record) {
+  for (const auto& [key, from] : draft_recipe(options.recipe, record.overrides).keys) {
+    if (key.starts_with("lora.")) fail("{}: --adapter already says that: leave it out", from.place);
   }
-  const DataListing listing = listing_beside(folder);
-  const SplitRequest split{.data = record.data,
-                           .valid = record.valid,
-                           .listing = listing,
-                           .least_bytes = least_to_split(request.recipe.training),
-                           .notice = callbacks.notice,
-                           .progress = callbacks.progress};
-  return record.format == 1 ? first_format_data(split) : split_data(split);
+  const PeftAdapter adapter(record.adapter, open_model(record.init).config);
+  record.overrides.push_back(
+      fmt::format("lora.rank={}", adapter.settings().value("r", nlohmann::ordered_json(8)).dump()));
+  record.overrides.push_back(
+      fmt::format("lora.alpha={}", adapter.settings().value("lora_alpha", 8.0)));
 }
 
 // The first setting in which two canonical recipes differ.
@@ -75,9 +95,11 @@ void settle_recipe(const TrainOptions& options, Request& request, const TrainCal
   RecipeDraft draft = draft_recipe(options.recipe, record.overrides);
   record.asked = canonical_text(draft.recipe);
   std::vector<std::string> notices;
-  if (request.start) {
-    const fs::path config = request.start->folder() / run_file::config;
-    ContinuedRecipe continued = continue_from(draft, request.start->config(), config.string());
+  if (!record.init.empty()) {
+    ContinuedRecipe continued =
+        request.start ? continue_from(draft, request.start->config(),
+                                      (request.start->folder() / run_file::config).string())
+                      : adapt(draft, open_model(record.init).config);
     draft = std::move(continued.draft);
     record.config = std::move(continued.config);
     notices = std::move(continued.notices);
@@ -87,18 +109,40 @@ void settle_recipe(const TrainOptions& options, Request& request, const TrainCal
   for (const std::string& notice : notices) callbacks.notice(notice);
   request.sets_vocabulary = draft.source_of("model.vocabulary") == KeySource::setting;
   record.recipe = canonical_text(request.recipe);
+
+  const bool has_steps = draft.source_of("training.steps") >= KeySource::file;
+  if (options.epochs && draft.source_of("training.steps") == KeySource::setting)
+    fail("give --epochs or --steps, not both");
+  const FinetuneRecipe& finetune = request.recipe.finetune;
+  const double usual_epochs = finetune.method == Method::sft ? 2 : 1;
+  record.epochs = options.epochs.value_or(finetune.is_on() && !has_steps ? usual_epochs : 0);
 }
 
-void check_same_run(const TrainOptions& options, const RunRecord& record, const RunFolder& folder) {
+void check_same_run(const TrainOptions& options, const TrainCallbacks& callbacks,
+                    const RunRecord& record, const RunFolder& folder) {
   if (options.seed && *options.seed != record.seed) {
     refuse_resume(folder, fmt::format("its --seed is {}, not {}", record.seed, *options.seed));
   }
-  if (!options.init.empty() &&
-      (record.init.empty() || fs::weakly_canonical(fs::absolute(options.init) / "") !=
-                                  fs::weakly_canonical(record.init / ""))) {
-    refuse_resume(folder, record.init.empty() ? "it had no --init"
-                                              : "its --init was " + record.init.string());
-  }
+  const auto check_path = [&](std::string_view flag, const fs::path& given, const fs::path& had) {
+    if (given.empty() || (!had.empty() && fs::weakly_canonical(fs::absolute(given) / "") ==
+                                              fs::weakly_canonical(had / ""))) {
+      return;
+    }
+    refuse_resume(folder, had.empty() ? fmt::format("it had no {}", flag)
+                                      : fmt::format("its {} was {}", flag, had.string()));
+  };
+  check_path("--init", options.init, record.init);
+  check_path("--adapter", options.adapter, record.adapter);
+  check_path("--teacher", options.teacher, record.teacher);
+  if (options.epochs && *options.epochs != record.epochs)
+    refuse_resume(folder, "it had other --epochs");
+  if (!options.rewards.empty() && options.rewards != record.rewards)
+    refuse_resume(folder, "it had other rewards");
+  // A command is not stored, since resuming a stranger's run would then run it.
+  if (record.has_own_reward && !callbacks.reward)
+    fail("the run in {} needs its --reward-command again", folder.path().string());
+  if (!record.has_own_reward && callbacks.reward)
+    refuse_resume(folder, "it had no --reward-command");
 }
 
 void check_new_run(const TrainOptions& options, const RunFolder& folder) {
@@ -112,7 +156,10 @@ void check_new_run(const TrainOptions& options, const RunFolder& folder) {
         "give another --out, or --resume to go on with a run",
         folder.path().string());
   }
-  if (!options.init.empty()) folder.check_spares(options.init);
+  for (const fs::path* input :
+       {&options.init, &options.adapter, &options.teacher, &options.chat_template}) {
+    if (!input->empty()) folder.check_spares(*input);
+  }
   check_may_write(options, folder);
   folder.check_replaces_only_a_run(options.tokenizer);
 }
@@ -139,10 +186,14 @@ TrainOptions locate_models(TrainOptions options, const RunFolder& folder,
                            const TrainCallbacks& callbacks) {
   if (options.resume && options.overwrite) fail("give --resume or --overwrite, not both");
   if (options.save_every && *options.save_every < 1) fail("--save-every must be at least 1");
-  if (options.init.empty() && options.tokenizer.empty()) return options;
+  if (options.epochs && !(*options.epochs > 0 && *options.epochs <= 1e6))
+    fail("--epochs must be above 0, and at most a million");
+  check_columns(options.columns);
+  if (options.init.empty() && options.tokenizer.empty() && options.teacher.empty()) return options;
   if (!resumes(options, folder)) {
     check_new_run(options, folder);
-    draft_recipe(options.recipe, options.overrides);
+    check_method(options, callbacks,
+                 draft_recipe(options.recipe, settings_of(options)).recipe.finetune);
     DataListing listing = listing_beside(folder);
     if (!options.valid.empty()) list_data_files(options.valid, listing);
     listing.sets_splits_apart = true;
@@ -150,11 +201,37 @@ TrainOptions locate_models(TrainOptions options, const RunFolder& folder,
   }
   if (!options.tokenizer.empty()) options.tokenizer = callbacks.locate(options.tokenizer, false);
   if (!options.init.empty()) options.init = callbacks.locate(options.init, true);
+  if (!options.teacher.empty()) options.teacher = callbacks.locate(options.teacher, true);
   return options;
 }
 
-Request read_request(const TrainOptions& options, const RunFolder& folder,
-                     const TrainCallbacks& callbacks) {
+void Request::set_steps(Size steps, const TrainOptions& options) {
+  record.overrides.push_back(steps_setting(steps, {}));
+  record.asked = canonical_text(draft_recipe(options.recipe, record.overrides).recipe);
+  recipe.training.steps = steps;
+  record.recipe = canonical_text(recipe);
+}
+
+SplitRequest split_request(const Request& request, const RunFolder& folder,
+                           const TrainCallbacks& callbacks) {
+  const RunRecord& record = request.record;
+  for (const auto* paths : {&record.data, &record.valid}) {
+    for (const fs::path& path : *paths) {
+      if (folder.owns(path))
+        fail("{} is a file that the run would replace: move it", path.string());
+    }
+  }
+  return {.data = record.data,
+          .valid = record.valid,
+          .listing = listing_beside(folder),
+          .columns = record.columns,
+          .least_bytes = least_to_split(request.recipe.training),
+          .notice = callbacks.notice,
+          .progress = callbacks.progress};
+}
+
+Request read_request(const TrainOptions& options, const std::string& init_name,
+                     const RunFolder& folder, const TrainCallbacks& callbacks) {
   Request request;
   RunRecord& record = request.record;
   request.resumes = resumes(options, folder);
@@ -165,17 +242,35 @@ Request read_request(const TrainOptions& options, const RunFolder& folder,
   }
 
   std::vector<std::string> overrides = record.overrides;
-  overrides.insert(overrides.end(), options.overrides.begin(), options.overrides.end());
-  if (options.steps) overrides.push_back(steps_setting(*options.steps, options.overrides));
+  std::ranges::copy(settings_of(options), std::back_inserter(overrides));
   if (request.resumes) {
     request.recipe = recipe_to_resume(options, overrides, record, folder);
-    check_same_run(options, record, folder);
+    check_same_run(options, callbacks, record, folder);
   } else {
     record.overrides = overrides;
     record.seed = options.seed.value_or(0);
     if (!options.init.empty()) record.init = fs::absolute(options.init);
+    if (!options.adapter.empty()) record.adapter = fs::absolute(options.adapter);
+    if (!options.teacher.empty()) record.teacher = fs::absolute(options.teacher);
+    record.init_name = init_name;
+    record.rewards = options.rewards;
+    record.has_own_reward = static_cast<bool>(callbacks.reward);
+    check_method(options, callbacks, draft_recipe(options.recipe, overrides).recipe.finetune);
+    if (!options.adapter.empty()) take_adapters_shape(options, record);
+    request.recipe = draft_recipe(options.recipe, record.overrides).recipe;
   }
-  if (!record.init.empty() && !(request.resumes && folder.has(run_file::state))) {
+  const FinetuneRecipe& finetune = request.recipe.finetune;
+  // Without frozen weights, all is float32 anyway.
+  if (finetune.has_precision() &&
+      options.precision.value_or(finetune.precision) != finetune.precision) {
+    if (request.resumes) refuse_resume(folder, "it had another --precision");
+    record.overrides.push_back(
+        fmt::format("finetune.precision={}", precision_name(*options.precision)));
+  }
+  if (finetune.uses_lora() && options.dtype == TrainOptions::Dtype::bf16)
+    fail("an adapter is saved in float32: leave out --dtype");
+  if (!record.init.empty() && !finetune.uses_lora() &&
+      !(request.resumes && folder.has(run_file::state))) {
     request.start.emplace(record.init, options.threads, callbacks);
   }
   if (!request.resumes) {
@@ -190,7 +285,10 @@ Request read_request(const TrainOptions& options, const RunFolder& folder,
   record.save_every = options.save_every.value_or(record.save_every);
   if (!options.data.empty()) record.data = absolute(options.data);
   if (!options.valid.empty()) record.valid = absolute(options.valid);
-  request.text = text_of(request, folder, callbacks);
+  if (!options.columns.empty()) record.columns = options.columns;
+  if (finetune.is_on()) return request;
+  const SplitRequest split = split_request(request, folder, callbacks);
+  request.text = record.format == 1 ? first_format_data(split) : split_data(split);
   return request;
 }
 
@@ -205,6 +303,8 @@ void agree_on_options(Ranks& ranks, const TrainOptions& options) {
   const auto number = [](const auto& value) { return value ? std::to_string(*value) : "none"; };
   ranks.agree({{"the recipe", word(options.recipe)},
                {"--set", words(options.overrides)},
+               {"--lora", number(options.lora_rank)},
+               {"--teacher", word(options.teacher)},
                {"--data", words(options.data)},
                {"--valid", words(options.valid)},
                {"--out", word(options.out)},

@@ -17,8 +17,15 @@ struct Request {
   Recipe recipe;
   bool sets_vocabulary = false;       // with --set
   std::optional<InitialModel> start;  // none once the run has its own weights
-  DataSplit text;
+  DataSplit text;                     // for pre-training
+
+  // For a new run whose steps follow from its data.
+  void set_steps(Size steps, const TrainOptions& options);
 };
+
+// The result refers to its arguments.
+SplitRequest split_request(const Request& request, const RunFolder& folder,
+                           const TrainCallbacks& callbacks);
 
 // --steps as an override. Fails if one of `overrides` says otherwise.
 std::string steps_setting(Size steps, std::span<const std::string> overrides);
@@ -26,13 +33,14 @@ std::string steps_setting(Size steps, std::span<const std::string> overrides);
 // Data of fewer bytes spares none for validation.
 Size least_to_split(const TrainingRecipe& recipe);
 
-// Gives --init and --tokenizer their paths. That may take a long download, so it first checks the
-// folder, the recipe's keys and the kinds of the data.
+// Gives --init, --teacher and --tokenizer their paths. That may take a long download, so it first
+// checks the folder, the recipe's keys and the kinds of the data.
 TrainOptions locate_models(TrainOptions options, const RunFolder& folder,
                            const TrainCallbacks& callbacks);
 
-Request read_request(const TrainOptions& options, const RunFolder& folder,
-                     const TrainCallbacks& callbacks);
+// `init_name` is --init as it was given.
+Request read_request(const TrainOptions& options, const std::string& init_name,
+                     const RunFolder& folder, const TrainCallbacks& callbacks);
 
 // All ranks call this together. It fails unless they were asked for the same run.
 void agree_on_options(Ranks& ranks, const TrainOptions& options);

@@ -7,10 +7,10 @@
 #include "comm/ranks.h"
 #include "io/config/config_file.h"
 #include "text/tokenizer/token_map.h"
+#include "train/objectives/training_method.h"
+#include "train/recipe/lora_parameters.h"
+#include "train/run/chat_choice.h"
 #include "train/run/metrics.h"
-#include "train/run/model_files.h"
-#include "train/trainer.h"
-#include "train/training_data.h"
 #include "train/validation.h"
 
 namespace kogia {
@@ -40,13 +40,11 @@ class Run {
       : callbacks_(callbacks),
         folder_(options.out),
         options_(locate_models(options, folder_, callbacks)),
-        request_(read_request(options_, folder_, callbacks)),
-        files_(request_.resumes ? find_model_files(options_, folder_)
-                                : make_model_files(options_, request_, callbacks)),
+        request_(read_request(options_, options.init.string(), folder_, callbacks)),
+        files_(make_files()),
         trainer_(make_trainer()),
-        data_(read_training_data(request_, files_.tokenizer,
-                                 std::ssize(trainer_.model().config().drafters), folder_,
-                                 callbacks.progress)) {
+        method_(read_data()) {
+    if (!request_.resumes) complete_files();
     if (first_weights_ && !request_.resumes) first_weights_->check_all_used();
     first_weights_.reset();
     request_.start.reset();
@@ -58,11 +56,12 @@ class Run {
     if (counters().step == steps()) {
       callbacks_.notice(fmt::format("the run in {} has already finished its {} steps",
                                     folder_.path().string(), steps()));
-      if (options_.dtype || !folder_.has(run_file::model)) save_model();
+      if (options_.dtype || !folder_.has(weights_file())) save_model();
       return result();
     }
     // Weights that give no finite loss are a mistake in the input, too.
-    if (counters().step == 0 && !record().init.empty()) trainer_.check_finite(next_batch());
+    if (counters().step == 0 && !record().init.empty())
+      trainer_.check_finite(method_->next_excerpts());
     if (!request_.resumes) explain_start();
     open_folder();
     for (bool goes_on = true; goes_on && counters().step < steps();) {
@@ -81,13 +80,55 @@ class Run {
   [[nodiscard]] Size steps() const { return request_.recipe.training.steps; }
   [[nodiscard]] bool has_state() const { return request_.resumes && folder_.has(run_file::state); }
 
+  [[nodiscard]] bool uses_lora() const { return request_.recipe.finetune.uses_lora(); }
+  [[nodiscard]] std::string_view weights_file() const {
+    return uses_lora() ? run_file::adapter : run_file::model;
+  }
+
+  ModelFiles make_files() {
+    ModelFiles files = request_.resumes ? find_model_files(options_, request_, folder_)
+                                        : make_model_files(options_, request_, callbacks_);
+    if (request_.recipe.finetune.is_on())
+      settle_chat_format(options_, request_, folder_, callbacks_, files);
+    return files;
+  }
+
+  std::unique_ptr<TrainingMethod> read_data() {
+    const Size vocabulary = trainer_.model().config().vocabulary;
+    if (files_.tokenizer.size() > vocabulary) {
+      fail("the tokenizer has {} tokens, more than the model's vocabulary of {}",
+           files_.tokenizer.size(), vocabulary);
+    }
+    constexpr std::array makers = {make_pretraining, make_sft, make_dpo, make_grpo,
+                                   make_distillation};
+    return makers.at(static_cast<std::size_t>(request_.recipe.finetune.method))(
+        {request_, files_, folder_, callbacks_, trainer_});
+  }
+
+  // With what only the data and the model could tell.
+  void complete_files() {
+    if (record().epochs > 0) {
+      const double steps = std::ceil(record().epochs * method_->steps_in_epoch() - 1e-9);
+      request_.set_steps(static_cast<Size>(std::clamp(steps, 1.0, 1e9)), options_);
+      files_.texts[std::string(run_file::recipe)] = recipe_file_text(record());
+    }
+    if (const auto* lora = dynamic_cast<const LoraParameters*>(&trainer_.replica().parameters()))
+      files_.texts.emplace(run_file::adapter_config, lora->settings_text(record().init_name));
+  }
+
   Trainer make_trainer() {
+    if (!uses_lora()) prepare_weights();
+    return {ranks_of(options_.cluster),
+            request_.recipe,
+            record(),
+            first_weights_ ? &*first_weights_ : nullptr,
+            options_.threads,
+            callbacks_.progress};
+  }
+
+  void prepare_weights() {
     if (!request_.resumes) record().config = files_.texts.find(run_file::config)->second;
     ModelConfig config = model_config(record());
-    if (files_.tokenizer.size() > config.vocabulary) {
-      fail("the tokenizer has {} tokens, more than the model's vocabulary of {}",
-           files_.tokenizer.size(), config.vocabulary);
-    }
     fill_token_map(config, files_.tokenizer);
     record().token_map = config.engram.token_map;
     if (request_.start) {
@@ -99,8 +140,6 @@ class Run {
     if (!record().init.empty() && has_state() && has_hash_router(config)) {
       first_weights_.emplace(folder_.path(), config);
     }
-    return {ranks_of(options_.cluster), request_.recipe, record(),
-            first_weights_ ? &*first_weights_ : nullptr, options_.threads};
   }
 
   // Notes what a new run reads, or checks that a resumed one reads the same.
@@ -109,9 +148,12 @@ class Run {
       if (request_.resumes && recorded != found) refuse_resume(folder_, difference);
       recorded = found;
     };
-    settle(record().data_fingerprint, data_.training.fingerprint(),
+    const auto [of_training, of_validation] = method_->fingerprints();
+    settle(record().frozen_digest, trainer_.replica().frozen().fingerprint(),
+           "the model that it started from, or its teacher, has changed");
+    settle(record().data_fingerprint, of_training,
            "it was trained on other tokens than --data, --valid and its tokenizer now give");
-    settle(record().valid_fingerprint, data_.validation ? data_.validation->fingerprint() : 0,
+    settle(record().valid_fingerprint, of_validation,
            "it was validated on other data than --valid now gives");
     if (!record().init.empty() && !has_state()) {
       settle(record().start_digest, state_digest("", trainer_.training_ranks().weights()),
@@ -134,7 +176,8 @@ class Run {
 
   // What a recipe says, but this run will not do as one might expect.
   void explain_start() {
-    if (has_indexer(trainer_.model().config()) && request_.recipe.training.indexer_dense >= 1) {
+    if (has_indexer(trainer_.model().config()) && !uses_lora() &&
+        request_.recipe.training.indexer_dense >= 1) {
       callbacks_.notice(
           "indexer.dense is 1, so the indexer learns nothing, yet the saved model uses it");
     }
@@ -159,23 +202,17 @@ class Run {
     last_save_ = Clock::now();
   }
 
-  std::vector<Excerpt> next_batch() {
-    return data_.training.batch(record().seed, counters().step, data_.shape);
-  }
-
-  std::optional<Validation> validate_on(const ValidationSet& set) {
-    if (set.excerpts.empty()) return std::nullopt;
-    return validate(trainer_.training_ranks(), set, request_.recipe.training.micro_tokens,
-                    callbacks_.progress);
-  }
-
   TrainingStep take_step() {
-    const auto initial = counters().step == 0 ? validate_on(data_.sample) : std::nullopt;
-    TrainingStep done = trainer_.step(next_batch());
+    using enum TrainingMethod::Moment;
+    const Size step = counters().step + 1;
+    const bool validates = step == steps() || step % method_->validation_interval(steps()) == 0;
+    const auto initial = step == 1 ? method_->validate(first) : std::nullopt;
+    TrainingStep done =
+        trainer_.step(step == 1 || validates, [&](TrainingStep& own) { method_->take_step(own); });
     done.initial_validation = initial;
-    if (done.step == steps() || done.step % data_.validation_interval == 0) {
-      done.validation = validate_on(done.step == steps() ? data_.full : data_.sample);
-      if (done.validation && !std::isfinite(done.validation->perplexity)) {
+    if (validates) {
+      done.validation = method_->validate(step == steps() ? last : between);
+      if (done.validation && !std::isfinite(done.validation->perplexity + done.validation->loss)) {
         throw Diverged(
             fmt::format("the validation perplexity is not finite at step {}: lower "
                         "optimizer.learning_rate",
@@ -193,7 +230,7 @@ class Run {
   }
 
   void save_model() {
-    folder_.publish(run_file::model, [&](const fs::path& file) {
+    folder_.publish(weights_file(), [&](const fs::path& file) {
       trainer_.training_ranks().write_model(file.parent_path(),
                                             record().bf16 ? Format::bf16 : Format::f32);
     });
@@ -201,7 +238,7 @@ class Run {
 
   // The state goes last and is complete in itself, so its renaming is the one moment of saving.
   void save() {
-    trainer_.check_finite(next_batch());
+    trainer_.check_finite(method_->next_excerpts());
     metrics_->sync();
     counters().metrics_bytes = metrics_->bytes();
     auto& name = counters().instruction_set = {};
@@ -240,19 +277,20 @@ class Run {
     result.tokens = counters().tokens;
     result.tokens_per_second = static_cast<double>(counters().tokens) / counters().seconds;
     const Transformer& model = trainer_.model();
-    for (const Parameter& parameter : trainer_.training_ranks().own().parameters().list()) {
+    for (const Parameter& parameter : trainer_.replica().parameters().list()) {
       if (parameter.id.layer >= std::ssize(model.config().layers)) continue;
       result.parameters += parameter.count();
       result.active_parameters += model.is_active(parameter.id) ? parameter.count() : 0;
     }
     if (!folder_.has(run_file::metrics)) return result;
     const std::vector<TrainingStep> lines = read_metrics(folder_.path());
-    if (!lines.empty()) result.loss = lines.back().loss;
-    if (!lines.empty() && lines.back().step == steps()) result.validation = lines.back().validation;
+    if (lines.empty()) return result;
+    result.loss = lines.back().loss;
+    result.initial_validation = lines.front().initial_validation;
+    if (lines.back().step == steps()) result.validation = lines.back().validation;
     // A run of format 1 may have ended on another amount of text, which would not compare.
-    if (result.validation && result.validation->tokens != data_.full.targets) {
-      result.validation = validate_on(data_.full);
-    }
+    if (result.validation && record().format == 1)
+      result.validation = method_->validate(TrainingMethod::Moment::last);
     return result;
   }
 
@@ -263,7 +301,7 @@ class Run {
   ModelFiles files_;
   std::optional<Checkpoint> first_weights_;  // until the trainer has them
   Trainer trainer_;
-  TrainingData data_;
+  std::unique_ptr<TrainingMethod> method_;
   std::optional<MetricsFile> metrics_;
   Size saved_step_ = 0;
   Clock::time_point last_save_;
@@ -284,6 +322,14 @@ TrainResult train(const TrainOptions& options, const TrainCallbacks& callbacks) 
   } catch (const fs::filesystem_error& error) {
     throw Error(describe(error));
   }
+}
+
+TrainResult finetune(const TrainOptions& options, const TrainCallbacks& callbacks) {
+  TrainOptions own = options;
+  std::error_code unreadable;
+  const bool resumes = options.resume && fs::exists(options.out / run_file::record, unreadable);
+  if (!own.method && !resumes) own.method = Method::sft;
+  return train(own, callbacks);
 }
 
 }  // namespace kogia

@@ -1,15 +1,17 @@
 #include "train/trainer.h"
 
-#include <chrono>
+#include <cmath>
 
 #include "base/fail.h"
+#include "base/timing.h"
 #include "train/expert_load.h"
 
 namespace kogia {
 
 Trainer::Trainer(Ranks* ranks, const Recipe& recipe, const RunRecord& record, Checkpoint* start,
-                 int threads)
-    : recipe_(recipe), training_ranks_(ranks, record, optimizer_settings(recipe), start, threads) {
+                 int threads, const ProgressCallback& progress)
+    : recipe_(recipe),
+      training_ranks_(ranks, record, optimizer_settings(recipe), start, threads, progress) {
   const ModelConfig& config = model().config();
   for (Size i = 0; i < std::ssize(config.layers) + std::ssize(config.drafters); ++i) {
     const bool dense = config.layer(i).feed_forward == FeedForwardKind::dense;
@@ -23,34 +25,67 @@ StepSettings Trainer::next_settings() const {
   return step_settings(recipe_, model().config(), counters_.step + 1);
 }
 
-TrainingStep Trainer::step(std::span<const Excerpt> batch) {
-  using Clock = std::chrono::steady_clock;
-  const Clock::time_point started = Clock::now();
-  const StepSettings settings = next_settings();
+TrainingStep Trainer::step(bool measures_layers,
+                           const std::function<void(TrainingStep&)>& updates) {
+  measures_layers_ = measures_layers;
+  TrainingStep done;
+  const double seconds = seconds_of([&] { updates(done); });
+  done.tokens_per_second = static_cast<double>(done.tokens) / seconds;
+  done.step = ++counters_.step;
+  done.tokens = counters_.tokens += done.tokens;
+  done.seconds = counters_.seconds += seconds;
+  return done;
+}
+
+void Trainer::update(std::span<const Excerpt> batch, TrainingStep& done) {
+  StepSettings settings = next_settings();
+  const Size tokens = inputs_of(batch);
+  settings.objective.gives_squares = measures_layers_ && tokens > 0;
   const auto [measured, norms] = training_ranks_.step(batch, settings.objective, settings.update);
   check_losses(measured);
   if (!norms.finite()) {
     const Parameter* const first = training_ranks_.first_non_finite(true);
     diverged(first == nullptr ? "the gradient's norm" : "the gradient of " + first->name);
   }
-  const double seconds = std::chrono::duration<double>(Clock::now() - started).count();
-
-  const Size tokens = recipe_.training.batch * recipe_.training.sequence_length;
-  TrainingStep done;
-  done.step = ++counters_.step;
-  done.tokens = counters_.tokens += tokens;
-  done.seconds = counters_.seconds += seconds;
-  done.tokens_per_second = static_cast<double>(tokens) / seconds;
+  done.tokens += tokens;
   done.loss = measured.loss;
   done.learning_rate = settings.update.moves_model ? settings.update.learning_rate
                                                    : settings.update.indexer_learning_rate;
   done.gradient_norm = norms.model;
   done.stage = settings.stage;
-  if (!model().config().drafters.empty()) done.drafter_loss = measured.drafter_loss;
+  if (!model().config().drafters.empty() && settings.objective.trains_drafters)
+    done.drafter_loss = measured.drafter_loss;
   if (measured.balance_loss > 0) done.balance_loss = measured.balance_loss;
   if (settings.update.moves_indexer) done.indexer_loss = measured.indexer_loss;
   count_load(measured, done);
-  return done;
+  if (!settings.objective.gives_squares) return;
+  const auto values = static_cast<double>(tokens * model().residual_width());
+  done.residual_rms = measured.residual_squares;
+  done.residual_gradient = measured.gradient_squares;
+  for (double& squares : done.residual_rms) squares = std::sqrt(squares / values);
+  for (double& squares : done.residual_gradient) squares = std::sqrt(squares);
+}
+
+Measurements Trainer::measure(std::span<const Excerpt> batch, const Measured& what) {
+  Objective objective = next_settings().objective;
+  objective.indexer = what.indexer.value_or(IndexerStage::fixed);
+  objective.trains_drafters = false;
+  objective.shares_experts &= !what.of_reference;
+  objective.gives_losses = true;
+  objective.gives_routes = what.with_routes;
+  return training_ranks_.evaluate(batch, objective, what.of_reference);
+}
+
+void Trainer::in_parts(std::span<const Excerpt> batch, const ProgressCallback& progress,
+                       const std::function<void(std::span<const Excerpt>)>& work) {
+  Progress validating{"validating", Progress::Unit::tokens, 0, inputs_of(batch)};
+  for (progress(validating); !batch.empty(); progress(validating)) {
+    const Size end = validating.done + 4 * recipe_.training.micro_tokens * training_ranks_.size();
+    std::size_t count = 0;
+    while (count < batch.size() && validating.done < end) validating.done += batch[count++].inputs;
+    work(batch.first(count));
+    batch = batch.subspan(count);
+  }
 }
 
 void Trainer::count_load(const Measurements& measured, TrainingStep& done) {

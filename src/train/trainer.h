@@ -23,12 +23,28 @@ struct TrainCounters {
 class Trainer {
  public:
   // The weights come from `start`, or from the record's seed if that is null. `ranks` is null for a
-  // run in one process.
+  // run in one process. The recipe must outlast it.
   Trainer(Ranks* ranks, const Recipe& recipe, const RunRecord& record, Checkpoint* start,
-          int threads);
+          int threads, const ProgressCallback& progress);
 
-  // Takes the next step. A loss or gradient that is not finite is an Error.
-  TrainingStep step(std::span<const Excerpt> batch);
+  // Takes the next step, of which `updates` makes one or more.
+  TrainingStep step(bool measures_layers, const std::function<void(TrainingStep&)>& updates);
+  // Moves the weights once. A loss or gradient that is not finite is an Error.
+  void update(std::span<const Excerpt> batch, TrainingStep& done);
+
+  struct Measured {
+    bool of_reference = false;  // the model that the run started from
+    bool with_routes = false;
+    std::optional<IndexerStage> indexer{};  // otherwise attention sees its choice
+  };
+  // With each token's loss, and without drafters.
+  Measurements measure(std::span<const Excerpt> batch, const Measured& what);
+  Measurements measure(std::span<const Excerpt> batch) {
+    return measure(batch, {false, false, {}});
+  }
+  // Calls `work` for a few passes' worth at a time, and reports that as validating.
+  void in_parts(std::span<const Excerpt> batch, const ProgressCallback& progress,
+                const std::function<void(std::span<const Excerpt>)>& work);
   // The same Error if the next step, on `batch`, could not be taken.
   void check_finite(std::span<const Excerpt> batch);
   // The tokens that each expert has had since the last call.
@@ -39,7 +55,8 @@ class Trainer {
 
   TrainingRanks& training_ranks() { return training_ranks_; }
   TrainCounters& counters() { return counters_; }
-  [[nodiscard]] const Transformer& model() const { return training_ranks_.own().model(); }
+  [[nodiscard]] const Replica& replica() const { return training_ranks_.own(); }
+  [[nodiscard]] const Transformer& model() const { return replica().model(); }
   [[nodiscard]] std::string_view instruction_set() const {
     return training_ranks_.own().cpu().kernels.numerics;
   }
@@ -50,9 +67,10 @@ class Trainer {
   void count_load(const Measurements& measured, TrainingStep& done);
   [[noreturn]] void diverged(std::string_view what) const;
 
-  Recipe recipe_;
+  const Recipe& recipe_;
   TrainingRanks training_ranks_;
   TrainCounters counters_;
+  bool measures_layers_ = false;  // in this step
   std::vector<std::vector<Size>> expert_load_;
 };
 

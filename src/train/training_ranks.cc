@@ -29,14 +29,18 @@ RankMessage command_with(TrainingCommand kind, std::span<const Excerpt> batch,
                          const Objective& objective) {
   RankMessage command;
   command.put(kind).put(std::ssize(batch));
-  for (const Excerpt& excerpt : batch) command.put_list(excerpt.tokens).put(excerpt.inputs);
+  for (const auto& [tokens, inputs, weights, routes] : batch)
+    command.put_list(tokens).put(inputs).put_list(weights).put_list(routes);
   command.put(objective);
   return command;
 }
 
 std::vector<Excerpt> take_batch(RankMessage& command) {
   std::vector<Excerpt> batch(command.take<Size>());
-  for (Excerpt& excerpt : batch) excerpt = {command.take_list<TokenId>(), command.take<Size>()};
+  for (Excerpt& excerpt : batch) {
+    excerpt = {command.take_list<TokenId>(), command.take<Size>(), command.take_list<float>(),
+               command.take_list<std::int32_t>()};
+  }
   return batch;
 }
 
@@ -58,6 +62,10 @@ void receive_block(Ranks& ranks, int from, std::byte* out, Size bytes) {
 // So that the others make their replicas while rank 0 makes its own.
 Ranks* with_config_sent(Ranks* ranks, const RunRecord& record, const OptimizerRecipe& settings) {
   send_to_all(ranks, RankMessage()
+                         .put_list(record.recipe)
+                         .put_list(record.init.native())
+                         .put_list(record.adapter.native())
+                         .put_list(record.teacher.native())
                          .put_list(record.config)
                          .put_list(record.token_map)
                          .put(record.seed)
@@ -68,9 +76,10 @@ Ranks* with_config_sent(Ranks* ranks, const RunRecord& record, const OptimizerRe
 }  // namespace
 
 TrainingRanks::TrainingRanks(Ranks* ranks, const RunRecord& record, const OptimizerRecipe& settings,
-                             Checkpoint* start, int threads)
+                             Checkpoint* start, int threads, const ProgressCallback& progress)
     : ranks_(with_config_sent(ranks, record, settings)),
-      own_(ranks, record, settings, start, threads) {
+      own_(ranks, record, settings, start, threads, progress) {
+  if (ranks != nullptr) ranks->agree({{"the frozen models", own_.frozen().fingerprint()}});
   if (ranks != nullptr && start != nullptr) scatter_first_weights();
   if (start != nullptr) start->check_files();
 }
@@ -100,9 +109,10 @@ StepOutcome TrainingRanks::step(std::span<const Excerpt> batch, const Objective&
   return own_.step(batch, objective, update);
 }
 
-Measurements TrainingRanks::evaluate(std::span<const Excerpt> batch, const Objective& objective) {
-  send_to_all(ranks_, command_with(TrainingCommand::evaluate, batch, objective));
-  return own_.evaluate(batch, objective);
+Measurements TrainingRanks::evaluate(std::span<const Excerpt> batch, const Objective& objective,
+                                     bool of_reference) {
+  send_to_all(ranks_, command_with(TrainingCommand::evaluate, batch, objective).put(of_reference));
+  return own_.evaluate(batch, objective, of_reference);
 }
 
 const Parameter* TrainingRanks::first_non_finite(bool gradients) {
@@ -158,11 +168,14 @@ void TrainingRanks::write_model(const std::filesystem::path& folder, Format form
 void run_training_worker(Ranks& ranks, int threads) {
   RankMessage brief = ranks.receive(0, Channel::commands);
   RunRecord record;
+  record.recipe = brief.take_text();
+  for (auto* path : {&record.init, &record.adapter, &record.teacher}) *path = brief.take_text();
   record.config = brief.take_text();
   const std::span<const TokenId> token_map = brief.take_list<TokenId>();
   record.token_map.assign(token_map.begin(), token_map.end());
   record.seed = brief.take<std::uint64_t>();
   Replica replica(&ranks, record, brief.take<OptimizerRecipe>(), nullptr, threads);
+  ranks.agree({{"the frozen models", replica.frozen().fingerprint()}});
   for (;;) {
     RankMessage command = ranks.receive(0, Channel::commands);
     switch (command.take<TrainingCommand>()) {
@@ -174,7 +187,8 @@ void run_training_worker(Ranks& ranks, int threads) {
       }
       case TrainingCommand::evaluate: {
         const std::vector<Excerpt> batch = take_batch(command);
-        replica.evaluate(batch, command.take<Objective>());
+        const auto objective = command.take<Objective>();
+        replica.evaluate(batch, objective, command.take<bool>());
         break;
       }
       case TrainingCommand::find_non_finite:

@@ -1,7 +1,7 @@
 #pragma once
 
 // The ranks of a run. Rank 0 reads and writes all files and makes all decisions. The others carry
-// out its commands, and have from it all that they know.
+// out its commands, and have from it all that they know but the frozen models.
 
 #include <filesystem>
 
@@ -14,7 +14,7 @@ namespace kogia {
 class TrainingRanks {
  public:
   TrainingRanks(Ranks* ranks, const RunRecord& record, const OptimizerRecipe& settings,
-                Checkpoint* start, int threads);
+                Checkpoint* start, int threads, const ProgressCallback& progress);
   TrainingRanks(const TrainingRanks&) = delete;
   TrainingRanks& operator=(const TrainingRanks&) = delete;
   ~TrainingRanks();
@@ -24,7 +24,8 @@ class TrainingRanks {
 
   StepOutcome step(std::span<const Excerpt> batch, const Objective& objective,
                    const OptimizerUpdate& update);
-  Measurements evaluate(std::span<const Excerpt> batch, const Objective& objective);
+  Measurements evaluate(std::span<const Excerpt> batch, const Objective& objective,
+                        bool of_reference = false);
   const Parameter* first_non_finite(bool gradients);
 
   // What other ranks hold passes through this one, a block at a time.

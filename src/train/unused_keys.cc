@@ -13,7 +13,8 @@ namespace {
 struct RunPlan {
   RunPlan(Recipe recipe, const ModelConfig& model)
       : shape{recipe.training.steps, recipe.training.batch, recipe.training.sequence_length},
-        optimizer(optimizer_settings(recipe)) {
+        optimizer(optimizer_settings(recipe)),
+        finetune(recipe.finetune) {
     // A short trial run may round a stage away, and should take the flags of the long one.
     recipe.training.steps = 1000;
     for (Size step = 1; step <= recipe.training.steps; ++step) {
@@ -24,12 +25,14 @@ struct RunPlan {
 
   std::array<Size, 3> shape;
   OptimizerRecipe optimizer;
+  FinetuneRecipe finetune;
   std::vector<StepSettings> steps;
 };
 
 }  // namespace
 
 bool has_effect(const Recipe& recipe, std::string_view key) {
+  if (!key_applies(key, recipe)) return false;
   const ModelConfig model = model_of(recipe);
   const RunPlan plan(recipe, model);
   return std::ranges::any_of(variants_of(recipe, key), [&](const Recipe& other) {

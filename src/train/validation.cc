@@ -9,37 +9,24 @@ bool has_indexer(const ModelConfig& config) {
   return std::ranges::any_of(config.layers, &LayerConfig::indexed);
 }
 
-Validation validate(TrainingRanks& training_ranks, const ValidationSet& set, Size micro_tokens,
-                    const ProgressCallback& progress) {
-  const bool indexed = has_indexer(training_ranks.own().model().config());
+Validation validate_on_text(Trainer& trainer, const ValidationSet& set,
+                            const ProgressCallback& progress) {
+  const bool indexed = has_indexer(trainer.model().config());
   double nats = 0;
   double dense_nats = 0;
   IndexerRecall mass;
-  Size done = 0;
-  for (std::span<const Excerpt> rest = set.excerpts; !rest.empty();) {
-    progress({"validating", Progress::Unit::tokens, done, set.targets});
-    std::size_t count = 0;
-    for (const Size end = done + 4 * micro_tokens * training_ranks.size();
-         count < rest.size() && done < end; ++count) {
-      done += rest[count].inputs;
-    }
-    const auto measure = [&](IndexerStage stage) {
-      return training_ranks.evaluate(rest.first(count),
-                                     {.indexer = stage, .micro_tokens = micro_tokens});
-    };
-    const Measurements saved = measure(IndexerStage::sparse);
+  trainer.in_parts(set.excerpts, progress, [&](std::span<const Excerpt> some) {
+    const Measurements saved = trainer.measure(some);
     nats += saved.loss * static_cast<double>(saved.targets);
     if (indexed) {
-      const Measurements dense = measure(IndexerStage::warm_up);
+      const Measurements dense = trainer.measure(some, {.indexer = IndexerStage::warm_up});
       dense_nats += dense.loss * static_cast<double>(dense.targets);
       mass.all += dense.recall.all;
       mass.best += dense.recall.best;
       mass.indexer += dense.recall.indexer;
       mass.recent += dense.recall.recent;
     }
-    rest = rest.subspan(count);
-  }
-  progress({"validating", Progress::Unit::tokens, set.targets, set.targets});
+  });
 
   Validation result;
   result.tokens = set.targets;

@@ -2,14 +2,14 @@
 
 #include "kogia/train.h"
 #include "train/data/corpus.h"
-#include "train/training_ranks.h"
+#include "train/trainer.h"
 
 namespace kogia {
 
 bool has_indexer(const ModelConfig& config);
 
 // An indexed model reads the set twice: with its indexer's choice, and with every entry.
-Validation validate(TrainingRanks& training_ranks, const ValidationSet& set, Size micro_tokens,
-                    const ProgressCallback& progress);
+Validation validate_on_text(Trainer& trainer, const ValidationSet& set,
+                            const ProgressCallback& progress);
 
 }  // namespace kogia

@@ -132,6 +132,8 @@ class CpuBackend final : public Backend, public Backward {
 
   Arena& gradient_memory() override { return gradients_; }
   void clear(std::span<const Tensor> tensors) override;
+  void scale(Tensor x, float factor) override;
+  double sum_of_squares(Tensor x) override;
   void attend_backward(const AttentionJob& job) override;
   void compress_backward(const StepPlan& plan, const CompressJob& job) override;
   void bias_backward(Tensor x, Tensor bias) override;
@@ -148,7 +150,7 @@ class CpuBackend final : public Backend, public Backward {
   void combine_backward(Tensor results, Tensor slots, Tensor weights, Tensor out) override;
   void norm_backward(const NormJob& job) override;
   void route_backward(const RouteJob& job) override;
-  double cross_entropy(Tensor logits, std::span<const TokenId> targets, float weight) override;
+  void token_loss(const TokenLossJob& job) override;
   double draft_loss(const DraftLossJob& job, float weight) override;
   void balance_loss(const StepPlan& plan, const RouteJob& job,
                     const TrainContext& context) override;

@@ -20,6 +20,19 @@ void CpuBackend::gather(Tensor from, Tensor rows, Tensor to) {
            [&](Size t) { std::copy_n(source.row(picks.data[t]), out.cols, out.row(t)); });
 }
 
+void CpuBackend::scale(Tensor x, float factor) {
+  const FloatView values = x.host();
+  for_rows(x.rows, x.cols,
+           [&](Size t) { kernels.scale(values.row(t), factor, nullptr, x.cols, values.row(t)); });
+}
+
+double CpuBackend::sum_of_squares(Tensor x) {
+  const FloatView values = x.host();
+  return sum_over_rows(x.rows, x.cols, 1, [&](Size begin, Size end, float* sum, Arena& /*own*/) {
+    for (Size t = begin; t < end; ++t) *sum += kernels.dot(values.row(t), values.row(t), x.cols);
+  })[0];
+}
+
 // Each thread clears the rows that it is likely to work on.
 void CpuBackend::clear(std::span<const Tensor> tensors) {
   constexpr Size pieces = 256;

@@ -18,19 +18,33 @@ std::span<const float> CpuBackend::log_probabilities(FloatView logits,
   return out;
 }
 
-double CpuBackend::cross_entropy(Tensor logits, std::span<const TokenId> targets, float weight) {
-  const FloatView z = logits.host();
-  const auto losses = arena().array<float>(z.rows);
-  for_rows(z.rows, 8 * z.cols, [&](Size t) {
-    losses[t] = 0;
-    if (targets[t] == no_target) return;
-    const float log_sum = kernels.log_sum_exp(z.row(t), z.cols);
-    losses[t] = log_sum - z.row(t)[targets[t]];
-    if (z.grad == nullptr) return;
-    kernels.exp_shifted(z.row(t), log_sum, weight, z.cols, z.grad_row(t));
-    z.grad_row(t)[targets[t]] -= weight;
+void CpuBackend::token_loss(const TokenLossJob& job) {
+  const FloatView z = job.logits.host();
+  const FloatView teacher = job.teacher_logits.host();
+  for_runs(z.rows, 8 * z.rows * z.cols, [&](Size begin, Size end, Arena& own) {
+    float* const p = own.array<float>(z.cols).data();
+    float* const log_ratios = own.array<float>(z.cols).data();
+    for (Size t = begin; t < end; ++t) {
+      job.losses[t] = 0;
+      const TokenId target = job.targets[t];
+      if (target == no_target) continue;
+      const float weight = job.weights[t];
+      const float log_sum = kernels.log_sum_exp(z.row(t), z.cols);
+      if (teacher.empty()) {
+        job.losses[t] = log_sum - z.row(t)[target];
+        if (z.grad == nullptr) continue;
+        kernels.exp_shifted(z.row(t), log_sum, weight, z.cols, z.grad_row(t));
+        z.grad_row(t)[target] -= weight;
+        continue;
+      }
+      const float shift = log_sum - kernels.log_sum_exp(teacher.row(t), z.cols);
+      for (Size i = 0; i < z.cols; ++i) log_ratios[i] = z.row(t)[i] - teacher.row(t)[i] - shift;
+      kernels.exp_shifted(z.row(t), log_sum, 1, z.cols, p);
+      const float kl = job.losses[t] = kernels.dot(p, log_ratios, z.cols);
+      for (Size i = 0; i < z.cols && z.grad != nullptr; ++i)
+        z.grad_row(t)[i] = weight * p[i] * (log_ratios[i] - kl);
+    }
   });
-  return std::accumulate(losses.begin(), losses.end(), 0.0);
 }
 
 double CpuBackend::draft_loss(const DraftLossJob& job, float weight) {

@@ -23,7 +23,8 @@ Tokenizer chat_tokenizer(const std::string& model) {
 
 ChatFormat chat_format(const ChatArguments& arguments, const Tokenizer& tokenizer) {
   try {
-    return {fetch(arguments.model, Files::tokenizer), tokenizer, arguments.chat_template};
+    return {fetch(arguments.model, Files::tokenizer), tokenizer,
+            chat_template_for(arguments, arguments.chat_template)};
   } catch (const Error& error) {
     if (!arguments.chat_template.empty()) fail("--chat-template: {}", error.what());
     fail("{}; `kogia generate` runs it without one", error.what());

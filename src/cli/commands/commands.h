@@ -11,6 +11,7 @@
 #include "kogia/benchmark.h"
 #include "kogia/compare.h"
 #include "kogia/convert.h"
+#include "kogia/evaluate.h"
 #include "kogia/model.h"
 #include "kogia/scheduler.h"
 #include "kogia/train.h"
@@ -75,6 +76,10 @@ struct ScoreArguments : RunArguments {
   Precision against_precision = Precision::exact;
 };
 
+struct EvalArguments : RunArguments {
+  EvaluateOptions options;
+};
+
 struct ConvertArguments : ModelArguments {
   std::string out;
   ConvertOptions options;
@@ -122,7 +127,8 @@ struct CacheArguments {
 };
 
 struct TrainArguments {
-  TrainOptions options;  // `init` and `tokenizer` may be hub names
+  TrainOptions options;  // its models may be hub names
+  std::optional<std::string> reward_command;
   bool json = false;
 };
 
@@ -135,6 +141,7 @@ void run_generate(const GenerateArguments& arguments);
 void run_chat(const ChatArguments& arguments);
 void run_serve(const ServeArguments& arguments);
 void run_score(const ScoreArguments& arguments);
+void run_eval(const EvalArguments& arguments);
 void run_convert(const ConvertArguments& arguments);
 void run_tokenize(const TokenizeArguments& arguments);
 void run_embed(const EmbedArguments& arguments);
@@ -144,6 +151,7 @@ void run_plan(const PlanArguments& arguments);
 void run_cache(const CacheArguments& arguments);
 void run_pull(const ModelArguments& arguments);
 void run_train(const TrainArguments& arguments);
+void run_finetune(const TrainArguments& arguments);
 void run_compare(const CompareArguments& arguments);
 
 // For ranks other than 0.

@@ -68,6 +68,7 @@ Divergence score_against(const Job& job, const ScoreArguments& arguments,
   check_same_vocabulary(job, arguments, other);
   RunArguments as_reference = static_cast<const RunArguments&>(arguments);
   as_reference.model = other;
+  as_reference.engine.adapter.clear();
   as_reference.engine.precision = arguments.against_precision;
   Model model = load_model(arguments, std::ssize(job.input.ids));
   Model reference = load_second_model(as_reference);

@@ -43,7 +43,8 @@ server::ServedModel prepare_served_model(const ServeArguments& arguments) {
   try {
     if (!has_tokenizer(words)) fail("it has no tokenizer");
     served.tokenizer.emplace(words);
-    served.chat.emplace(words, *served.tokenizer, arguments.chat_template);
+    served.chat.emplace(words, *served.tokenizer,
+                        chat_template_for(arguments, arguments.chat_template));
   } catch (const Error& error) {
     if (!arguments.chat_template.empty()) fail("--chat-template: {}", error.what());
     served.why_no_chat = error.what();

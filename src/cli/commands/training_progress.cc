@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "base/integers.h"
 #include "cli/terminal.h"
 
 namespace kogia::cli {
@@ -22,8 +23,12 @@ TrainCallbacks TrainingProgress::callbacks(const Describe& describe) {
   result.step = [this, describe](const TrainingStep& done, std::int64_t steps) {
     has_unsaved_steps_ = true;
     if (done.validation) notice(describe(done, steps));
-    line_.show({fmt::format("step {}, loss {:.3f}", done.step, done.loss), Progress::Unit::tokens,
-                done.tokens, done.tokens / done.step * steps});
+    // Steps differ in their tokens, and only the last may look finished.
+    const Size expected =
+        std::max(done.tokens / done.step * steps, done.tokens + steps - done.step);
+    line_.show({fmt::format("step {}, {} {:.3f}", done.step, done.reward ? "reward" : "loss",
+                            done.reward.value_or(done.loss)),
+                Progress::Unit::tokens, done.tokens, done.step == steps ? done.tokens : expected});
     return !was_interrupted();
   };
   result.saved = [this](std::int64_t /*step*/) { has_unsaved_steps_ = false; };

@@ -55,6 +55,7 @@ std::function<void()> parse_arguments(int argc, const char* const* argv, Cluster
   commands.add("serve", "Answer OpenAI's and Anthropic's APIs over HTTP", declare_serve, run_serve,
                run_model_worker);
   commands.add("score", "Measure how likely a text is", declare_score, run_score, run_model_worker);
+  commands.add("eval", "Score a model on a data set", declare_eval, run_eval, run_model_worker);
   commands.add("tokenize", "Split a text into tokens", declare_tokenize, run_tokenize);
   commands.add("embed", "Compare the vectors of a text's tokens", declare_embed, run_embed,
                run_model_worker);
@@ -66,6 +67,8 @@ std::function<void()> parse_arguments(int argc, const char* const* argv, Cluster
                run_plan);
   commands.add("cache", "List or clear the prompts kept on disk", declare_cache, run_cache);
   commands.add("train", "Train a model on text", declare_train, run_train, run_train_worker);
+  commands.add("finetune", "Tune a model by SFT, DPO, GRPO or distillation", declare_finetune,
+               run_finetune, run_train_worker);
   commands.add("compare", "Train several recipes on equal terms", declare_compare, run_compare);
   commands.add("convert", "Write a model as GGUF or safetensors, or quantize it", declare_convert,
                run_convert);

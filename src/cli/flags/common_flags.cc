@@ -51,4 +51,24 @@ Flag add_cache_folder(Flags& flags, std::filesystem::path& folder) {
                      });
 }
 
+void add_adapter(Flags& flags, std::filesystem::path& folder, const std::string& help) {
+  flags.value("--adapter", "DIR", help, [&](const std::string& text) {
+    if (text.empty()) throw UsageError("--adapter takes a folder, not \"\"");
+    folder = text;
+  });
+}
+
+void add_columns(Flags& flags, Columns& columns) {
+  flags
+      .value(
+          "--column", "[FIELD=]NAME", "The column that holds the text, or a field such as prompt",
+          [&](const std::string& text) {
+            const std::size_t equals = text.find('=');
+            const std::string field = equals == std::string::npos ? "text" : text.substr(0, equals);
+            if (!columns.emplace(field, text.substr(equals + 1)).second)
+              throw UsageError("--column is given twice for " + field);
+          })
+      .repeatable();
+}
+
 }  // namespace kogia::cli

@@ -19,5 +19,7 @@ Flag add_precision(Flags& flags, const std::string& name, Precision& precision,
                    const std::string& help);
 Flag add_parallel(Flags& flags, Parallel& parallel);
 Flag add_cache_folder(Flags& flags, std::filesystem::path& folder);
+void add_adapter(Flags& flags, std::filesystem::path& folder, const std::string& help);
+void add_columns(Flags& flags, Columns& columns);
 
 }  // namespace kogia::cli

@@ -19,6 +19,7 @@ void add_computing(Flags& flags, ModelOptions& engine) {
                 "fast by default; exact computes in float32, for checking");
   flags.number<Size>("--chunk", engine.chunk, {0, 1 << 20},
                      "Tokens per forward call; 0 suits it to the model");
+  add_adapter(flags, engine.adapter, "A LoRA adapter to apply, as finetune or PEFT saves it");
 }
 
 void add_engine(Flags& flags, ModelOptions& engine) {
@@ -175,6 +176,26 @@ void declare_score(Flags& flags, ScoreArguments& arguments) {
   add_precision(flags, "--against-precision", arguments.against_precision,
                 "Of OTHER; exact by default")
       .needs(against);
+}
+
+void declare_eval(Flags& flags, EvalArguments& arguments) {
+  EvaluateOptions& options = arguments.options;
+  add_model(flags, arguments);
+  flags.value("--data", "PATH", "Files of text or of rows, or folders of them", onto(options.data))
+      .with_many_values()
+      .required();
+  add_columns(flags, options.columns);
+  flags.number<Size>("--limit", options.limit, {1, most_tokens},
+                     "Score only the first N rows or documents");
+  flags.number<Size>("--window", options.window, {0, most_tokens},
+                     "Tokens of a text to read at once; 0 for the context, up to 8,192");
+  flags.number<Size>("-n,--max-tokens", options.max_tokens, {1, most_tokens}, "Of an answer");
+  flags.value("--chat-template", "FILE", "A Jinja template in place of the model's",
+              into(options.chat_template));
+  flags.toggle("--no-chat", "Continue a prompt as it stands, without the chat format",
+               [&] { options.chat = false; });
+  add_engine(flags, arguments.engine);
+  arguments.engine.draft = 0;
 }
 
 void declare_embed(Flags& flags, EmbedArguments& arguments) {

@@ -77,8 +77,9 @@ void declare_convert(Flags& flags, ConvertArguments& arguments) {
   flags.value(
       "--quantize", "TYPE", "Q8_0, Q6_K, Q4_K or MXFP4 for the experts, and more for the rest",
       [&](const std::string& text) { arguments.options.quantize = parse_quantization(text); });
+  add_adapter(flags, arguments.options.adapter, "A LoRA adapter to merge into the weights");
   add_threads(flags, arguments.options.threads);
-  flags.footer("Without --quantize, every weight keeps its value.");
+  flags.footer("Without --quantize and --adapter, every weight keeps its value.");
 }
 
 void declare_pull(Flags& flags, ModelArguments& arguments) {

@@ -14,6 +14,8 @@
 #include "convert/rope_rows.h"
 #include "io/gguf/gguf_engram.h"
 #include "io/gguf/gguf_names.h"
+#include "text/chat_template.h"
+#include "text/encoder_texts.h"
 #include "text/tokenizer/token_map.h"
 
 namespace kogia {
@@ -155,7 +157,7 @@ std::vector<PlannedTensor> from_gguf(const ConversionSource& source, GgufHeader&
   }
   std::vector<PlannedTensor> tensors = source.stored();
   for (PlannedTensor& tensor : tensors) {
-    if (tensor.group == WeightGroup::other) continue;
+    if (tensor.group == WeightGroup::other || !tensor.bands.empty()) continue;
     const Size cols = tensor.shape.empty() ? 1 : tensor.shape.back();
     const Size rows = tensor.bytes() / bytes_of(tensor.format, cols);
     tensor.bands = {Band::whole({tensor.format, rows, cols, tensor.verbatim.data()})};
@@ -217,6 +219,11 @@ ConversionPlan plan_gguf(const ConversionSource& source, std::optional<Quantizat
   std::vector<PlannedTensor> drafter = dspark_tensors(source, plan);
   std::vector<PlannedTensor> tensors =
       source.is_gguf() ? from_gguf(source, header) : from_checkpoint(source, drafter, header, plan);
+  if (source.chat_template()) {
+    for (const std::string_view start : {gguf_template_key, std::string_view(gguf_encoder_key)})
+      header.erase_under(start);
+    header.text(gguf_template_key, *source.chat_template());
+  }
   if (quantize) apply_type_mix(*quantize, source.config(), tensors, plan.notes);
   if (quantize || !source.is_gguf()) add_file_type(tensors, quantize, header);
   plan.files.push_back(header.file(staged_gguf_model, std::move(tensors)));

@@ -31,6 +31,9 @@ class GgufHeader {
   [[nodiscard]] bool has(const std::string& key) const { return values_.contains(key); }
   // Those of its keys that start so.
   [[nodiscard]] GgufHeader under(std::string_view start) const;
+  void erase_under(std::string_view start) {
+    std::erase_if(values_, [&](const auto& entry) { return entry.first.starts_with(start); });
+  }
 
   // Gives the tensors their offsets.
   [[nodiscard]] PlannedFile file(std::string name, std::vector<PlannedTensor> tensors) const;

@@ -33,6 +33,24 @@ double sum_of_squares(const Kernels& kernels, FloatView x) {
   return sum;
 }
 
+void merge_adapter(const Kernels& kernels, const Band& band, FloatView rows) {
+  const auto& [a, b, scale, heads, first] = *band.weight.adapter;
+  const Size own = band.weight.rows / std::max<Size>(heads, 1);  // rows of each head
+  for (Size i = 0; i < rows.rows; ++i) {
+    const Size row = band.first_row + i;
+    const Size block = heads > 0 ? row / own * (b.rows / heads) + first : 0;
+    for (Size k = 0; k < a.rows; ++k) {
+      if (heads == 0 || first > 0) {
+        kernels.add_scaled(a.floats().row(k), b.floats().row(block + row % own)[k], rows.cols,
+                           rows.row(i));
+        continue;
+      }
+      for (Size j = 0; j < rows.cols; ++j)
+        rows.row(i)[j] += a.floats().row(k)[row % own] * b.floats().row(block + j)[k];
+    }
+  }
+}
+
 FloatView arranged(const Band& band, FloatView rows, Arena& scratch) {
   if (band.order == Band::Order::straight) return rows;
   const FloatView result = scratch.matrix(rows.rows, rows.cols);
@@ -105,12 +123,18 @@ SquaredSums encode_band(const Kernels& kernels, const Band& band, Format format,
   const Arena::Scope scope(scratch);
   const FloatView rows = scratch.matrix(band.rows, band.weight.cols);
   kernels.decode_rows(band.weight, band.first_row, rows, scratch);
+  const bool merges = band.weight.adapter != nullptr;
+  if (merges) merge_adapter(kernels, band, rows);
+  if (merges && format == Format::bf16) {
+    for (float& value : std::span(rows.data, band.values()))
+      value = decode_bf16(encode_bf16(value));
+  }
   const double squares = sum_of_squares(kernels, rows);
   if (!std::isfinite(squares) || has_hidden_nan(band.weight.format, band.stored())) {
     refuse_damaged(tensor);
   }
   const Format stored = band.weight.format;
-  if (band.order != Band::Order::transposed &&
+  if (band.order != Band::Order::transposed && !merges &&
       (stored == format || (stored == Format::fp4 && format == Format::mxfp4) ||
        (stored == Format::int4 && format == Format::q4_0))) {
     move_rows(band, format, out);

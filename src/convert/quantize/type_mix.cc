@@ -46,6 +46,10 @@ bool fits_q4_0(const Band& band) {
 Format float_for(const Band& band) {
   const Format format = band.weight.format;
   if (format == Format::f16 || format == Format::bf16) return format;
+  // With its adapter it is rounded anyway. Float16 is the finer, and GGUF's blocks keep to its
+  // range.
+  if (band.weight.adapter != nullptr && format != Format::f32)
+    return in_blocks(format) ? Format::f16 : Format::bf16;
   return fits_bf16(band) ? Format::bf16 : Format::f32;
 }
 
@@ -53,7 +57,8 @@ Format float_for(const Band& band) {
 Format gguf_format_for(const Band& band) {
   const Format format = band.weight.format;
   if (format == Format::i32 || format == Format::i64) return Format::i32;
-  if (band.order == Band::Order::transposed) return float_for(band);
+  if (band.order == Band::Order::transposed || band.weight.adapter != nullptr)
+    return float_for(band);
   if (fits_q4_0(band)) return Format::q4_0;
   return format == Format::fp4 ? Format::mxfp4 : in_blocks(format) ? format : float_for(band);
 }

@@ -1,42 +1,10 @@
 #include "io/config/storage_rules.h"
 
-#define PCRE2_CODE_UNIT_WIDTH 8
-#include <pcre2.h>
-
 #include <algorithm>
 
 #include "base/fail.h"
 
 namespace kogia {
-
-class StorageRules::Expression {
- public:
-  explicit Expression(std::string_view source) : source_(source) {
-    const std::string limited = "(*LIMIT_MATCH=100000)" + source_;
-    int error = 0;
-    PCRE2_SIZE offset = 0;
-    code_.reset(pcre2_compile(reinterpret_cast<PCRE2_SPTR>(limited.data()), limited.size(),
-                              PCRE2_ANCHORED, &error, &offset, nullptr));
-    if (!code_ || !result_) refuse("is no regular expression");
-  }
-
-  [[nodiscard]] bool matches(std::string_view name) const {
-    const int status = pcre2_match(code_.get(), reinterpret_cast<PCRE2_SPTR>(name.data()),
-                                   name.size(), 0, 0, result_.get(), nullptr);
-    if (status < 0 && status != PCRE2_ERROR_NOMATCH) refuse("takes too long to match");
-    return status >= 0;
-  }
-
- private:
-  [[noreturn]] void refuse(std::string_view complaint) const {
-    fail("quantization_config names modules by \"{:.100}\", which {}", source_, complaint);
-  }
-
-  std::string source_;
-  std::unique_ptr<pcre2_code, decltype(&pcre2_code_free)> code_{nullptr, pcre2_code_free};
-  std::unique_ptr<pcre2_match_data, decltype(&pcre2_match_data_free)> result_{
-      pcre2_match_data_create(1, nullptr), pcre2_match_data_free};
-};
 
 StorageRules::StorageRules(const ModelConfig& config)
     : rules_(config.storage.rules),
@@ -48,7 +16,7 @@ StorageRules::StorageRules(const ModelConfig& config)
     if (!modules.starts_with("re:")) {
       names_.try_emplace(bare_name(modules), i);
     } else if (std::ssize(expressions_) < most_expressions) {
-      expressions_[i] = std::make_shared<Expression>(modules.substr(3));
+      expressions_.try_emplace(i, modules.substr(3), "quantization_config");
     } else {
       fail("quantization_config names modules by more than {} patterns", most_expressions);
     }
@@ -78,7 +46,7 @@ Size StorageRules::first_match(const std::string& module) const {
   const std::string unwrapped = module.substr(std::string_view(layout_.wrapper).size());
   for (const auto& [index, expression] : expressions_) {
     if (index > first) break;
-    if (expression->matches(module) || expression->matches(unwrapped)) return index;
+    if (expression.matches(module) || expression.matches(unwrapped)) return index;
   }
   return first;
 }

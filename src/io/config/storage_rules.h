@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "io/config/model_config.h"
+#include "io/config/name_pattern.h"
 #include "io/safetensors/tensor_names.h"
 
 namespace kogia {
@@ -20,8 +21,6 @@ class StorageRules {
   const StorageRule* find(WeightId id);
 
  private:
-  class Expression;
-
   [[nodiscard]] Size first_match(const std::string& module) const;
 
   std::vector<StorageRule> rules_;
@@ -29,7 +28,7 @@ class StorageRules {
   Size layers_;
   // These give indices of rules.
   std::unordered_map<std::string, Size> names_;
-  std::map<Size, std::shared_ptr<const Expression>> expressions_;
+  std::map<Size, NamePattern> expressions_;
   std::map<std::pair<Size, Role>, Size> found_;
 };
 

@@ -67,8 +67,10 @@ Tensor attend(Pass& pass, Tensor queries, std::initializer_list<Entries> entries
   if (tape == nullptr) return job.out;
 
   pass.record([job](Backward& backward) { backward.attend_backward(job); });
+  const IndexerStage stage = tape->context().indexer;
   for (const Entries& source : kept) {
-    if (tape->context().indexer == IndexerStage::off || source.selection.keys.empty()) continue;
+    if (stage == IndexerStage::off || stage == IndexerStage::fixed || source.selection.keys.empty())
+      continue;
     tape->record_loss([tape, job, &source](Backward& backward) {
       backward.indexer_loss(job, source, tape->context());
     });

@@ -6,7 +6,7 @@ namespace kogia {
 namespace {
 
 bool attends_to_all(Pass& pass) {
-  return pass.tape() != nullptr && pass.tape()->context().indexer != IndexerStage::sparse;
+  return pass.tape() != nullptr && pass.tape()->context().indexer < IndexerStage::sparse;
 }
 
 CandidateBlocks candidates_of(const IndexSharing& sharing) {

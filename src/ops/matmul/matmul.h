@@ -6,6 +6,8 @@
 
 namespace kogia {
 
+// All of these add the term of a weight's adapter, if it has one.
+
 // Runs products as one job, which the profile calls `name`. They must last as long as the pass's
 // tensors. Neighbours with the same input share the work of packing it.
 void matmul(Pass& pass, std::span<const Product> products, std::string_view name = "matmul");

@@ -8,6 +8,11 @@
 namespace kogia {
 namespace {
 
+// The backend's own op neither records nor knows of adapters.
+bool runs_as_products(const Pass& pass, std::span<const Expert> experts) {
+  return pass.tape() != nullptr || std::ranges::any_of(experts, &Expert::is_adapted);
+}
+
 // Each row has one route, of weight 1.
 void run_sorted_as_routes(Pass& pass, Tensor x, std::span<const Expert> experts,
                           const std::function<Interval(Size)>& rows_of, float limit,
@@ -30,7 +35,7 @@ void run_sorted_as_routes(Pass& pass, Tensor x, std::span<const Expert> experts,
 
 Tensor mlp(Pass& pass, Tensor x, const Mlp& weights, float limit) {
   check_shapes("mlp", x.cols == weights.gate.weight.cols);
-  if (pass.may_fuse()) {
+  if (pass.may_fuse() && !weights.is_adapted()) {
     if (const auto fused = pass.backend().fused_mlp(x, weights, limit)) return *fused;
   }
   const auto [gate, up] = matmul(pass, x, weights.gate, weights.up);
@@ -39,7 +44,7 @@ Tensor mlp(Pass& pass, Tensor x, const Mlp& weights, float limit) {
 
 Tensor moe(Pass& pass, Tensor x, const Moe& layer) {
   check_shapes("moe", x.cols == layer.router.linear.weight.cols && x.stride == x.cols);
-  if (pass.may_fuse()) {
+  if (pass.may_fuse() && !(layer.shared && layer.shared->is_adapted())) {
     if (const auto fused = pass.backend().fused_moe(pass.plan(), x, layer)) return *fused;
   }
   Matmuls matmuls(pass);
@@ -70,7 +75,7 @@ Tensor run_experts(Pass& pass, Tensor x, const Routes& routes, std::span<const E
   const Tensor out = pass.tensor(x.rows, x.cols);
   const Pass::Scope scope(pass);
   const auto timed = pass.backend().timed("combine");
-  if (pass.tape() == nullptr) {
+  if (!runs_as_products(pass, experts)) {
     pass.backend().run_experts({x, routes, experts, limit, out});
     return out;
   }
@@ -100,7 +105,7 @@ void run_sorted(Pass& pass, Tensor x, std::span<const Expert> experts,
                 const std::function<Interval(Size)>& rows_of, float limit, Tensor results) {
   if (experts.empty()) return;
   const Pass::Scope scope(pass);
-  if (pass.tape() == nullptr)
+  if (!runs_as_products(pass, experts))
     return run_sorted_as_routes(pass, x, experts, rows_of, limit, results);
   const Size first = rows_of(0).begin;
   const Tensor gates =

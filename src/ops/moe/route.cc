@@ -37,6 +37,7 @@ Routes route(Pass& pass, Tensor logits, const Router& router, Size layer) {
     load.resize(job.logits.cols);
     const IndexView experts = experts_on_host();
     for (const auto expert : std::span(experts.data, experts.rows * experts.cols)) ++load[expert];
+    if (context.take_routes) context.take_routes(layer, experts);
   });
   return routes;
 }

@@ -129,7 +129,7 @@ GpuShare share_with_gpu(const Transformer& model, const Placement& placement,
       plan.dense_bytes += cuda::matrix_bytes(item.weight);
       share.weights.push_back(&item);
     }
-    if (item.id.role == Role::key_value_up) {
+    if (item.id.role == Role::key_value_up && item.id.part == WeightPart::whole) {
       plan.dense_bytes += cuda::matrix_bytes(
           cuda::transposed_shape(key_blocks(config, item), model.precision()).weight);
     }
@@ -215,9 +215,12 @@ void load_gpu(const Transformer& model, const GpuShare& share, CudaBackend& gpu,
   for (const WeightRegistry::Item* item : share.weights) {
     const auto& [id, weight] = *item;
     gpu.weights().keep_matrix(weight);
-    if (id.role == Role::key_value_up) gpu.weights().transposed(key_blocks(model.config(), *item));
-    // The host still looks tokens up where positions are added.
-    let_go(weight, id.role != Role::embedding);
+    const bool is_whole = id.part == WeightPart::whole;
+    if (id.role == Role::key_value_up && is_whole)
+      gpu.weights().transposed(key_blocks(model.config(), *item));
+    // The host still looks tokens up where positions are added, and transposes adapters when they
+    // run.
+    let_go(weight, id.role != Role::embedding && is_whole);
   }
   for (const auto& [experts, fixed, is_last] : share.layers) {
     gpu.experts().add_layer(experts, fixed, is_last,

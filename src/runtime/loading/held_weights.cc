@@ -18,6 +18,7 @@ Weight HeldWeights::find(const WeightId& id, Size rows, Size cols) {
   Weight weight = all_->find(id, rows, cols);
   if (id.expert < 0 && id.layer < layers_) landmarks_.insert(weight.data);
   if (!held) weight.data = weight.scales.data = nullptr;
+  if (!held) weight.adapter = nullptr;
   return weight;
 }
 

@@ -1,6 +1,7 @@
 #include "runtime/loading/loaded_model.h"
 
 #include "backend/cuda/page_pool.h"
+#include "base/digest.h"
 #include "base/fail.h"
 #include "base/fs/private_files.h"
 #include "cache/cache_size.h"
@@ -41,6 +42,13 @@ Size longest_within(std::span<const CacheStream> streams, Size budget, Size cont
   return longest;
 }
 
+std::string with_adapter(std::string of_model, const AppliedAdapter& adapter) {
+  if (adapter.digest.empty()) return of_model;
+  Digest digest = Digest::sha256();
+  digest.add(of_model + adapter.digest);
+  return digest.finish();
+}
+
 // With and without an MTP module, a model has different numbers of experts.
 DiskStore::Name heat_entry(const cuda::ExpertHeat& heat) {
   return {fmt::format("{:064x}", heat.usual().size()), DiskStore::Kind::heat};
@@ -57,8 +65,7 @@ LoadedModel::LoadedModel(const std::filesystem::path& path, const ModelOptions& 
   const std::string notice = open_share(path, options, memory);
   if (!notice.empty() && options.notice) options.notice(notice);
   if (ranks != nullptr) {
-    ranks->agree(
-        shared_facts(options, kernels, model_fingerprint(path, *source_, model_->config())));
+    ranks->agree(shared_facts(options, kernels, fingerprint(path)));
     memory.available = [all = memory.available, sharers = std::ssize(ranks->neighbours())] {
       return all() / sharers;
     };
@@ -66,7 +73,12 @@ LoadedModel::LoadedModel(const std::filesystem::path& path, const ModelOptions& 
   // The GPU's share and the host's go by the same figure. Weights without files have their memory.
   const Size available = memory.available();
   const Size host_memory = source_->files().empty() ? 0 : available;
-  if (options.device == "cuda") {
+  if (adapter_.adapts_experts && options.device != "cpu") {
+    constexpr std::string_view why =
+        "the adapter changes routed experts, which only the CPU can run";
+    if (options.device == "cuda") fail("{}: merge it with `convert --adapter`", why);
+    device_choice_.reason = fmt::format("running on the CPU: {}", why);
+  } else if (options.device == "cuda") {
     load_gpu_share(plan_own_gpu(*model_, *placement_, options, memory.gpu, host_memory), 0,
                    memory.gpu, progress);
   } else if (options.device == "auto") {
@@ -122,7 +134,7 @@ std::string LoadedModel::open_share(const std::filesystem::path& path, const Mod
                                     const MemoryRules& memory) {
   Ranks* const ranks = ranks_of(options.cluster);
   const int rank = ranks != nullptr ? ranks->rank() : 0;
-  StoredModel stored = open_model(path);
+  StoredModel stored = memory.shared ? memory.shared() : open_model(path);
   const bool drafts = options.draft > 0 && rank == 0;
   std::string notice = drafts ? keep_first_drafter(path, stored) : "";
   if (!drafts) stored.config.drafters.clear();
@@ -139,7 +151,8 @@ std::string LoadedModel::open_share(const std::filesystem::path& path, const Mod
   stored.config.dspark.taps = *taps_;
   placement_.emplace(stored.config, options.parallel, ranks != nullptr ? ranks->count() : 1, rank);
   constexpr Size random_engram_rows = 8191;  // 52 MB for each of V4.1's tables
-  if (stored.weights) fill_token_map(stored.config, path);
+  if (!options.adapter.empty()) adapter_ = apply_adapter(options.adapter, stored);
+  if (stored.weights && !memory.shared) fill_token_map(stored.config, path);
   if (!stored.weights) shrink_engram(stored.config, random_engram_rows);
   if (!stored.weights && memory.random_formats) {
     stored.weights = std::make_unique<RandomQuantizedWeights>(stored.config, memory.random_formats);
@@ -158,8 +171,10 @@ void LoadedModel::name_for_disk_cache(const std::filesystem::path& path,
   label_ = fmt::format("{} ({}, {})", std::filesystem::absolute(path).lexically_normal().string(),
                        precision_name(options.precision),
                        gpu_ ? std::string_view(gpu_->device().facts().name) : cpu_.kernels.name);
+  if (!options.adapter.empty())
+    label_ += " with " + std::filesystem::absolute(options.adapter).lexically_normal().string();
   if (options.cache_folder.empty() || source_->files().empty()) return;
-  identity_ = model_identity(path, *source_, *model_, cpu_, gpu_.get());
+  identity_ = with_adapter(model_identity(path, *source_, *model_, cpu_, gpu_.get()), adapter_);
   const Interval own = placement_->layers();
   if (own.end - own.begin < std::ssize(model_->config().layers)) {
     identity_ = stage_identity(identity_, placement_->working_ranks(), own);
@@ -224,6 +239,10 @@ void LoadedModel::check_length(Size tokens) const {
       "{} tokens are more than the {} whose cache fits in the GPU's memory: shorten the input, "
       "or use a smaller chunk, more memory or device 'cpu'",
       tokens, longest_held_);
+}
+
+std::string LoadedModel::fingerprint(const std::filesystem::path& path) const {
+  return with_adapter(model_fingerprint(path, *source_, model_->config()), adapter_);
 }
 
 void LoadedModel::check() {

@@ -5,6 +5,7 @@
 
 #include "cache/disk_store.h"
 #include "comm/ranks.h"
+#include "io/adapter/adapted_weights.h"
 #include "kogia/model.h"
 #include "kogia/plan.h"
 #include "runtime/distributed/placement.h"
@@ -26,6 +27,7 @@ class LoadedModel {
   ~LoadedModel();
 
   [[nodiscard]] const Transformer& model() const { return *model_; }
+  [[nodiscard]] const WeightSource& source() const { return *source_; }
   [[nodiscard]] const Placement& placement() const { return *placement_; }
   [[nodiscard]] Backend& backend() { return gpu_ ? static_cast<Backend&>(*gpu_) : cpu_; }
   [[nodiscard]] CpuBackend& cpu() { return cpu_; }
@@ -55,6 +57,9 @@ class LoadedModel {
   [[nodiscard]] const std::string& identity() const { return identity_; }
   [[nodiscard]] const std::string& label() const { return label_; }
 
+  // The same for all copies of the model and its adapter.
+  [[nodiscard]] std::string fingerprint(const std::filesystem::path& path) const;
+
   // Fails if a file has changed, or the loading in the background has failed.
   void check();
   // As Scheduler's, and like it for any thread.
@@ -78,6 +83,7 @@ class LoadedModel {
   CpuBackend cpu_;
   std::shared_ptr<CudaBackend> gpu_;
   std::unique_ptr<HeldWeights> source_;
+  AppliedAdapter adapter_;
   std::optional<Placement> placement_;
   std::optional<Transformer> model_;
   std::optional<DamageCheck> damage_;

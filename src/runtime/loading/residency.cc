@@ -191,6 +191,7 @@ Residency::Residency(const WeightSource& source, const Transformer& model, CpuBa
                      CudaBackend* gpu, const MemoryRules& rules, Size available,
                      const ProgressCallback& progress)
     : spare_memory_(available) {
+  if (rules.shared) return;
   Items items;
   Items experts;
   for (const Item& item : model.registry().weights) {

@@ -8,6 +8,7 @@
 #include "backend/cuda/cuda_backend.h"
 #include "base/fs/mapping.h"
 #include "base/resources.h"
+#include "io/open_model.h"
 #include "kogia/progress.h"
 #include "model/transformer.h"
 #include "runtime/loading/random_quantized.h"
@@ -19,6 +20,8 @@ struct MemoryRules {
   Size most_waited_for = Size{6} << 30;  // of experts
   cuda::Rules gpu{};
   FormatChoice random_formats{};  // of a model without files, in place of its config's
+  // Gives weights that another model has placed in memory, in place of those at the path.
+  std::function<StoredModel()> shared{};
 };
 
 // Unlike a file's pages, copies cannot be evicted, so they leave room for the KV cache and for

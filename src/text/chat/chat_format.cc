@@ -14,6 +14,7 @@
 #include "text/chat/constraints/reply_rules.h"
 #include "text/chat/prompt/normalize.h"
 #include "text/chat/prompt/prefill.h"
+#include "text/chat/prompt/transcripts.h"
 #include "text/chat_template.h"
 
 namespace kogia {
@@ -95,9 +96,7 @@ class Variant {
 
   [[nodiscard]] ChatPrompt prompt(const Conversation& conversation, Size most_tokens) const {
     Conversation normal = normalized(conversation, *renderer);
-    const Prefill prefill = take_prefill(normal, *renderer);
-    Rendering rendering = renderer->render(normal);
-    append_prefill(prefill, *renderer, rendering);
+    const auto [prefill, rendering] = render(normal);
 
     ReplySyntax syntax{.tokenizer = tokenizer_,
                        .end_ids = end_ids_,
@@ -125,9 +124,24 @@ class Variant {
     return prompt;
   }
 
+  [[nodiscard]] std::vector<Transcript> transcripts(const Conversation& whole, Size first) const {
+    const auto ids_of = [this](const Conversation& conversation) {
+      Conversation normal = normalized(conversation, *renderer);
+      return render(normal).second.text.ids(tokenizer_);
+    };
+    return transcripts_of(whole, first, ids_of, *renderer, tokenizer_, end_ids_);
+  }
+
   std::unique_ptr<Renderer> renderer;
 
  private:
+  [[nodiscard]] std::pair<Prefill, Rendering> render(Conversation& normal) const {
+    const Prefill prefill = take_prefill(normal, *renderer);
+    Rendering rendering = renderer->render(normal);
+    append_prefill(prefill, *renderer, rendering);
+    return {prefill, std::move(rendering)};
+  }
+
   // Each is made for its first constraint, since many users never need one.
   std::shared_ptr<const TokenIndex> index(bool without_controls) const {
     const std::lock_guard lock(mutex_);
@@ -151,6 +165,10 @@ class Variant {
 
 struct ChatFormat::Parts {
   std::list<chat::Variant> variants;  // the last is for tools
+
+  [[nodiscard]] const chat::Variant& variant_for(const Conversation& conversation) const {
+    return chat::uses_tools(conversation) ? variants.back() : variants.front();
+  }
 };
 
 ChatFormat::ChatFormat(const std::filesystem::path& model, const Tokenizer& tokenizer,
@@ -162,9 +180,12 @@ ChatFormat::ChatFormat(const std::filesystem::path& model, const Tokenizer& toke
 }
 
 ChatPrompt ChatFormat::prompt(const Conversation& conversation, Size most_tokens) const {
-  const std::list<chat::Variant>& variants = parts_->variants;
-  return (chat::uses_tools(conversation) ? variants.back() : variants.front())
-      .prompt(conversation, most_tokens);
+  return parts_->variant_for(conversation).prompt(conversation, most_tokens);
+}
+
+std::vector<Transcript> ChatFormat::transcripts(const Conversation& conversation,
+                                                Size first) const {
+  return parts_->variant_for(conversation).transcripts(conversation, first);
 }
 
 std::string ChatFormat::name() const { return parts_->variants.front().renderer->name; }

@@ -31,6 +31,7 @@ class Corpus {
  public:
   struct Split;
 
+  Corpus() = default;  // only to be assigned to
   // `scratch_folder` exists, and has room for 4 bytes a token and 8 a document.
   Corpus(const Documents& data, const Tokenizer& tokenizer,
          const std::filesystem::path& scratch_folder,

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <fstream>
 #include <optional>
 #include <set>
 #include <string>
@@ -11,6 +10,7 @@
 #include "base/ascii.h"
 #include "base/fail.h"
 #include "base/fs/file_kind.h"
+#include "train/data/data_stream.h"
 
 namespace kogia {
 namespace {
@@ -76,15 +76,20 @@ class DataLister {
     folders_ = {fs::canonical(path)};
     walk(path, files);
     if (files.empty()) {
-      fail("{} holds no .txt, .text, .md, .rst or JSONL data; name other files directly",
-           path.string());
+      fail(
+          "{} holds no .txt, .text, .md, .rst, JSON, CSV or Parquet data; name other files "
+          "directly",
+          path.string());
     }
     if (listing_.sets_splits_apart) set_splits_apart(path, files);
     for (const fs::path& file : files) {
       add_file(file);
-      if (has_text_extension(file) || data_.files.back().json_lines) continue;
+      if (has_text_extension(unpacked_name(file)) ||
+          data_.files.back().kind != DataFile::Kind::text)
+        continue;
       fail(
-          "{} is not a .txt, .text, .md, .rst or JSONL file: name it directly if it is text to "
+          "{} is not a .txt, .text, .md, .rst, JSON, CSV or Parquet file: name it directly if it "
+          "is text to "
           "learn, or else move it out of {}",
           file.string(), path.string());
     }
@@ -109,7 +114,8 @@ class DataLister {
   bool counts(const fs::path& entry) {
     if (entry.filename().string().starts_with('.')) return false;
     if (!fs::is_directory(entry)) {
-      return listing_.by_extension ? has_text_extension(entry) : !accompanies_data(entry);
+      return listing_.by_extension ? has_text_extension(entry)
+                                   : !accompanies_data(unpacked_name(entry));
     }
     if (holds_results(entry) || (listing_.by_extension && fs::is_symlink(entry))) return false;
     return folders_.insert(fs::canonical(entry)).second;
@@ -140,21 +146,31 @@ class DataLister {
            file.string());
     }
     data_.bytes += static_cast<Size>(fs::file_size(file));
-    const bool json_lines = (!listing_.by_extension && kind_of(file) == TextKind::json_lines) ||
-                            has_extension(file, {".jsonl", ".ndjson", ".json"});
-    data_.files.push_back({file, json_lines});
+    data_.files.push_back({file, kind_of(file)});
   }
 
-  // A file that cannot be read is reported when its lines are.
-  static TextKind kind_of(const fs::path& file) {
+  [[nodiscard]] DataFile::Kind kind_of(const fs::path& file) const {
+    using enum DataFile::Kind;
+    const fs::path name = unpacked_name(file);
+    const DataFile::Kind by_name =
+        has_extension(name, {".jsonl", ".ndjson", ".json"}) ? json_lines : text;
+    if (listing_.by_extension) return by_name;
     std::string head(file_head_bytes, '\0');
-    std::ifstream stream(file, std::ios::binary);
-    head.resize(stream.read(head.data(), std::ssize(head)).gcount());
+    head.resize(DataStream(file).read(head));
+    if (head.starts_with("PAR1\x15") || has_extension(name, {".parquet"})) {
+      if (!head.starts_with("PAR1")) refuse_encoded(head, file.string());
+      return parquet;
+    }
     refuse_encoded(head, file.string());
-    const TextKind kind = text_kind(file, head);
-    if (kind == TextKind::plain || kind == TextKind::json_lines) return kind;
-    fail(R"({} is {}: export it as JSONL, where each line is like {{"text": "a document"}})",
-         file.string(), describe(kind));
+    const TextKind kind = text_kind(name, head);
+    if (kind == TextKind::xml) {
+      fail(R"({} is XML: export it as JSONL, where each line is like {{"text": "a document"}})",
+           file.string());
+    }
+    if (kind == TextKind::table) return table;
+    if (kind == TextKind::json_lines) return json_lines;
+    // One with a fault near its start is not known by its text.
+    return kind != TextKind::plain || by_name == json_lines ? json : text;
   }
 
   const DataListing& listing_;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <functional>
 #include <span>
@@ -10,8 +11,10 @@
 namespace kogia {
 
 struct DataFile {
+  enum class Kind : std::uint8_t { text, json_lines, json, table, parquet };
+
   std::filesystem::path path;
-  bool json_lines = false;
+  Kind kind = Kind::text;
 };
 
 struct DataFiles {
@@ -33,8 +36,8 @@ struct DataListing {
   bool by_extension = false;
 };
 
-// A named file always counts. A folder stands for the text and JSONL files under it, sorted by the
-// bytes of their names. Data of any other kind is an Error that names the file.
+// A named file always counts. A folder stands for the files of text and of rows under it, sorted by
+// the bytes of their names. Data of any other kind is an Error that names the file.
 DataFiles list_data_files(std::span<const std::filesystem::path> paths,
                           const DataListing& listing = {});
 

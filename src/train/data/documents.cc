@@ -1,21 +1,17 @@
 #include "train/data/documents.h"
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 #include <optional>
 #include <string>
 
 #include "base/fail.h"
-#include "base/fs/files.h"
-#include "base/json.h"
-#include "train/data/line_reader.h"
+#include "train/data/rows.h"
 
 namespace kogia {
 namespace {
 
 constexpr std::string_view separator = "<|endoftext|>";
 constexpr std::string_view white_space = " \t\n";
-constexpr Size longest_json_line = 256'000'000;  // a record is parsed whole
 
 std::string_view without_final_space(std::string_view text) {
   return text.substr(0, text.find_last_not_of(white_space) + 1);
@@ -33,8 +29,8 @@ std::size_t first_part_length(std::string_view text) {
 }
 
 // Exporters write a missing text as null, or leave its key out.
-bool is_empty_row(const Json& record) {
-  const auto is_empty = [](const Json& value) {
+bool is_empty_row(const RowJson& record) {
+  const auto is_empty = [](const RowJson& value) {
     return value.is_string() ? value.get_ref<const std::string&>().empty()
                              : value.is_primitive() || value.empty();
   };
@@ -43,20 +39,16 @@ bool is_empty_row(const Json& record) {
   return record["text"].is_null();
 }
 
-// None for an empty row that has no string "text".
-std::optional<std::string> text_of_record(std::string_view line, std::string_view place) try {
-  Json record = parse_json(line, place);
-  const auto text = record.find("text");
-  if (text != record.end() && text->is_string()) return std::move(text->get_ref<std::string&>());
+// Null for an empty row that has no string "text".
+const std::string* text_of(const Row& row) {
+  const RowJson& record = row.value();
+  if (record.contains("text") && record["text"].is_string()) return &row["text"].text();
   for (const char* key : {"messages", "conversations"}) {
-    if (record.contains(key) && !record[key].empty()) {
-      fail(R"({} is a conversation in "{}", and training reads only text)", place, key);
-    }
+    if (record.contains(key) && !record[key].empty())
+      row.refuse(fmt::format(R"(is a conversation in "{}": learn it with `kogia finetune`)", key));
   }
-  if (!is_empty_row(record)) fail(R"({} has no string named "text")", place);
-  return {};
-} catch (const Error& error) {
-  fail(R"({}; each line must be like {{"text": "a document"}})", error.what());
+  if (is_empty_row(record)) return nullptr;
+  row.refuse(R"(has no string named "text"; --column names another column)");
 }
 
 // Turns the fragments of lines into the parts of documents.
@@ -94,18 +86,11 @@ class DocumentBuilder {
     }
   }
 
-  void add_json(const LineReader::Fragment& line, const LineReader& reader) {
-    pending_ += line.text;
-    if (std::ssize(pending_) > longest_json_line) {
-      fail("{} is longer than {}; save so long a document as a text file", reader.place(),
-           readable_bytes(longest_json_line));
-    }
-    if (!line.ends_line) return;
-    if (without_final_space(pending_).empty()) return pending_.clear();
-    const std::optional<std::string> text = text_of_record(pending_, reader.place());
+  void add_row(const Row& row) {
+    const std::string* const text = text_of(row);
     ++rows_;
-    if (!text) ++rows_without_text_;
-    end_document(text ? *text : std::string_view());
+    if (text == nullptr) ++rows_without_text_;
+    if (text != nullptr) end_document(*text);
   }
 
  private:
@@ -138,20 +123,28 @@ class DocumentBuilder {
   Size rows_without_text_ = 0;
 };
 
-void read_documents(const DataFiles& data, const VisitPart& visit, std::string_view task,
-                    const ProgressCallback& progress) {
+void read_documents(const DataFiles& data, const Columns& columns, const VisitPart& visit,
+                    std::string_view task, const ProgressCallback& progress) {
   DocumentBuilder builder(visit);
   Size done = 0;
-  for (const auto& [file, json] : data.files) {
-    builder.start_file(file);
-    LineReader reader(file);
+  for (const DataFile& file : data.files) {
+    builder.start_file(file.path);
     Size counted = 0;
-    while (const auto line = reader.next()) {
-      if (reader.bytes_read() > counted) {
-        progress({task, Progress::Unit::bytes, std::min(done + counted, data.bytes), data.bytes});
-        counted = reader.bytes_read();
+    const auto read_all = [&](auto reader, auto add) {
+      while (const auto piece = reader.next()) {
+        if (reader.bytes_read() > counted) {
+          progress({task, Progress::Unit::bytes, std::min(done + counted, data.bytes), data.bytes});
+          counted = reader.bytes_read();
+        }
+        (builder.*add)(*piece);
       }
-      json ? builder.add_json(*line, reader) : builder.add_text(*line);
+    };
+    if (file.kind != DataFile::Kind::text) {
+      read_all(RowReader(file, columns), &DocumentBuilder::add_row);
+    } else if (columns.empty()) {
+      read_all(LineReader(file.path), &DocumentBuilder::add_text);
+    } else {
+      fail("{} is plain text, which has no columns: leave out --column", file.path.string());
     }
     builder.end_file();
     done += counted;
@@ -166,8 +159,8 @@ void read_documents(const DataFiles& data, const VisitPart& visit, std::string_v
 
 }  // namespace
 
-Documents documents_in(const DataFiles& data) {
-  return {std::bind_front(read_documents, data), data.bytes};
+Documents documents_in(const DataFiles& data, const Columns& columns) {
+  return {std::bind_front(read_documents, data, columns), data.bytes};
 }
 
 }  // namespace kogia

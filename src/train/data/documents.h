@@ -3,6 +3,7 @@
 #include <functional>
 #include <string_view>
 
+#include "kogia/data.h"
 #include "kogia/progress.h"
 #include "train/data/data_files.h"
 
@@ -28,9 +29,9 @@ struct Documents {
   Size bytes = 0;  // about
 };
 
-// A JSONL file has one in each line's `text`. In a text file a line <|endoftext|> ends one, and the
-// blank lines and final white space around it are left out. Reading bad input is an Error that
+// A file of rows has one in each row's `text`. In a text file a line <|endoftext|> ends one, and
+// the blank lines and final white space around it are left out. Reading bad input is an Error that
 // names the file and line, and so is data with no text.
-Documents documents_in(const DataFiles& data);
+Documents documents_in(const DataFiles& data, const Columns& columns = {});
 
 }  // namespace kogia

@@ -1,7 +1,5 @@
 #include "train/data/line_reader.h"
 
-#include <cerrno>
-#include <system_error>
 #include <utility>
 
 #include "base/ascii.h"
@@ -15,9 +13,9 @@ constexpr std::size_t block_bytes = 1 << 16;
 
 }  // namespace
 
-LineReader::LineReader(std::filesystem::path path)
-    : path_(std::move(path)), file_(std::fopen(path_.c_str(), "rb"), std::fclose) {
-  if (!file_) fail_to_read();
+LineReader::LineReader(std::filesystem::path path, bool is_parquet)
+    : stream_(std::move(path)), is_parquet_(is_parquet) {
+  if (is_parquet) stream_.decode_parquet();
   refill();
   position_ = buffer_.size() - without_byte_order_mark(buffer_).size();
 }
@@ -40,16 +38,16 @@ std::optional<LineReader::Fragment> LineReader::next() {
   return Fragment{text.substr(0, length), starts_line, ends_line};
 }
 
-std::string LineReader::place() const { return fmt::format("{} line {}", path_.string(), line_); }
+std::string LineReader::place() const {
+  return fmt::format("{} {} {}", stream_.path().string(), is_parquet_ ? "row" : "line", line_);
+}
 
 void LineReader::refill() {
   buffer_.erase(0, std::exchange(position_, 0));
   std::size_t kept = buffer_.size();
   buffer_.resize(kept + block_bytes);
   char* const block = buffer_.data() + kept;
-  const std::size_t count = std::fread(block, 1, block_bytes, file_.get());
-  if (std::ferror(file_.get()) != 0) fail_to_read();
-  bytes_read_ += static_cast<Size>(count);
+  const std::size_t count = stream_.read({block, block_bytes});
   exhausted_ = count < block_bytes;
   for (const char c : std::string_view(block, count)) {
     const bool completes_crlf = std::exchange(after_return_, c == '\r') && c == '\n';
@@ -76,11 +74,6 @@ std::size_t LineReader::checked_length(std::string_view text, bool ends_line) co
     offset += character.bytes;
   }
   return text.size();
-}
-
-void LineReader::fail_to_read() const {
-  const std::string reason = std::generic_category().message(errno);
-  fail("cannot read {}: {}", path_.string(), reason);
 }
 
 }  // namespace kogia

@@ -1,13 +1,11 @@
 #pragma once
 
-#include <cstdio>
 #include <filesystem>
-#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 
-#include "base/integers.h"
+#include "train/data/data_stream.h"
 
 namespace kogia {
 
@@ -22,26 +20,25 @@ class LineReader {
     bool ends_line;
   };
 
-  explicit LineReader(std::filesystem::path path);
+  // The lines of a Parquet file are its rows, as JSON.
+  explicit LineReader(std::filesystem::path path, bool is_parquet = false);
 
   std::optional<Fragment> next();
 
   // "FILE line N", of the last fragment.
   [[nodiscard]] std::string place() const;
-  [[nodiscard]] Size bytes_read() const { return bytes_read_; }
+  [[nodiscard]] Size bytes_read() const { return stream_.bytes_read(); }
 
  private:
   // Drops the text that was handed out, and appends a block.
   void refill();
   // How much of `text` is whole characters: all of it, if it ends a line.
   [[nodiscard]] std::size_t checked_length(std::string_view text, bool ends_line) const;
-  [[noreturn]] void fail_to_read() const;
 
-  std::filesystem::path path_;
-  std::unique_ptr<std::FILE, int (*)(std::FILE*)> file_;
+  DataStream stream_;
+  bool is_parquet_;
   std::string buffer_;  // with LF alone
   std::size_t position_ = 0;
-  Size bytes_read_ = 0;
   Size line_ = 0;
   bool inside_line_ = false;
   bool after_return_ = false;

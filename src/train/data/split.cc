@@ -190,15 +190,21 @@ Overlap overlap_of(const Documents& data, const HeldOutLines& lines,
 
 }  // namespace
 
-DataSplit split_data(const SplitRequest& request) {
-  const DataFiles files = list_and_report(request.data, request, true);
+SplitFiles list_splits(const SplitRequest& request) {
+  SplitFiles files{list_and_report(request.data, request, true), {}};
   const std::span<const fs::path> valid =
-      request.valid.empty() ? files.validation_splits : request.valid;
-  const Documents all = documents_in(files);
+      request.valid.empty() ? files.training.validation_splits : request.valid;
+  if (!valid.empty()) files.validation = list_and_report(valid, request, false);
+  return files;
+}
+
+DataSplit split_data(const SplitRequest& request) {
+  const SplitFiles files = list_splits(request);
+  const Documents all = documents_in(files.training, request.columns);
   DataSplit split{all, {}};
   std::string cut_line;
-  if (!valid.empty()) {
-    split.validation = documents_in(list_and_report(valid, request, false));
+  if (files.validation) {
+    split.validation = documents_in(*files.validation, request.columns);
   } else if (std::optional<DataEnd> end = end_of(all, request)) {
     split = {start_of(all, end->start), documents_kept(std::move(end->parts))};
     cut_line = end->cut_line;
@@ -210,7 +216,7 @@ DataSplit split_data(const SplitRequest& request) {
   const Documents data = in_whole_lines(split.training);
   lines->count_in(data, request.progress);
   const Overlap overlap = overlap_of(data, *lines, request.progress);
-  if (valid.empty() && overlap.removed > overlap.kept) {
+  if (!files.validation && overlap.removed > overlap.kept) {
     request.notice("most of the data repeats its end, so there is no validation: give --valid");
     return {all, {}};
   }

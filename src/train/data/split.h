@@ -12,10 +12,18 @@ struct SplitRequest {
   std::span<const std::filesystem::path> data;
   std::span<const std::filesystem::path> valid;
   DataListing listing;
+  Columns columns{};
   Size least_bytes = 0;  // less text than this is too little to hold any out
   std::function<void(std::string_view)> notice = [](std::string_view /*message*/) {};
   ProgressCallback progress = ignore_progress;
 };
+
+struct SplitFiles {
+  DataFiles training;
+  std::optional<DataFiles> validation;  // `valid`, or else a data set's validation split
+};
+
+SplitFiles list_splits(const SplitRequest& request);
 
 struct DataSplit {
   Documents training;

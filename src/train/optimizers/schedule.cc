@@ -29,7 +29,16 @@ StepSettings step_settings(const Recipe& recipe, const ModelConfig& model, Size 
   }
 
   StepSettings settings;
-  if (!model.drafters.empty()) {
+  const FinetuneRecipe& finetune = recipe.finetune;
+  if (finetune.is_on()) {
+    settings.objective.activation_bytes = std::llround(finetune.activation_memory * 1e9);
+    settings.objective.trains_drafters = finetune.method == Method::sft;
+    settings.objective.shares_experts = !finetune.uses_lora();
+    settings.objective.distills = finetune.method == Method::distill;
+    if (finetune.method == Method::grpo)
+      settings.objective.temperature = static_cast<float>(finetune.rollout.temperature);
+  }
+  if (!model.drafters.empty() && settings.objective.trains_drafters) {
     settings.objective.drafter_weight =
         fallen > 0 ? training.late_drafter_weight : training.drafter_weight;
   }
@@ -43,7 +52,11 @@ StepSettings step_settings(const Recipe& recipe, const ModelConfig& model, Size 
   settings.objective.micro_tokens = training.micro_tokens;
   settings.objective.recompute = training.recompute;
   settings.update.learning_rate = settings.update.indexer_learning_rate = rate;
-  if (!has_indexer(model) || step <= steps_in(training.indexer_dense)) {
+  if (has_indexer(model) && finetune.uses_lora()) {
+    settings.stage = "sparse";
+    settings.objective.indexer = IndexerStage::fixed;
+    settings.update.moves_indexer = false;
+  } else if (!has_indexer(model) || step <= steps_in(training.indexer_dense)) {
     settings.stage = "dense";
     settings.objective.indexer = IndexerStage::off;
     settings.update.moves_indexer = false;

@@ -1,6 +1,6 @@
 kogia_layer(recipe
   SOURCES config_json.cc conflicts.cc continuation.cc description.cc initial_values.cc keys.cc
-          nearest_word.cc parameters.cc recipe.cc recipe_file.cc v41_config.cc
+          lora_parameters.cc nearest_word.cc parameters.cc recipe.cc recipe_file.cc v41_config.cc
   USES io
   LIBRARIES tomlplusplus::tomlplusplus)
 

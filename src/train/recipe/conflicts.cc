@@ -117,6 +117,12 @@ std::optional<Conflict> in_training(const Recipe& recipe) {
     return conflict("indexer.warm_up", "and indexer.dense, {}, must add up to at most 1",
                     training.indexer_dense);
   }
+  if (recipe.finetune.method == Method::grpo) {
+    if (recipe.finetune.rollout.answers < 2)
+      return conflict("rollout.answers", "must be at least 2, as GRPO compares them");
+    if (recipe.finetune.grpo.updates > training.batch)
+      return conflict("grpo.updates", "must be at most training.batch, {}", training.batch);
+  }
   if (recipe.optimizer.warm_up + recipe.optimizer.decay > whole) {
     return conflict("optimizer.warm_up", "and optimizer.decay, {}, must add up to at most 1",
                     recipe.optimizer.decay);

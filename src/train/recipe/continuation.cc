@@ -14,8 +14,12 @@ namespace {
 
 // AdamW and Muon move each weight by about the rate, so a layer's output moves with its width.
 // This gives 2.2e-5 at a width of 576, and 1.8e-6 at V3's.
-double rate_for_trained(Size width) {
-  const double rate = 0.0128 / static_cast<double>(std::max<Size>(width, 128));
+double rate_for_trained(const Recipe& recipe) {
+  const FinetuneRecipe& finetune = recipe.finetune;
+  double rate = 0.0128 / static_cast<double>(std::max<Size>(recipe.model.width, 128));
+  if (finetune.uses_lora()) rate = std::max(10 * rate, 2e-4);
+  // Preferences and rewards say far less for each token, and a large step ruins the model.
+  if (finetune.method == Method::dpo || finetune.method == Method::grpo) rate /= 4;
   return parse_double(fmt::format("{:.1e}", rate)).value_or(rate);  // to two digits
 }
 
@@ -37,6 +41,11 @@ Attempt attempt_changes(const RecipeDraft& asked, KeySource least, const Recipe&
     given.push_back(key);
     copy_key(key, asked.recipe, wanted);
   }
+  if (start.model.positions != Positions::yarn && asked.source_of("model.yarn_factor") < least &&
+      wanted.model.context > wanted.model.yarn_context) {
+    wanted.model.yarn_factor =
+        static_cast<double>(wanted.model.context) / static_cast<double>(wanted.model.yarn_context);
+  }
   const bool adds_indexer = asked.recipe.model.uses({Attention::dsa}) && !start.model.has_indexer();
   config = continued_config(std::move(config), start.model, wanted.model, adds_indexer, origin);
 
@@ -52,10 +61,32 @@ Attempt attempt_changes(const RecipeDraft& asked, KeySource least, const Recipe&
   return {recipe, config, {}};
 }
 
+void suit_finetuning(RecipeDraft& draft) {
+  constexpr Size longest_usual = 32768;
+  Recipe& recipe = draft.recipe;
+  const auto suit = [&](std::string_view key, auto& field, auto value) {
+    if (draft.source_of(key) == KeySource::built_in) field = value;
+  };
+  suit("training.batch", recipe.training.batch, 8);
+  suit("training.sequence_length", recipe.training.sequence_length,
+       std::min(recipe.model.context, longest_usual));
+  suit("training.micro_tokens", recipe.training.micro_tokens, 512);
+  suit("training.balance_weight", recipe.training.balance_weight, 0);
+  suit("optimizer.weight_decay", recipe.optimizer.weight_decay, 0);
+  suit("optimizer.beta2", recipe.optimizer.beta2, 0.999);
+  FinetuneRecipe& finetune = recipe.finetune;
+  // GRPO's data changes as it learns, so its rate stays level.
+  suit("optimizer.decay", recipe.optimizer.decay,
+       finetune.method == Method::grpo ? 0 : std::min(0.9, 1 - recipe.optimizer.warm_up));
+  suit("lora.alpha", finetune.lora.alpha, 2.0 * static_cast<double>(finetune.lora.rank));
+  if (finetune.method == Method::distill) suit("rollout.answers", finetune.rollout.answers, 1);
+}
+
 void suit_trained_weights(RecipeDraft& draft, bool had_indexer, std::vector<std::string>& notices) {
+  if (draft.recipe.finetune.is_on()) suit_finetuning(draft);
   constexpr std::string_view key = "optimizer.learning_rate";
   double& rate = draft.recipe.optimizer.learning_rate;
-  const double suitable = rate_for_trained(draft.recipe.model.width);
+  const double suitable = rate_for_trained(draft.recipe);
   const bool is_too_high = rate > 10 * suitable;
   // A stored recipe counts as the user's own once its rate has been lowered to suit.
   const KeySource last_open = is_too_high ? KeySource::stored : KeySource::built_in;
@@ -101,6 +132,19 @@ ContinuedRecipe continue_from(const RecipeDraft& asked, std::string_view checkpo
   result.draft.recipe = done.recipe;
   result.config = done.config.dump(2) + '\n';
   suit_trained_weights(result.draft, start.model.has_indexer(), result.notices);
+  return result;
+}
+
+ContinuedRecipe adapt(const RecipeDraft& asked, const ModelConfig& model) {
+  ContinuedRecipe result{asked, {}, {}};
+  for (const auto& [key, from] : asked.keys) {
+    if (from.source >= KeySource::file && !key_applies(key, asked.recipe))
+      fail("{}: {} has no effect on this method with LoRA: leave it out", from.place, key);
+  }
+  ModelRecipe& own = result.draft.recipe.model = {};
+  own.width = model.width;
+  own.context = model.context;
+  suit_trained_weights(result.draft, false, result.notices);
   return result;
 }
 

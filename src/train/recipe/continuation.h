@@ -21,4 +21,7 @@ struct ContinuedRecipe {
 ContinuedRecipe continue_from(const RecipeDraft& asked, std::string_view checkpoint_config,
                               std::string_view origin);
 
+// The same for a run that only adds an adapter to `model`. It has no config.
+ContinuedRecipe adapt(const RecipeDraft& asked, const ModelConfig& model);
+
 }  // namespace kogia

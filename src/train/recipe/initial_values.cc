@@ -5,20 +5,10 @@
 #include <numeric>
 #include <vector>
 
-#include "io/weight_random.h"
-
 namespace kogia {
 namespace {
 
 using enum Role;
-
-void fill_uniform(FloatView values, double deviation, WeightRandom random) {
-  const double limit = std::sqrt(3.0) * deviation;
-  std::generate_n(values.data, values.rows * values.cols, [&] {
-    const double fraction = static_cast<double>(random.next() >> 11) * 0x1p-53;
-    return static_cast<float>((2 * fraction - 1) * limit);
-  });
-}
 
 double deviation_of(Role role, Size cols, const ModelConfig& config) {
   if (role == embedding && !config.tied_head) {
@@ -53,6 +43,14 @@ void fill_mix_base(float* base, const WeightId& id, const HyperConfig& hyper) {
 }
 
 }  // namespace
+
+void fill_uniform(FloatView values, double deviation, WeightRandom random) {
+  const double limit = std::sqrt(3.0) * deviation;
+  std::generate_n(values.data, values.rows * values.cols, [&] {
+    const double fraction = static_cast<double>(random.next() >> 11) * 0x1p-53;
+    return static_cast<float>((2 * fraction - 1) * limit);
+  });
+}
 
 void initialise(FloatView values, const WeightId& id, const ModelConfig& config,
                 std::uint64_t seed) {

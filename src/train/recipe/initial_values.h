@@ -5,10 +5,12 @@
 #include <cstdint>
 
 #include "io/config/model_config.h"
-#include "io/weight_source.h"
+#include "io/weight_random.h"
 #include "tensor/view.h"
 
 namespace kogia {
+
+void fill_uniform(FloatView values, double deviation, WeightRandom random);
 
 // `values` is contiguous and holds zeros.
 void initialise(FloatView values, const WeightId& id, const ModelConfig& config,

@@ -21,6 +21,9 @@ constexpr std::string_view residual_words[] = {"pre-norm", "post-norm", "hc", "m
 constexpr std::string_view feed_forward_words[] = {"dense", "experts"};
 constexpr std::string_view router_words[] = {"softmax", "sigmoid", "sqrtsoftplus"};
 constexpr std::string_view optimizer_words[] = {"sgd", "adamw", "muon"};
+constexpr std::string_view method_words[] = {"none", "sft", "dpo", "grpo", "distill"};
+constexpr std::string_view precision_words[] = {"fast", "exact"};
+constexpr std::string_view variant_words[] = {"v32", "r1"};
 
 RecipeKey whole(std::string_view name, Size& field, Size least, Size most) {
   return {name,
@@ -112,9 +115,57 @@ RecipeKey attention_kinds(std::string_view name, ModelRecipe& model) {
           samples_of(attention_words)};
 }
 
-RecipeKey of_v41(RecipeKey key) {
-  key.is_of_v41 = true;
+RecipeKey module_names(std::string_view name, std::vector<std::string>& field) {
+  return {name,
+          [&field](const RecipeValue& value) {
+            field.clear();
+            if (const auto* word = std::get_if<std::string>(&value)) field = {*word};
+            if (const auto* list = std::get_if<std::vector<std::string>>(&value)) field = *list;
+            const auto is_name = [](const std::string& word) {
+              return !word.empty() && std::ranges::all_of(word, [](unsigned char c) {
+                return std::isalnum(c) != 0 || c == '_' || c == '.' || c == '-';
+              });
+            };
+            const bool is_good = !field.empty() && std::ranges::all_of(field, is_name);
+            return std::string(is_good ? "" : "must be all-linear, or names such as q_proj");
+          },
+          [&field] { return field; },
+          {std::string("q_proj"), std::string("v_proj")}};
+}
+
+RecipeKey only_if(bool applies, RecipeKey key) {
+  key.applies = applies;
   return key;
+}
+
+std::vector<RecipeKey> finetuning_keys(FinetuneRecipe& own) {
+  const bool is_grpo = own.method == Method::grpo;
+  const bool drifts = is_grpo && own.grpo.updates > 1;
+  return {
+      only_if(own.is_on(), choice("finetune.method", own.method, method_words)),
+      only_if(own.is_on(), flag("finetune.chat", own.chat)),
+      only_if(own.has_precision(), choice("finetune.precision", own.precision, precision_words)),
+      only_if(own.is_on(), number("finetune.activation_memory", own.activation_memory, 0.001, 1e6)),
+      only_if(own.is_on(), whole("lora.rank", own.lora.rank, 0, 4096)),
+      only_if(own.uses_lora(), number("lora.alpha", own.lora.alpha, 1e-6, 1e6)),
+      only_if(own.uses_lora(), module_names("lora.targets", own.lora.targets)),
+      only_if(own.method == Method::dpo, number("dpo.beta", own.dpo_beta, 1e-6, 100)),
+      only_if(own.samples(), whole("rollout.answers", own.rollout.answers, 1, 1024)),
+      only_if(own.samples(), whole("rollout.max_tokens", own.rollout.max_tokens, 1, 1 << 20)),
+      only_if(own.samples(), number("rollout.temperature", own.rollout.temperature, 0.01, 100)),
+      only_if(is_grpo, choice("grpo.variant", own.grpo.variant, variant_words)),
+      only_if(is_grpo, whole("grpo.updates", own.grpo.updates, 1, 1024)),
+      only_if(is_grpo, number("grpo.beta", own.grpo.beta, 0, 100)),
+      only_if(drifts, number("grpo.clip", own.grpo.clip, 0, 100)),
+      only_if(drifts && own.grpo.variant == GrpoVariant::v32,
+              number("grpo.delta", own.grpo.delta, 0, 100)),
+  };
+}
+
+// An adapter cannot change the model, its routers or its drafters.
+bool suits_adapter(std::string_view key) {
+  return key.starts_with("optimizer.") ||
+         (key.starts_with("training.") && !key.ends_with("_weight") && key != "training.bias_step");
 }
 
 RecipeKey key_named(std::string_view name, Recipe& recipe) {
@@ -139,7 +190,8 @@ std::vector<RecipeKey> keys_of(Recipe& recipe) {
   TrainingRecipe& training = recipe.training;
   OptimizerRecipe& optimizer = recipe.optimizer;
   constexpr double below_one = 0.999999;
-  return {
+  const auto of_v41 = std::bind_front(only_if, model.is_v41());
+  std::vector<RecipeKey> keys = {
       whole("model.vocabulary", recipe.vocabulary, fewest_tokens, most_tokens),
       whole("model.width", model.width, 1, most_width),
       whole("model.layers", model.layers, 1, most_layers),
@@ -220,13 +272,19 @@ std::vector<RecipeKey> keys_of(Recipe& recipe) {
       number("optimizer.decay", optimizer.decay, 0, 1),
       number("optimizer.final_rate", optimizer.final_rate, 0, 1),
   };
+  for (RecipeKey& key : keys)
+    key.applies &= !recipe.finetune.uses_lora() || suits_adapter(key.name);
+  std::ranges::move(finetuning_keys(recipe.finetune), std::back_inserter(keys));
+  return keys;
 }
 
 std::vector<RecipeKey> stored_keys_of(Recipe& recipe) {
   std::vector<RecipeKey> keys = keys_of(recipe);
-  if (!recipe.model.is_v41()) std::erase_if(keys, std::mem_fn(&RecipeKey::is_of_v41));
+  std::erase_if(keys, [](const RecipeKey& key) { return !key.applies; });
   return keys;
 }
+
+bool key_applies(std::string_view key, Recipe recipe) { return key_named(key, recipe).applies; }
 
 std::string text_of_key(std::string_view key, Recipe recipe) {
   return key_named(key, recipe).text();
@@ -249,6 +307,7 @@ std::vector<Recipe> variants_of(Recipe recipe, std::string_view key) {
 }
 
 std::string_view word_for(Attention kind) { return attention_words[static_cast<int>(kind)]; }
+std::string_view word_for(Method method) { return method_words[static_cast<int>(method)]; }
 std::string_view word_for(Positions positions) {
   return position_words[static_cast<int>(positions)];
 }

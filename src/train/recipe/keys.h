@@ -25,23 +25,25 @@ struct RecipeKey {
   std::function<std::string(const RecipeValue&)> set;
   std::function<RecipeValue()> get;
   std::vector<RecipeValue> samples;  // values that it takes, to try its effect with
-  bool is_of_v41 = false;
+  bool applies = true;               // to this recipe's model and method
 
   [[nodiscard]] std::string text() const;  // the value, in TOML
 };
 
 // They refer to `recipe`.
 std::vector<RecipeKey> keys_of(Recipe& recipe);
-// Those that a run stores: V4.1's only for such a model, so that older runs' texts still match.
+// Those that a run stores: only those that apply, so that older runs' texts still match.
 std::vector<RecipeKey> stored_keys_of(Recipe& recipe);
 
 // `key` is the name of one.
+bool key_applies(std::string_view key, Recipe recipe);
 std::string text_of_key(std::string_view key, Recipe recipe);
 void copy_key(std::string_view key, Recipe from, Recipe& to);
 // `recipe` with each of the key's samples.
 std::vector<Recipe> variants_of(Recipe recipe, std::string_view key);
 
 std::string_view word_for(Attention kind);
+std::string_view word_for(Method method);
 std::string_view word_for(Positions positions);
 std::string_view word_for(ResidualKind residual);
 std::string_view word_for(RouterScore score);

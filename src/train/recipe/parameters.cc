@@ -51,12 +51,15 @@ void write_bf16(SafetensorsWriter& writer, View<const float> values) {
 
 }  // namespace
 
-Parameters::Parameters(ModelConfig config, std::uint64_t seed, Checkpoint* start, RankShare share)
+Parameters::Parameters(ModelConfig config, std::uint64_t seed, RankShare share)
     : config_(std::move(config)),
       seed_(seed),
-      start_(start),
       experts_(share.experts),
-      room_(available_memory() / share.processes) {
+      room_(available_memory() / share.processes) {}
+
+Parameters::Parameters(ModelConfig config, std::uint64_t seed, Checkpoint* start, RankShare share)
+    : Parameters(std::move(config), seed, share) {
+  start_ = start;
   check_fits(least_values(config_, experts_));
 }
 
@@ -66,17 +69,17 @@ void Parameters::check_fits(Size values) const {
   fail(
       "this model has at least {} parameters, which with their gradients and the optimizer's state "
       "take {}, but only {} of memory is free; choose a smaller model.width, model.layers, "
-      "model.vocabulary or feed_forward size",
+      "model.vocabulary or feed_forward size, or fine-tune it with --lora",
       values, readable_bytes(values * bytes_each), readable_bytes(room_));
 }
 
 Weight Parameters::find(const WeightId& id, Size rows, Size cols) {
   const std::string name = tensor_name(released_layout(config_), id, std::ssize(config_.layers));
   if (const auto found = made_.find(name); found != made_.end()) return found->second;
-  if (holds(id)) values_ += std::max<Size>(rows, 1) * cols;
-  check_fits(values_);
-  const Weight weight = id.role == router_table ? make_table(id, name, rows, cols)
-                                                : make_parameter(id, name, rows, cols);
+  const bool is_table = id.role == router_table;
+  const Weight weight =
+      is_table ? make_table(id, name, rows, cols) : add_parameter(id, name, rows, cols);
+  if (!is_table && holds(id)) write_first_values(list_.back(), list_.back().value.data);
   made_.emplace(name, weight);
   return weight;
 }
@@ -109,15 +112,15 @@ void Parameters::write_first_values(const Parameter& parameter, float* out) cons
   for (Size row = 0; row < value.rows; ++row) stored.decode(row, 0, value.cols, value.row(row));
 }
 
-Weight Parameters::make_parameter(const WeightId& id, const std::string& name, Size rows,
-                                  Size cols) {
+Weight Parameters::add_parameter(const WeightId& id, const std::string& name, Size rows,
+                                 Size cols) {
   FloatView value{nullptr, std::max<Size>(rows, 1), cols, cols};
   if (holds(id)) {
+    check_fits(values_ += value.rows * cols);
     value.data = memory_.zeros(value.rows, cols).data;
     if (id.role != router_bias) value.grad = memory_.zeros(value.rows, cols).data;
   }
   list_.push_back({id, name, value, rows == 0});
-  if (holds(id)) write_first_values(list_.back(), value.data);
   return {.rows = value.rows,
           .cols = cols,
           .data = reinterpret_cast<const std::byte*>(value.data),

@@ -66,19 +66,24 @@ class Parameters : public WeightSource {
   // Writes `folder`/model.safetensors, with matrices in `format`: f32 or bf16. Vectors, mHC,
   // routers and compressor positions are always f32. `fetch` gives the values of a parameter that
   // is held elsewhere, by its place in the list.
-  void write_model(const std::filesystem::path& folder, Format format = Format::f32,
-                   const std::function<const float*(Size)>& fetch = {}) const;
+  virtual void write_model(const std::filesystem::path& folder, Format format = Format::f32,
+                           const std::function<const float*(Size)>& fetch = {}) const;
+
+ protected:
+  Parameters(ModelConfig config, std::uint64_t seed, RankShare share);
+  // Of zeros.
+  Weight add_parameter(const WeightId& id, const std::string& name, Size rows, Size cols);
+
+  ModelConfig config_;
+  std::uint64_t seed_;
 
  private:
   [[nodiscard]] bool holds(const WeightId& id) const;
   [[nodiscard]] bool starts_fresh(const WeightId& id) const;
   void check_fits(Size values) const;
   Weight make_table(const WeightId& id, const std::string& name, Size rows, Size cols);
-  Weight make_parameter(const WeightId& id, const std::string& name, Size rows, Size cols);
 
-  ModelConfig config_;
-  std::uint64_t seed_;
-  Checkpoint* start_;
+  Checkpoint* start_ = nullptr;
   Interval experts_;
   Size room_;  // this process's share of the bytes that were free at the start
   Size values_ = 0;

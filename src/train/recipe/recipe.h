@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "io/config/model_config.h"
+#include "kogia/train.h"
 
 namespace kogia {
 
@@ -154,12 +155,66 @@ struct TrainingRecipe {
   double indexer_learning_rate = 3e-3;  // in its warm-up
 };
 
+constexpr std::string_view all_linear = "all-linear";
+
+struct LoraRecipe {
+  Size rank = 0;     // 0 to train the weights themselves
+  double alpha = 0;  // twice the rank, unless it is set
+  std::vector<std::string> targets{std::string(all_linear)};
+
+  bool operator==(const LoraRecipe&) const = default;
+};
+
+struct RolloutRecipe {
+  Size answers = 8;  // for each prompt
+  Size max_tokens = 256;
+  double temperature = 1;
+
+  bool operator==(const RolloutRecipe&) const = default;
+};
+
+enum class GrpoVariant : std::uint8_t { v32, r1 };
+
+// train/objectives/grpo_loss.h has the formulas.
+struct GrpoRecipe {
+  GrpoVariant variant = GrpoVariant::v32;
+  Size updates = 1;  // that a step's answers are divided among
+  double beta = 0;
+  double clip = 0.2;
+  double delta = 0.5;
+
+  bool operator==(const GrpoRecipe&) const = default;
+};
+
+struct FinetuneRecipe {
+  Method method = Method::pretrain;
+  bool chat = true;  // a prompt that is text is a user's message, if the model has a chat format
+  Precision precision = Precision::fast;
+  double activation_memory = 1.5;  // GB
+  double dpo_beta = 0.1;
+  LoraRecipe lora;
+  RolloutRecipe rollout;
+  GrpoRecipe grpo;
+
+  [[nodiscard]] bool is_on() const { return method != Method::pretrain; }
+  [[nodiscard]] bool uses_lora() const { return is_on() && lora.rank > 0; }
+  [[nodiscard]] bool samples() const { return method == Method::grpo || method == Method::distill; }
+  [[nodiscard]] bool needs_reference() const {
+    return method == Method::dpo || (method == Method::grpo && grpo.beta > 0);
+  }
+  // A reference must have the model's own arithmetic, and that is float32 unless it is frozen too.
+  [[nodiscard]] bool has_precision() const { return uses_lora() || method == Method::distill; }
+
+  bool operator==(const FinetuneRecipe&) const = default;
+};
+
 struct Recipe {
   std::string name;        // a built-in's, or the file's without its extension
   Size vocabulary = 2048;  // of the tokenizer to train, if none is given
   ModelRecipe model;
   TrainingRecipe training;
   OptimizerRecipe optimizer;
+  FinetuneRecipe finetune;
 };
 
 std::vector<std::string> built_in_recipes();

@@ -22,6 +22,13 @@ void visit_keys(Recall& recall, const Visit& visit) {
 }
 
 template <class Visit>
+void visit_keys(SampleAnswer& sample, const Visit& visit) {
+  visit("prompt", sample.prompt);
+  visit("answer", sample.answer);
+  visit("reward", sample.reward);
+}
+
+template <class Visit>
 void visit_keys(Validation& validation, const Visit& visit) {
   visit("tokens", validation.tokens);
   visit("loss", validation.loss);
@@ -29,6 +36,9 @@ void visit_keys(Validation& validation, const Visit& visit) {
   visit("bits_per_byte", validation.bits_per_byte);
   visit("dense_loss", validation.dense_loss);
   visit("recall", validation.recall);
+  visit("accuracy", validation.accuracy);
+  visit("reward", validation.reward);
+  visit("answers", validation.answers);
 }
 
 template <class Visit>
@@ -45,14 +55,20 @@ void visit_keys(TrainingStep& step, const Visit& visit) {
   visit("balance_loss", step.balance_loss);
   visit("indexer_loss", step.indexer_loss);
   visit("busiest_expert", step.busiest_expert);
+  visit("accuracy", step.accuracy);
+  visit("reward", step.reward);
+  visit("answer_tokens", step.answer_tokens);
+  visit("kl", step.kl);
   visit("initial_validation", step.initial_validation);
   visit("validation", step.validation);
   visit("expert_load", step.expert_load);
+  visit("residual_rms", step.residual_rms);
+  visit("residual_gradient", step.residual_gradient);
 }
 
 template <class T>
-constexpr bool is_record =
-    std::is_same_v<T, Recall> || std::is_same_v<T, Validation> || std::is_same_v<T, TrainingStep>;
+constexpr bool is_record = std::is_same_v<T, Recall> || std::is_same_v<T, SampleAnswer> ||
+                           std::is_same_v<T, Validation> || std::is_same_v<T, TrainingStep>;
 template <class T>
 constexpr bool is_optional = requires(T value) {
   value.has_value();
@@ -69,6 +85,10 @@ OrderedJson encode(T value) {
       if (OrderedJson json = encode(member); !json.empty()) object[key] = std::move(json);
     });
     return object;
+  } else if constexpr (std::is_same_v<T, std::vector<SampleAnswer>>) {
+    OrderedJson list;
+    for (const SampleAnswer& item : value) list.push_back(encode(item));
+    return list;
   } else {
     return OrderedJson(value);
   }
@@ -82,6 +102,9 @@ void decode(const Json& json, T& value) {
     visit_keys(value, [&](const char* key, auto& member) {
       if (json.contains(key)) decode(json.at(key), member);
     });
+  } else if constexpr (std::is_same_v<T, std::vector<SampleAnswer>> ||
+                       std::is_same_v<T, std::vector<double>>) {
+    for (const Json& item : json) decode(item, value.emplace_back());
   } else if constexpr (std::is_floating_point_v<T>) {
     // JSON has no infinity, which a perplexity can reach.
     value = json.is_null() ? std::numeric_limits<T>::infinity() : json.get<T>();

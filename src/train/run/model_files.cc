@@ -113,6 +113,11 @@ std::string generation_config(TokenId begin, TokenId end) {
 ModelFiles make_model_files(const TrainOptions& options, const Request& request,
                             const TrainCallbacks& callbacks) {
   const RunRecord& record = request.record;
+  if (request.recipe.finetune.uses_lora()) {
+    if (!options.tokenizer.empty())
+      fail("an adapter keeps its model's tokenizer: leave out --tokenizer");
+    return {Tokenizer(record.init), {{std::string(run_file::recipe), recipe_file_text(record)}}};
+  }
   if (request.start) {
     ModelFiles files = files_of_start(request.start->folder(), options);
     files.texts.emplace(run_file::config, record.config);
@@ -137,7 +142,9 @@ ModelFiles make_model_files(const TrainOptions& options, const Request& request,
   return files;
 }
 
-ModelFiles find_model_files(const TrainOptions& options, const RunFolder& folder) {
+ModelFiles find_model_files(const TrainOptions& options, const Request& request,
+                            const RunFolder& folder) {
+  if (request.recipe.finetune.uses_lora()) return {Tokenizer(request.record.init), {}};
   if (!options.tokenizer.empty() &&
       differ(tokenizer_file(options.tokenizer), folder.path() / run_file::tokenizer)) {
     refuse_resume(folder, "its tokenizer is not the one that --tokenizer names");

@@ -17,16 +17,10 @@ constexpr std::string_view lock_name = "training-state/lock";
 
 // In the order of removal, which at any moment leaves an unused folder or a run that can resume.
 // The record is written last, so those before it show that a run has begun.
-constexpr std::array own_files = {run_file::state,
-                                  run_file::model,
-                                  run_file::metrics,
-                                  run_file::report,
-                                  run_file::record,
-                                  run_file::config,
-                                  run_file::recipe,
-                                  run_file::tokenizer,
-                                  run_file::tokenizer_config,
-                                  run_file::generation_config};
+constexpr std::array own_files = {
+    run_file::state,  run_file::model,     run_file::adapter,          run_file::metrics,
+    run_file::report, run_file::record,    run_file::config,           run_file::adapter_config,
+    run_file::recipe, run_file::tokenizer, run_file::tokenizer_config, run_file::generation_config};
 
 std::vector<std::string> owned_in(const fs::path& folder) {
   std::vector<std::string> names = chat_format_files(folder);

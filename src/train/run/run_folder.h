@@ -12,11 +12,14 @@
 
 #include "base/fs/file_access.h"
 #include "base/fs/open_file.h"
+#include "io/adapter/peft_names.h"
 
 namespace kogia {
 
 namespace run_file {
 constexpr std::string_view model = "model.safetensors";
+constexpr std::string_view adapter = adapter_weights_file;
+constexpr std::string_view adapter_config = adapter_config_file;
 constexpr std::string_view config = "config.json";
 constexpr std::string_view generation_config = "generation_config.json";
 constexpr std::string_view tokenizer = "tokenizer.json";

@@ -1,5 +1,7 @@
 #include "train/run/run_record.h"
 
+#include <fmt/ranges.h>
+
 #include <nlohmann/json.hpp>
 
 #include "base/digest.h"
@@ -27,6 +29,19 @@ void visit_keys(Record& record, const Visit& visit) {
   visit("init", record.init);
   visit("bf16", record.bf16);
   visit("save_every", record.save_every);
+}
+
+// A record may lack these.
+template <class Record, class Visit>
+void visit_later_keys(Record& record, const Visit& visit) {
+  visit("frozen_digest", record.frozen_digest);
+  visit("rewards", record.rewards);
+  visit("has_own_reward", record.has_own_reward);
+  visit("adapter", record.adapter);
+  visit("teacher", record.teacher);
+  visit("init_name", record.init_name);
+  visit("columns", record.columns);
+  visit("epochs", record.epochs);
 }
 
 template <class Value>
@@ -70,8 +85,9 @@ std::string checksum(const RunRecord& record) {
 }  // namespace
 
 std::string RunRecord::identity() const {
-  return fmt::format("{}\n{}\n{} {} {} {}", recipe, config, seed, data_fingerprint,
-                     valid_fingerprint, start_digest);
+  return fmt::format("{}\n{}\n{} {} {} {}{}{}{}", recipe, config, seed, data_fingerprint,
+                     valid_fingerprint, start_digest, frozen_digest, fmt::join(rewards, "\n"),
+                     has_own_reward ? "+" : "");
 }
 
 ModelConfig model_config(const RunRecord& record) {
@@ -88,7 +104,9 @@ std::string recipe_file_text(const RunRecord& record) {
 
 std::string record_text(const RunRecord& record) {
   Json json = {{"format", record.format}, {"checksum", checksum(record)}};
-  visit_keys(record, [&](const char* key, const auto& value) { json[key] = recorded(value); });
+  const auto put = [&](const char* key, const auto& value) { json[key] = recorded(value); };
+  visit_keys(record, put);
+  if (record.format > 1) visit_later_keys(record, put);
   return json.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
 }
 
@@ -104,6 +122,9 @@ RunRecord read_record(const std::filesystem::path& file) {
           file.string(), record.format, RunRecord::newest_format);
     }
     visit_keys(record, [&](const char* key, auto& value) { recall(json.at(key), value); });
+    visit_later_keys(record, [&](const char* key, auto& value) {
+      if (json.contains(key)) recall(json[key], value);
+    });
     if (json.at("checksum") == checksum(record)) return record;
   } catch (const Json::exception& error) {
     fail("{} is damaged: {:.200}", file.string(), error.what());

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "io/config/model_config.h"
+#include "kogia/data.h"
 
 namespace kogia {
 
@@ -17,11 +18,14 @@ struct RunRecord {
 
   // These decide the weights.
   std::string recipe;  // its canonical text
-  std::string config;  // config.json
+  std::string config;  // config.json; empty if the run trains an adapter
   std::uint64_t seed = 0;
   std::uint64_t data_fingerprint = 0;
   std::uint64_t valid_fingerprint = 0;
-  std::string start_digest;  // of the weights that --init gave
+  std::string start_digest;   // of the weights that --init gave
+  std::string frozen_digest;  // of the models that it goes on reading
+  std::vector<std::string> rewards;
+  bool has_own_reward = false;
 
   // These stand in for flags that a resume leaves out. Paths are absolute.
   std::string asked;  // the recipe's canonical text before --init completed it
@@ -29,6 +33,11 @@ struct RunRecord {
   std::vector<std::filesystem::path> data;
   std::vector<std::filesystem::path> valid;
   std::filesystem::path init;
+  std::filesystem::path adapter;
+  std::filesystem::path teacher;
+  std::string init_name;  // as it was given
+  Columns columns;
+  double epochs = 0;  // that its steps were counted from
   bool bf16 = false;
   Size save_every = 0;  // 0 to save by the clock
 

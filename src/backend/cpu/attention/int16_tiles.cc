@@ -1,20 +1,10 @@
 #include "backend/cpu/attention/int16_tiles.h"
 
+#include "backend/cpu/int16_operands.h"
 #include "backend/cpu/stored_rows.h"
 
 namespace kogia::attention {
 namespace {
-
-// Rows are an odd number of cache lines apart, so that they do not compete for cache sets.
-View<std::int16_t> code_rows(Arena& arena, Size rows, Size cols) {
-  const Size lines = divide_up(cols, 32);
-  return arena.matrix<std::int16_t>(rows, 32 * (lines | 1)).first_cols(32 * lines);
-}
-
-Int16Slabs slabs_of(Arena& arena, Size rows, Size cols) {
-  const Size stride = (rows / 2 | 1) * padding;
-  return {arena.array<std::int32_t>(round_up(cols, 32) / padding * stride).data(), stride};
-}
 
 // Two codes to a float, for a kernel that only moves them.
 FloatView as_pairs(View<std::int16_t> codes) {

@@ -3,8 +3,8 @@
 
 #include <algorithm>
 
+#include "backend/cpu/matmul/frozen_backward.h"
 #include "backend/cpu/matmul/gemm.h"
-#include "backend/cpu/matmul/stored_matmul.h"
 
 namespace kogia {
 namespace {
@@ -24,28 +24,6 @@ std::span<RowProduct> head_products(Arena& arena, Tensor x, const HeadBlocks& bl
                       out.host().every(blocks.heads, head)};
   }
   return products;
-}
-
-// Those of a frozen weight are decoded into the arena.
-FloatView float_rows(CpuBackend& cpu, const Weight& weight, Size first, Size count) {
-  if (weight.is_trainable()) return weight.floats().row_range(first, count);
-  const FloatView rows = cpu.arena().matrix(count, weight.cols);
-  cpu.for_runs(count, count * rows.cols, [&](Size begin, Size end, Arena& scratch) {
-    cpu.kernels.decode_rows(weight, first + begin, rows.row_range(begin, end - begin), scratch);
-  });
-  return rows;
-}
-
-void frozen_backward(CpuBackend& cpu, const RowProduct& product) {
-  const Size most_rows = std::max<Size>((1 << 20) / product.weight->cols, 1);
-  for (Size first = 0; first < product.out.cols; first += most_rows) {
-    const Arena::Scope scope(cpu.arena());
-    const Size count = std::min(most_rows, product.out.cols - first);
-    const Gemm job{product.out.gradient().col_range(first, count),
-                   float_rows(cpu, *product.weight, product.first_row + first, count),
-                   product.input.gradient(), true};
-    gemm(cpu, {&job, 1});
-  }
 }
 
 // Neighbours with the same input add to the same gradient, so they take turns.

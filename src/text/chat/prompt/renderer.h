@@ -54,6 +54,9 @@ class Renderer {
   std::string answer_lead;
   // Markup in the same place, such as an empty thought.
   std::string before_answer;
+  // The bytes that a template's `generation` block holds before a reply, and after its end token.
+  Size learned_of_opening = 0;
+  Size learned_after_end = 0;
   bool has_v4_roles = false;  // reminders, tasks, and tools in a message
   // The system may speak anywhere and bring tools, and tools are listed as V4.1's encoder does.
   bool has_v41_layout = false;

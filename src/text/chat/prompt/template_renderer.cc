@@ -33,6 +33,24 @@ void mend_results(std::string& markup) {
   put_between("<｜tool▁output▁end｜>", "", "<｜User｜>", "<｜tool▁outputs▁end｜>");
 }
 
+// The source with each `generation` block between two NULs. Empty if it has none.
+std::string with_blocks_marked(std::string_view source) {
+  constexpr std::string_view tag = "generation";
+  std::string marked;
+  std::size_t done = 0;
+  for (std::size_t at = 0; (at = source.find(tag, at)) != std::string_view::npos;
+       at += tag.size()) {
+    const bool ends = source.substr(0, at).ends_with("end");
+    const std::size_t start = at - (ends ? 3 : 0);
+    if (!trimmed(source.substr(0, start), " \t\r\n-+").ends_with("{%")) continue;
+    marked.append(source, done, start - done);
+    marked += ends ? R"(endset %}{{ "\x00" ~ kogia_block ~ "\x00" }}{% if true %}{% endif)"
+                   : "set kogia_block";
+    done = at + tag.size();
+  }
+  return marked.empty() ? marked : marked.append(source, done);
+}
+
 class TemplateRenderer : public Renderer {
  public:
   TemplateRenderer(std::string_view source, const std::map<std::string, std::string>& tokens,
@@ -52,6 +70,7 @@ class TemplateRenderer : public Renderer {
     find_end(leaves_turns_open_ ? tried({.messages = {user, answer, user}}) : transcript,
              probe_word, tokenizer);
     find_lead(tried({.messages = {user}}), transcript);
+    find_learned(with_blocks_marked(source), {user, answer}, tokenizer);
     has_switch_ = tried({.messages = {user}, .thinking = true}) !=
                   tried({.messages = {user}, .thinking = false});
     caps_.shows_system = holds(
@@ -111,8 +130,13 @@ class TemplateRenderer : public Renderer {
   }
 
   [[nodiscard]] Rendering written(const Conversation& conversation) const {
+    return written(conversation, template_);
+  }
+
+  [[nodiscard]] Rendering written(const Conversation& conversation,
+                                  const jinja::Template& with) const {
     const TemplateInput input(conversation, caps_);
-    std::vector<jinja::Piece> pieces = template_.render(tokens_, input.variables);
+    std::vector<jinja::Piece> pieces = with.render(tokens_, input.variables);
     for (jinja::Piece& piece : pieces) {
       if (piece.trusted && groups_results_) mend_results(piece.text);
     }
@@ -145,6 +169,23 @@ class TemplateRenderer : public Renderer {
       return;
     const std::string_view lead = transcript.substr(opening.size(), answer - opening.size());
     (trimmed(lead, white_space).empty() ? answer_lead : before_answer) = lead;
+  }
+
+  void find_learned(const std::string& marked, std::vector<Message> turn,
+                    const Tokenizer& tokenizer) {
+    if (marked.empty() || end_ids.empty()) return;
+    const std::string text = written({.messages = std::move(turn), .ending = Ending::closed},
+                                     jinja::Template(marked, "the chat template"))
+                                 .text.whole();
+    const std::size_t answer = text.rfind(probe_word);
+    const std::size_t open = text.rfind('\0', answer);
+    const std::size_t close = text.find('\0', answer);
+    if (open == std::string::npos || close == std::string::npos) return;
+    const auto lead = static_cast<Size>(answer - open - 1);
+    learned_of_opening = lead - std::ssize(answer_lead) - std::ssize(before_answer);
+    const std::string_view end = tokenizer.bytes(end_ids[0]);
+    if (const std::size_t at = text.find(end, answer); at < close)
+      learned_after_end = static_cast<Size>(close - at - end.size());
   }
 
   void find_calls(const Message& user, const Tokenizer& tokenizer) {

@@ -1,7 +1,7 @@
 # These run the real program, so they do not link it as `kogia_test` would.
 kogia_test_program(cli_test command_fixture.cc cache_test.cc chat_test.cc commands_test.cc
-                   console_test.cc convert_test.cc gguf_test.cc gpu_test.cc input_test.cc process.cc
-                   ranks_test.cc stalled_log_test.cc streams_test.cc
+                   console_test.cc convert_test.cc finetune_test.cc gguf_test.cc gpu_test.cc
+                   input_test.cc process.cc ranks_test.cc stalled_log_test.cc streams_test.cc
                    train_test.cc train_ranks_test.cc ../hub/mock_hub.cc)
 add_dependencies(cli_test kogia_cli)
 target_compile_definitions(cli_test PRIVATE KOGIA_PROGRAM="$<TARGET_FILE:kogia_cli>"

@@ -9,6 +9,7 @@
 #include "base/fs/files.h"
 #include "base/json.h"
 #include "command_fixture.h"
+#include "train/tiny_chat_model.h"
 
 namespace kogia::test {
 namespace {
@@ -89,6 +90,20 @@ TEST_F(GpuCommand, GeneratesScoresAndMeasures) {
   EXPECT_EQ(bench["host_waits_per_token"], 1);
   EXPECT_GT(bench["bytes_to_gpu_per_token"], 0);
   EXPECT_EQ(bench["bytes_from_gpu_per_token"], 4);
+}
+
+TEST_F(GpuCommand, AppliesAnAdapterAsPeftDoes) {
+  for (const std::string name : {"gqa", "v3", "v4"}) {
+    const Json golden = tuning_golden(name);
+    const Outcome outcome =
+        run({"score", data_path("models/" + name), "--adapter", tuning_data(name + "/start"),
+             "--tokens", file(golden["ids"].dump()), "--device", "cuda", "--precision", "exact",
+             "--json"});
+    ASSERT_EQ(outcome.status, 0) << outcome.errors;
+    EXPECT_THAT(
+        Json::parse(outcome.output)["logprobs"].get<std::vector<float>>(),
+        testing::Pointwise(testing::FloatNear(1e-4), golden["start"].get<std::vector<float>>()));
+  }
 }
 
 TEST_F(GpuCommand, APromptWhoseCacheCannotFitIsRefusedAtOnce) {

@@ -172,7 +172,7 @@ TEST_F(Data, AnEpochReadsEachTokenOnceButForLessThanAWindow) {
     const Size per_epoch = std::ssize(tokens) / shape.sequence_length * shape.sequence_length;
     std::vector<Size> order;
     for (Size step = 0; std::ssize(order) < 2 * per_epoch; ++step) {
-      for (const auto& [ids, inputs] : corpus.batch(trial, step, shape)) {
+      for (const auto& [ids, inputs, weights, routes] : corpus.batch(trial, step, shape)) {
         const Size start = ids.data() - tokens.data();
         const Size end = start + std::ssize(ids);
         ASSERT_TRUE(start >= 0 && end <= std::ssize(tokens) && inputs > 0);
@@ -218,7 +218,7 @@ TEST_F(Data, ValidationScoresEachTargetOnce) {
     const Corpus corpus = random_corpus(random);
     const ValidationSet set = corpus.validation(length, 2, 1'000'000);
     std::vector<TokenId> targets;
-    for (const auto& [ids, inputs] : set.excerpts) {
+    for (const auto& [ids, inputs, weights, routes] : set.excerpts) {
       ASSERT_TRUE(inputs <= length && inputs < std::ssize(ids));
       targets.insert(targets.end(), ids.begin() + 1, ids.begin() + 1 + inputs);
     }

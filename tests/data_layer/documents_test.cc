@@ -89,6 +89,13 @@ TEST(Documents, LinesMayEndWhereBlocksDo) {
   }
 }
 
+TEST(Documents, ComeFromListsAndTablesToo) {
+  EXPECT_THAT(documents_of("a.json", R"([{"text":"a"}, {"text":"b"}])"), ElementsAre("a", "b"));
+  EXPECT_THAT(documents_of("a", "{\n \"text\": \"a\"\n}\n{\n \"text\": \"b\"\n}\n"),
+              ElementsAre("a", "b"));
+  EXPECT_THAT(documents_of("a.CSV", "label,text\n1,a\n2,b"), ElementsAre("a", "b"));
+}
+
 TEST(Documents, BadInputNamesTheFileAndLine) {
   struct Case {
     std::string name, bytes, place, cause;
@@ -104,14 +111,14 @@ TEST(Documents, BadInputNamesTheFileAndLine) {
            {"a.jsonl", good + R"({"text":"\ud800"})", "a.jsonl line 3", "not valid JSON"},
            {"a.jsonl", good + R"({"body":"a"})", "a.jsonl line 3", "no string named \"text\""},
            {"a.jsonl", good + R"({"text":[]})", "a.jsonl line 3", "no string named \"text\""},
-           {"a.json", R"([{"text":"a"}])", "a.json is", "a JSON array"},
-           {"a.json", "{\n}", "a.json is", "indented JSON"},
-           {"a", "{\n \"text\": \"a\"\n}\n{\n \"text\": \"b\"\n}\n", "a is", "indented JSON"},
-           {"a.txt", "{\n\"rows\": [\"" + std::string(70'000, 'a'), "a.txt is", "indented JSON"},
-           {"a.txt", "[\"a\"]\n[\"b\"]\n", "a.txt is", "a JSON array"},
+           {"a.json", "{\n}", "a.json", "no text"},
+           {"a.txt", "{\n\"rows\": [\"" + std::string(70'000, 'a'), "a.txt line 1",
+            "not valid JSON"},
+           {"a.txt", "[\"a\"]\n[\"b\"]\n", "a.txt line 1", "no string named \"text\""},
            {"a.txt", "<?xml version='1.0'?><a>b</a>", "a.txt is", "XML"},
            {"a.txt", R"({"messages":[{"content":"a"}]})", "a.txt line 1", "is a conversation"},
-           {"a.txt", "[\n{\"text\":\"" + std::string(70'000, 'a'), "a.txt is", "a JSON array"},
+           {"a.txt", "[\n{\"text\":\"" + std::string(70'000, 'a'), "a.txt line 2",
+            "not valid JSON"},
            {"a.txt", "", "a.txt", "no text"},
            {"a.txt", "\n<|endoftext|>\n", "a.txt", "no text"},
        }) {
@@ -149,7 +156,6 @@ TEST(DataFiles, DataOfAnotherKindIsRefusedByNameAndInAFolder) {
            {"a.jsonl.zst", "\x28\xB5\x2F\xFD"},
            {"a.zip", "PK\x03\x04"},
            {"a.pdf", "%PDF-1.4\n"},
-           {"a.CSV", "text,label\n"},
            {"a.json", R"(["a"])"},
            {"a.bin", "\1\0\2\0"s},
            {"a.txt", "version https://git-lfs.github.com/spec/v1\n"}}) {
@@ -182,8 +188,8 @@ TEST(DataFiles, RowsAreDataWhateverTheirFileIsCalled) {
     folder.write(name, R"({"text": "a"})");
   }
   EXPECT_THAT(documents_at(folder.path()), ElementsAre("a", "a", "a"));
-  folder.write("license.csv", "text\n");
-  EXPECT_THAT(error_of([&] { documents_at(folder.path()); }), HasSubstr("license.csv is"));
+  folder.write("license.csv", "text\nb");
+  EXPECT_THAT(documents_at(folder.path()), ElementsAre("a", "b", "a", "a"));
 }
 
 TEST(DataFiles, AFileWhoseRowsAllLackTextIsNotPassedOver) {

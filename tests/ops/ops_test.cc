@@ -133,26 +133,32 @@ TEST(Ops, RefuseShapesThatDoNotFit) {
 
 // More rows than are decoded at once.
 TEST(Matmul, PassesGradientsThroughFrozenWeightsOfAnyFormat) {
-  constexpr Size rows = 530;
   constexpr Size cols = 2048;
   std::mt19937 random(2);
-  for (const Format format : {Format::fp8, Format::fp4, Format::q4_k}) {
-    OnePass one({0});
+  // At `fast`, whole groups of 32 rows meet the gradient in int16.
+  for (const auto& [format, rows, precision] :
+       {std::tuple{Format::fp8, Size{530}, Precision::exact},
+        {Format::fp4, 530, Precision::exact},
+        {Format::q4_k, 530, Precision::exact},
+        {Format::bf16, 544, Precision::fast},
+        {Format::q4_k, 2080, Precision::fast}}) {
+    CpuBackend cpu(default_kernels(), 2, precision);
+    StepScope step(cpu, 1);
     const RandomMatrix matrix(random, format, rows, cols);
     const Linear layer{matrix.weight()};
     Floats x = random_floats(random, cols);
     Floats dx(cols);
     const Floats dy = random_floats(random, rows);
     const TrainContext context;
-    Tape tape(one.cpu, context);
-    Pass pass(one.step, {}, {&tape});
+    Tape tape(cpu, context);
+    Pass pass(step, {}, {&tape});
     tape.backpropagate([&] {
       const Tensor y = matmul(pass, Tensor::of<float>({x.data(), 1, cols, cols, dx.data()}), layer);
       pass.record([&, y](Backward&) { std::ranges::copy(dy, y.host().grad); });
     });
 
     Floats weights(rows * cols);
-    one.cpu.kernels.decode_rows(layer.weight, 0, view(weights, cols).host(), one.cpu.arena());
+    cpu.kernels.decode_rows(layer.weight, 0, view(weights, cols).host(), cpu.arena());
     for (Size c = 0; c < cols; c += 37) {
       double sum = 0;
       double size = 0;
@@ -160,7 +166,8 @@ TEST(Matmul, PassesGradientsThroughFrozenWeightsOfAnyFormat) {
         sum += double{dy[r]} * weights[r * cols + c];
         size += std::abs(dy[r] * weights[r * cols + c]);
       }
-      ASSERT_NEAR(dx[c], sum, 1e-5 * size) << format_name(format);
+      ASSERT_NEAR(dx[c], sum, (precision == Precision::exact ? 1e-5 : 2e-4) * size)
+          << format_name(format);
     }
   }
 }

@@ -24,6 +24,7 @@ STAND_INS = {
     "story.txt": "tests/data/story.txt",
     "prompt.txt": "tests/data/story.txt",
     "my-text.txt": "docs/commands.md",
+    "chats.jsonl": "tests/data/finetuning/sft.jsonl",
     "train.txt": "docs/commands.md",
     "valid.txt": "tests/data/story.txt",
     "HuggingFaceTB/SmolLM2-135M-Instruct": "tests/data/chat",

@@ -103,8 +103,8 @@ TEST_F(Continuing, ARecipeStoredForFreshWeightsLendsNoRateThatWouldUndoThem) {
 }
 
 TEST_F(Continuing, AppliesWhatLeavesTheWeightsValid) {
-  const Settings longer = {"model.context=4096", "model.rope_theta=5e5", "model.positions=yarn",
-                           "model.yarn_context=512", "model.drafters=0"};
+  const Settings longer = {"model.context=4096",     "model.rope_theta=5e5", "model.positions=yarn",
+                           "model.yarn_context=512", "model.yarn_factor=3",  "model.drafters=0"};
   for (const std::string name : {"gqa", "v32", "v4"}) {
     const std::string changed = go_on(config_named(name), {}, longer).config;
     EXPECT_TRUE(model_in(changed) == model_of(read_recipe(name, longer))) << name;

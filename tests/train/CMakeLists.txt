@@ -1,4 +1,5 @@
-kogia_test(train optimizer_test.cc reference_test.cc run_test.cc unused_keys_test.cc)
+kogia_test(train evaluate_test.cc finetuning_test.cc optimizer_test.cc peft_test.cc
+           reference_test.cc run_test.cc unused_keys_test.cc)
 
 # Every rank runs every test, as in tests/cluster.
 if(kogia_mpirun)

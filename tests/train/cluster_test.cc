@@ -1,11 +1,14 @@
 // Training on all ranks, against rank 0 alone. Each rank works in a folder of its own, and only
 // rank 0's has any file.
 
+#include <fstream>
+
 #include "cluster/job.h"
 #include "comm/ranks.h"
 #include "kogia/train.h"
 #include "run_files.h"
 #include "support/support.h"
+#include "tiny_chat_model.h"
 #include "tiny_run.h"
 #include "train/optimizers/schedule.h"
 #include "train/replica.h"
@@ -108,6 +111,30 @@ class OnRanks : public testing::Test {
  private:
   TemporaryFolder folder_;
 };
+
+// The frozen models' files are the only ones that every rank opens.
+TEST_F(OnRanks, FinetunesAsOneRankDoes) {
+  TrainOptions run;
+  run.init = data_path("chat");
+  run.data = {"sums.jsonl"};
+  run.steps = 3;
+  run.threads = 1;
+  run.overwrite = true;
+  if (leads) std::ofstream(run.data[0]) << tiny_sums(20);
+  for (const auto& [method, rank] :
+       {std::pair{Method::sft, 0}, {Method::dpo, 0}, {Method::dpo, 2}, {Method::grpo, 2}}) {
+    run.method = method;
+    run.lora_rank = rank;
+    run.overrides = {"training.batch=3", "optimizer.epsilon=1e-4"};
+    if (method == Method::grpo) {
+      run.overrides.emplace_back("rollout.max_tokens=2");
+      run.rewards = {"pattern=^[a-z]"};
+    }
+    alone(run, "alone");
+    together(run, "together");
+    expect_close_figures("together", "alone");
+  }
+}
 
 // A batch of one or two leaves ranks without tokens, and one of five gives them unequal passes.
 // Muon and mHC come apart: the streams start alike, so the mixers' gradients are all but singular,

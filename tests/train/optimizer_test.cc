@@ -72,6 +72,12 @@ std::vector<double> plain_newton_schulz(const Values& start, Size rows, Size col
   return x;
 }
 
+Measurements with_load(std::vector<std::vector<Size>> expert_load) {
+  Measurements measured;
+  measured.expert_load = std::move(expert_load);
+  return measured;
+}
+
 TEST(Muon, FollowsTheFormulaOnWideAndTallMatrices) {
   for (const auto& [rows, cols] : {std::pair<Size, Size>{3, 17}, {21, 5}, {70, 90}}) {
     Weights weights;
@@ -204,7 +210,7 @@ TEST(Optimizer, AFrozenPartNeitherMovesNorDecays) {
     weights.add({Role::indexer_query, 0}, 4, 4);
     const std::deque<Values> before = weights.values;
     weights.step({.kind = OptimizerKind::muon}, {0.1, 0.1, 0.1, moves_model, !moves_model}, 1,
-                 {.expert_load = {{1, 2}}, .recall = {}});
+                 with_load({{1, 2}}));
     EXPECT_EQ(weights.values[0] != before[0], moves_model);
     EXPECT_EQ(weights.values[1] != before[1], moves_model);
     EXPECT_EQ(weights.values[2] == before[2], moves_model);
@@ -217,8 +223,7 @@ TEST(Optimizer, SteersRouterBiasesByTheSignOfTheirShortfall) {
   Weights weights;
   weights.add({Role::router_bias, 1}, 1, 4);
   std::ranges::fill(weights.values[0], 8);
-  weights.step({}, {.learning_rate = 1, .bias_rate = 0.25}, 1,
-               {.expert_load = {{}, {0, 10, 9, 21}}, .recall = {}});
+  weights.step({}, {.learning_rate = 1, .bias_rate = 0.25}, 1, with_load({{}, {0, 10, 9, 21}}));
   EXPECT_EQ(weights.values[0], (Values{8.25, 8, 8.25, 7.75}));
 }
 

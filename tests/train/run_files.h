@@ -10,8 +10,9 @@ namespace kogia::test {
 
 inline std::string bytes_in(const std::filesystem::path& file) { return read_file(file, 1 << 30); }
 
-inline std::map<std::string, std::vector<float>> weights_in(const std::filesystem::path& folder) {
-  const std::string file = bytes_in(folder / "model.safetensors");
+inline std::map<std::string, std::vector<float>> weights_in(
+    const std::filesystem::path& folder, const std::filesystem::path& name = "model.safetensors") {
+  const std::string file = bytes_in(folder / name);
   std::map<std::string, std::vector<float>> weights;
   for (const StoredTensor& tensor : parse_safetensors(std::as_bytes(std::span(file)), "model")) {
     if (tensor.dtype != "F32") continue;

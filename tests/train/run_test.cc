@@ -343,12 +343,12 @@ TEST_F(Training, ReportsMistakesBeforeFetchingItsStart) {
     change(run);
     return error_of(run, callbacks);
   };
-  const fs::path table = folder.write("a.csv", "text\n");
+  const fs::path paper = folder.write("a.pdf", "%PDF-1.4\n");
   EXPECT_EQ(mistake([](auto& /*it*/) {}), "fetched");
   EXPECT_THAT(mistake([&](auto& it) { it.out = folder.path(); }), HasSubstr("is not empty"));
   EXPECT_THAT(mistake([](auto& it) { it.overrides = {"model.widht=8"}; }), HasSubstr("width"));
-  EXPECT_THAT(mistake([&](auto& it) { it.data = {table}; }), HasSubstr("a.csv"));
-  EXPECT_THAT(mistake([&](auto& it) { it.valid = {table}; }), HasSubstr("a.csv"));
+  EXPECT_THAT(mistake([&](auto& it) { it.data = {paper}; }), HasSubstr("a.pdf"));
+  EXPECT_THAT(mistake([&](auto& it) { it.valid = {paper}; }), HasSubstr("a.pdf"));
 }
 
 TEST_F(Training, OverwritesOnlyWhenAskedAndOnlyItsOwnFiles) {

@@ -16,8 +16,13 @@ TEST(UnusedKeys, EveryKeyHasAnEffectSomewhere) {
   Recipe recipe =
       read_recipe("v4", Overrides{"attention.kind=gqa,mla,csa,hca", "model.positions=yarn",
                                   "feed_forward.dense_layers=1"});
-  for (const RecipeKey& key : keys_of(recipe))
-    EXPECT_TRUE(has_effect(key.is_of_v41 ? read_recipe("v41") : recipe, key.name)) << key.name;
+  const Overrides tuned = {"finetune.method=grpo", "lora.rank=2", "grpo.updates=2"};
+  const std::array others = {read_recipe("v41"), read_recipe("mha", tuned),
+                             read_recipe("mha", Overrides{"finetune.method=dpo"})};
+  for (const RecipeKey& key : keys_of(recipe)) {
+    const auto uses_it = [&](const Recipe& one) { return has_effect(one, key.name); };
+    EXPECT_TRUE(key.applies ? uses_it(recipe) : std::ranges::any_of(others, uses_it)) << key.name;
+  }
 }
 
 TEST(UnusedKeys, ASettingThatTheSwitchesPassByIsRefused) {

@@ -120,7 +120,7 @@ def measure(options: argparse.Namespace, data: Path, peer: str) -> tuple[float, 
     """Tokens a second or seconds a step, and the peak bytes beyond the weights."""
     steps, threads = str(options.steps + 1), str(options.threads)
     if peer != "kogia":
-        command = [sys.executable, __file__, "--peer", options.task, str(options.model), str(data)]
+        command = [sys.executable, __file__, "--child", options.task, str(options.model), str(data)]
         tunables = ":".join(f"glibc.malloc.{setting}" for setting in MALLOC_SETTINGS)
         thrifty = peer.endswith("checkpointed")
         output, peak = run_process(
@@ -149,7 +149,7 @@ def measure(options: argparse.Namespace, data: Path, peer: str) -> tuple[float, 
 
 def compare_speed(options: argparse.Namespace, data: Path) -> None:
     write_rows(data, *((8, ROW_WORDS) if options.task == "lora" else (64, 1)))
-    names = ["kogia", *PEERS[options.task]]
+    names = ["kogia", *(options.peer or PEERS[options.task])]
     rounds = [[measure(options, data, name) for name in names] for _ in range(options.rounds)]
     unit = "tokens/s" if options.task == "lora" else "s a step"
     for name, runs in zip(names, zip(*rounds, strict=True), strict=True):
@@ -179,7 +179,7 @@ def compare_adapter(options: argparse.Namespace, data: Path) -> None:
 
 
 def main() -> None:
-    if sys.argv[1:2] == ["--peer"]:
+    if sys.argv[1:2] == ["--child"]:
         run_peer(*sys.argv[2:])
         return
     parser = argparse.ArgumentParser(
@@ -190,6 +190,7 @@ def main() -> None:
     parser.add_argument("model", type=Path)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--steps", type=int, default=2, help="timed in each run")
+    parser.add_argument("--peer", action="append", choices=PEERS["lora"], help="only these")
     parser.add_argument("--threads", type=int, default=2)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:

@@ -148,6 +148,13 @@ class Backend {
 
   // As one job, which the profile calls `name`.
   virtual void matmul(std::span<const Product> products, std::string_view name) = 0;
+  // Adds a product to what its result holds.
+  virtual void add_product(const Product& product, std::string_view name) {
+    const Scope scope(*this);
+    const Tensor term = tensor(product.out.rows, product.out.cols);
+    matmul(std::array{Product{product.weight, product.input, term}}, name);
+    add(product.out, term, product.out);
+  }
   virtual void matmul_heads(Tensor x, const HeadBlocks& blocks, Tensor out) = 0;
   // Only the queries' content columns, to the result's latent ones.
   virtual void absorb(Tensor queries, const HeadBlocks& key_up, Tensor out) = 0;

@@ -50,6 +50,7 @@ struct TrainContext {
   Measurements* measurements = nullptr;
   // So many of the first layers keep only their input, and run again in the backward pass.
   Size recomputed_layers = 0;
+  bool recomputes_attention = false;  // within those, so that one sublayer's values live at a time
   std::function<void(Size layer, IndexView experts)> take_routes{};
 };
 

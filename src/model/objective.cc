@@ -123,6 +123,11 @@ class Batch {
     }
     measured_.expert_load.resize(layers_ + std::ssize(model.config().drafters));
     const Size inputs = inputs_of(excerpts);
+    // Ranks exchange with experts whenever a layer runs, so all must recompute the same layers.
+    if (ranks != nullptr) {
+      planned_inputs_ = std::min(objective.micro_tokens, inputs);
+      for (const Excerpt& one : excerpts) planned_inputs_ = std::max(planned_inputs_, one.inputs);
+    }
     if (objective.gives_losses) measured_.losses.resize(inputs);
     if (objective.gives_routes) measured_.routes.resize(inputs * layers_ * chosen());
     if (objective.gives_squares) measured_.residual_squares.resize(layers_);
@@ -182,12 +187,16 @@ class Batch {
     return scored;
   }
 
-  // One layer's values are those of the layer that runs again.
-  [[nodiscard]] Size recomputed_layers(Size inputs) const {
-    if (objective_.recompute) return std::numeric_limits<Size>::max();
-    if (objective_.activation_bytes == 0 || inputs == 0) return 0;
-    const Size fitting = objective_.activation_bytes / (inputs * kept_bytes(model_.config()));
-    return fitting >= layers_ ? 0 : layers_ + 1 - fitting;
+  // A layer that runs again needs room for its values, and about as much for gradients and for the
+  // other layers' inputs.
+  void plan_recomputing(Size inputs) {
+    const Size fitting = objective_.activation_bytes == 0 || inputs == 0
+                             ? layers_ + 3
+                             : objective_.activation_bytes / (inputs * kept_bytes(model_.config()));
+    train_context_.recomputes_attention = fitting < 3;
+    Size& layers = train_context_.recomputed_layers =
+        fitting >= layers_ ? 0 : layers_ + 1 - fitting;
+    if (objective_.recompute || fitting < 3) layers = std::numeric_limits<Size>::max();
   }
 
   // For a group whose first input is the batch's `first`.
@@ -237,7 +246,7 @@ class Batch {
     const Size first =
         group.empty() ? 0 : inputs_of(excerpts_.first(group.data() - excerpts_.data()));
     exchange_routes(group, first);
-    train_context_.recomputed_layers = recomputed_layers(inputs_of(group));
+    plan_recomputing(planned_inputs_ > 0 ? planned_inputs_ : inputs_of(group));
     std::vector<Scored> scored;
     for (Size depth = 0; depth <= depths_; ++depth) scored.push_back(scored_at(group, depth));
     Tape tape(backend_, train_context_);
@@ -342,6 +351,7 @@ class Batch {
   const Transformer& model_;
   const Transformer* teacher_;
   std::span<const Excerpt> excerpts_;
+  Size planned_inputs_ = 0;  // the most in any rank's micro-batch; 0 for one rank
   std::vector<MicroBatch> groups_;
   std::optional<ExpertParallelGroup> ep_group_;
   const Objective& objective_;

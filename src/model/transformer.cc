@@ -198,20 +198,24 @@ Carry Transformer::embed(Pass& pass, const Weight& table, Carry shapes) const {
 }
 
 Carry Transformer::forward(Pass& pass, Carry carry, Interval layers) const {
-  const Size recomputes = pass.is_recording() ? pass.tape()->context().recomputed_layers : 0;
+  const Size first_kept = pass.is_recording() ? pass.tape()->context().recomputed_layers : 0;
   for (Size index = layers.begin; index < layers.end; ++index) {
     const auto layer = [this, &pass, index, is_last = index + 1 == layers.end](Carry own) {
       // A feed-forward network remembers nothing, so only wanted tokens need the last one.
       layers_[index].feed_forward.sublayer->expect(
           pass, is_last ? total(pass.plan().segments(), &Segment::wanted) : own.residual.rows);
       add_engram(pass, own, layers_[index].engram, taps_, index);
+      if (pass.is_recording() && pass.tape()->context().recomputes_attention) {
+        return recomputed_apart(pass, own, std::cref(layers_[index].attention),
+                                std::cref(layers_[index].feed_forward));
+      }
       own = layers_[index].attention(pass, own);
       if (is_last && !keep_wanted(pass, own)) return own;
       pass.enter(index, SublayerKind::feed_forward);
       return layers_[index].feed_forward(pass, own);
     };
     pass.enter(index, SublayerKind::attention);
-    carry = index < recomputes ? recomputed(pass, carry, layer) : layer(carry);
+    carry = index < first_kept ? recomputed(pass, carry, layer) : layer(carry);
     measure_residual(pass, carry.residual, index);
     tap_residual(pass, carry, taps_, index + 1);
   }

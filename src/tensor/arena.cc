@@ -13,10 +13,11 @@ namespace {
 
 constexpr Size cache_line = 64;
 
-// Untouched pages cost the host nothing, and the fewer the blocks, the less is wasted at their
-// ends.
+// Untouched pages cost the host nothing. A block's end that one pass skips may be touched by the
+// next, so a block holds many of the tensors that it is made for.
 Size host_block_for(Size bytes) {
-  return std::max<Size>(std::bit_ceil<std::uint64_t>(bytes), 64 << 20);
+  const Size roomy = std::clamp<Size>(16 * bytes, 64 << 20, Size{2} << 30);
+  return static_cast<Size>(std::bit_ceil<std::uint64_t>(std::max(bytes, roomy)));
 }
 Size device_block_for(Size bytes) { return std::max<Size>(bytes + bytes / 4, 2 << 20); }
 

@@ -120,6 +120,9 @@ TEST_P(Gradients, DoNotDependOnThreadsOrRecomputation) {
   EXPECT_EQ(again.balance_loss, plain.balance_loss);
   EXPECT_EQ(again.indexer_loss, plain.indexer_loss);
   EXPECT_EQ(again.expert_load, plain.expert_load);
+  full.activation_bytes = 1;  // so attention is recomputed apart
+  EXPECT_EQ(small.gradients(text.batch, full).indexer_loss, plain.indexer_loss);
+  EXPECT_TRUE(small.all_gradients() == expected);
 }
 
 TEST_P(Gradients, OfMicroBatchesAddUpToTheWholeBatchs) {

@@ -125,7 +125,8 @@ TEST_F(OnRanks, FinetunesAsOneRankDoes) {
        {std::pair{Method::sft, 0}, {Method::dpo, 0}, {Method::dpo, 2}, {Method::grpo, 2}}) {
     run.method = method;
     run.lora_rank = rank;
-    run.overrides = {"training.batch=3", "optimizer.epsilon=1e-4"};
+    run.overrides = {"training.batch=3", "optimizer.epsilon=1e-4", "training.micro_tokens=1",
+                     "finetune.activation_memory=0.001"};
     if (method == Method::grpo) {
       run.overrides.emplace_back("rollout.max_tokens=2");
       run.rewards = {"pattern=^[a-z]"};

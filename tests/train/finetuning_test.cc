@@ -113,13 +113,14 @@ TEST_F(Finetune, AnAdapterOfQuantizedWeightsIsMergedIntoThem) {
     Model adapted(base, {.precision = Precision::exact, .adapter = run.out});
     const auto divergence = [&](const fs::path& path) {
       Model other(path, {.precision = Precision::exact});
-      return measure_divergence(other, adapted, ids).mean;
+      return measure_divergence(other, adapted, ids).mean_kl;
     };
     EXPECT_LT(divergence(merged), divergence(base) / 20) << base;
   }
 }
 
 TEST_F(Finetune, LittleActivationMemoryChangesNoBit) {
+  model = tiny_chat_model(folder, "v4");
   const TrainOptions roomy = options(Method::sft, "roomy");
   TrainOptions tight = options(Method::sft, "tight");
   tight.overrides.emplace_back("finetune.activation_memory=0.001");

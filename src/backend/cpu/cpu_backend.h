@@ -111,6 +111,7 @@ class CpuBackend final : public Backend, public Backward {
   void add_gated(const GateJob& job) override;
   Tensor select(const StepPlan& plan, const Selection& indexer, Size top_k, bool lenient) override;
   void matmul(std::span<const Product> products, std::string_view name) override;
+  void add_product(const Product& product, std::string_view name) override;
   void matmul_heads(Tensor x, const HeadBlocks& blocks, Tensor out) override;
   void absorb(Tensor queries, const HeadBlocks& key_up, Tensor out) override;
   void mixing(const MixingJob& job) override;

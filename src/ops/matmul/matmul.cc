@@ -26,13 +26,7 @@ void add_adapters(Pass& pass, std::span<const Product> products) {
   for (Size i = 0; const Product& product : products) {
     if (is_adapted(product)) scale(pass, down[i++].out, product.weight->adapter->scale);
   }
-  Backend& backend = pass.backend();
-  for (const auto& [b, narrow, out] : up) {
-    const Backend::Scope scope(backend);
-    const Tensor term = backend.tensor(out.rows, out.cols);
-    backend.matmul(std::array{Product{b, narrow, term}}, "adapter");
-    backend.add(out, term, out);
-  }
+  for (const Product& product : up) pass.backend().add_product(product, "adapter");
   pass.record([up](Backward& backward) { backward.matmul_backward(up); });
 }
 

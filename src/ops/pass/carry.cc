@@ -72,4 +72,10 @@ Carry recomputed(Pass& pass, Carry carry, const std::function<Carry(Carry)>& lay
   return carry;
 }
 
+Carry recomputed_apart(Pass& pass, Carry carry, const CarryStep& first, const CarryStep& second) {
+  carry = recomputed(pass, carry, [&pass, first](Carry own) { return first(pass, own); });
+  pass.tape()->backpropagate([&] { second(pass, carry); });
+  return carry;
+}
+
 }  // namespace kogia

@@ -42,4 +42,9 @@ bool keep_wanted(Pass& pass, Carry& carry);
 // pass runs it again.
 Carry recomputed(Pass& pass, Carry carry, const std::function<Carry(Carry)>& layer);
 
+// For a layer that is running again, whose result therefore has its gradient. The second sublayer
+// goes backwards at once, and then the first runs once more, so only one's values live at a time.
+using CarryStep = std::function<Carry(Pass&, Carry)>;
+Carry recomputed_apart(Pass& pass, Carry carry, const CarryStep& first, const CarryStep& second);
+
 }  // namespace kogia

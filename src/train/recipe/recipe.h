@@ -190,7 +190,7 @@ struct FinetuneRecipe {
   Method method = Method::pretrain;
   bool chat = true;  // a prompt that is text is a user's message, if the model has a chat format
   Precision precision = Precision::fast;
-  double activation_memory = 1.5;  // GB
+  double activation_memory = 2.25;  // GB
   double dpo_beta = 0.1;
   LoraRecipe lora;
   RolloutRecipe rollout;

@@ -105,6 +105,13 @@ void CpuBackend::matmul(std::span<const Product> products, std::string_view name
   multiply(*this, row_products(arena(), products), name);
 }
 
+void CpuBackend::add_product(const Product& product, std::string_view name) {
+  if (!product.weight->is_trainable()) return Backend::add_product(product, name);
+  const Gemm job{product.input.host(), transposed(product.weight->floats()), product.out.host(),
+                 true};
+  gemm(*this, {&job, 1});
+}
+
 void CpuBackend::matmul_backward(std::span<const Product> products) {
   multiply_backward(*this, row_products(arena(), products));
 }

@@ -23,7 +23,7 @@ from compare_training_speed import MALLOC_SETTINGS, run_process
 from running import run_json
 
 RANK = 16
-WORDS = "the cat sat on a red mat and then ran to see my old dog by its new house".split()
+TEXT = "the cat sat on a red mat and then ran to see my old dog by its new house"
 ROW_WORDS = 460  # about 500 tokens
 BATCH = 2
 PROMPTS, ANSWERS, ANSWER_TOKENS = 4, 8, 64
@@ -37,10 +37,13 @@ def write_rows(path: Path, prompt_words: int, completion_words: int) -> None:
     draw = random.Random(0)
 
     def words(count: int) -> str:
-        return " ".join(draw.choices(WORDS, k=count))
+        return " ".join(draw.choices(TEXT.split(), k=count))
 
     rows = (
-        {"prompt": f"Write a long story with {words(prompt_words)}", "completion": words(completion_words)}
+        {
+            "prompt": f"Write a long story with {words(prompt_words)}",
+            "completion": words(completion_words),
+        }
         for _ in range(8)  # too few to validate on
     )
     path.write_text("".join(json.dumps(row) + "\n" for row in rows))
@@ -93,7 +96,9 @@ def time_trl(model: Any, tokenizer: Any, rows: list[Any], steps: int) -> list[fl
             report_to="none",
         )
         data = Dataset.from_list(prompts)
-        GRPOTrainer(model, reward, config, data, processing_class=tokenizer, callbacks=[clock]).train()
+        GRPOTrainer(
+            model, reward, config, data, processing_class=tokenizer, callbacks=[clock]
+        ).train()
     return [after - before for before, after in zip(times, times[1:], strict=False)]
 
 
@@ -108,7 +113,9 @@ def run_peer(task: str, folder: str, data: str, peer: str, steps: str, threads: 
     weights = base.get_memory_footprint()
     if peer.endswith("checkpointed"):
         base.gradient_checkpointing_enable()
-    lora = LoraConfig(r=RANK, lora_alpha=2 * RANK, target_modules="all-linear", task_type="CAUSAL_LM")
+    lora = LoraConfig(
+        r=RANK, lora_alpha=2 * RANK, target_modules="all-linear", task_type="CAUSAL_LM"
+    )
     rows = [json.loads(line) for line in Path(data).read_text().splitlines()]
     figures = (time_peft if task == "lora" else time_trl)(
         get_peft_model(base, lora).train(), AutoTokenizer.from_pretrained(folder), rows, int(steps)
@@ -166,9 +173,11 @@ def compare_adapter(options: argparse.Namespace, data: Path) -> None:
     out = data.parent / "run"
     flags = ["--lora", 4, "--steps", options.steps, "--set", "optimizer.learning_rate=0.003"]
     run_json(options.kogia, "finetune", options.model, "--data", data, "--out", out, *flags)
-    score = [options.kogia, "score", options.model, "-p", " ".join(WORDS), "--precision", "exact"]
+    score = [options.kogia, "score", options.model, "-p", TEXT, "--precision", "exact"]
     before, after = run_json(*score), run_json(*score, "--adapter", out)
-    base = AutoModelForCausalLM.from_pretrained(options.model, dtype=torch.float32, experts_implementation="eager")
+    base = AutoModelForCausalLM.from_pretrained(
+        options.model, dtype=torch.float32, experts_implementation="eager"
+    )
     ids = torch.tensor([after["ids"]])
     logits = PeftModel.from_pretrained(base, out).eval()(ids).logits[0, :-1]
     theirs = logits.log_softmax(-1).gather(1, ids[0, 1:, None])[:, 0]

@@ -167,7 +167,9 @@ def record(name: str, tokenizer: Any) -> dict[str, Any]:
         taught = torch.cat([distributions(base, sample) for sample in chats])
         return (own.exp() * (own - taught)).sum(-1).mean()
 
-    found["sft"] = ten_steps(name, "sft", lambda m: -torch.cat([logprobs(m, s) for s in chats]).mean())
+    found["sft"] = ten_steps(
+        name, "sft", lambda m: -torch.cat([logprobs(m, s) for s in chats]).mean()
+    )
     found["dpo"] = ten_steps(name, "dpo", dpo_loss)
     found["distill"] = gradients(name, "distill", distillation_loss)
 
@@ -178,7 +180,12 @@ def record(name: str, tokenizer: Any) -> dict[str, Any]:
         old = own + drift + 0.25 * torch.linspace(-1.5, 1.5, len(own))
         reference = own + 0.3 * torch.randn(len(own))
         answers.append(
-            {"sample": sample, "reward": reward, "old": old.tolist(), "reference": reference.tolist()}
+            {
+                "sample": sample,
+                "reward": reward,
+                "old": old.tolist(),
+                "reference": reference.tolist(),
+            }
         )
     found["r1"] = gradients(name, "r1", lambda model: grpo_loss(model, answers, "r1"))
     found["v32"] = gradients(name, "v32", lambda model: grpo_loss(model, answers, "v32"))
@@ -189,7 +196,7 @@ def main() -> None:
     shutil.rmtree(OUT, ignore_errors=True)
     tokenizer = make_tokenizer()
     tokenizer.save_pretrained(OUT / "tokenizer")
-    rows = {
+    rows: dict[str, list[Any]] = {
         "sft": [{"messages": messages_of(texts)} for texts in CHATS],
         "dpo": [dict(zip(("prompt", "chosen", "rejected"), p, strict=True)) for p in PAIRS],
     }

@@ -23,7 +23,10 @@ def questions() -> list[tuple[str, str]]:
     """None is about places."""
     found = [(f"What is {a} plus {b}?", str(a + b)) for a in range(1, 8) for b in range(1, 8)]
     for one, other in pairs_in(PAIRS):
-        found += [(f"What is the opposite of {one}?", other), (f"Give the antonym of {other}.", one)]
+        found += [
+            (f"What is the opposite of {one}?", other),
+            (f"Give the antonym of {other}.", one),
+        ]
     for thing, colour in pairs_in(COLOURS):
         found += [(f"What colour is {thing}?", colour), (f"Name the colour of {thing}.", colour)]
     for animal, sound in pairs_in(SOUNDS):
@@ -49,7 +52,9 @@ def main() -> None:
 
     draw = random.Random(0)
     rows = [largest(draw.sample(range(10, 100), 5)) for _ in range(2540)]
-    write(folder / "largest-train.jsonl", (r | {"completion": f" {r['answer']}"} for r in rows[:2000]))
+    write(
+        folder / "largest-train.jsonl", (r | {"completion": f" {r['answer']}"} for r in rows[:2000])
+    )
     write(folder / "largest-valid.jsonl", rows[2000:2040])
     write(folder / "largest-test.jsonl", rows[2040:])
 

@@ -41,19 +41,24 @@ struct Number {
   bool is_all;  // of the text
 };
 
-// It may have commas between its thousands. A dash after a digit is no sign.
+// It may be a fraction, or have commas between its thousands. A dash after a digit is no sign.
 std::optional<Number> last_number(std::string_view text) {
-  static const Pattern number(
-      R"((?:(?<![0-9])-)?(?:[0-9]{1,3}(?:,[0-9]{3})+(?![0-9])|[0-9]+)(?:\.[0-9]+)?)");
+  static const Pattern number =
+      Pattern::of_pcre2(R"((?:(?<![0-9])[-−]\$?)?(?:[0-9]+/[1-9][0-9]*|(?<![\w.])\.[0-9]+|)"
+                        R"((?:[0-9]{1,3}(?:,[0-9]{3})+(?![0-9])|[0-9]+)(?:\.[0-9]+)?))");
   Matcher matcher;
   std::optional<Matcher::Match> last;
   while (const auto match = matcher.find(number, text, last ? last->end : 0)) last = match;
   if (!last) return std::nullopt;
-  std::string digits(text.substr(last->begin, last->end - last->begin));
-  const bool is_all = digits.size() == text.size();
+  const std::string_view found = text.substr(last->begin, last->end - last->begin);
+  const bool is_negative = found.starts_with('-') || found.starts_with("−");
+  std::string digits = '0' + std::string(found.substr(found.find_first_of("0123456789.")));
   std::erase(digits, ',');
-  const std::optional<double> value = parse_double(digits);
-  return value ? std::optional(Number{*value, is_all}) : std::nullopt;
+  const std::size_t bar = digits.find('/');
+  const std::optional<double> top = parse_double(digits.substr(0, bar));
+  const std::optional<double> bottom = bar == nowhere ? 1 : parse_double(digits.substr(bar + 1));
+  if (!top || !bottom) return std::nullopt;
+  return Number{(is_negative ? -*top : *top) / *bottom, found.size() == text.size()};
 }
 
 bool has_thought_and_answer(std::string_view reply, bool opens_thought) {
@@ -81,7 +86,7 @@ AnswerRule::AnswerRule(std::string_view name) {
     kind_ = static_cast<Kind>(word - words.begin());
   } else if (name.starts_with(of_pattern)) {
     try {
-      pattern_.emplace(name.substr(of_pattern.size()));
+      pattern_ = Pattern::of_pcre2(name.substr(of_pattern.size()));
     } catch (const Error& error) {
       fail("the reward {:.100}: {}", name, error.what());
     }

@@ -23,11 +23,18 @@ struct EnoughDocuments {};
 constexpr Size unit_tokens = 256;
 
 DataFiles files_to_score(const EvaluateOptions& options) {
-  const DataFiles all = list_data_files(options.data, {.sets_splits_apart = true});
-  const auto& split = all.test_splits.empty() ? all.validation_splits : all.test_splits;
-  if (split.empty()) return all;
-  options.notice(fmt::format("scoring the split in {}", split[0].string()));
-  return list_data_files(split);
+  std::vector<std::filesystem::path> paths;
+  for (const std::filesystem::path& path : options.data) {
+    const DataFiles all = list_data_files({&path, 1}, {.sets_splits_apart = true});
+    const auto& split = all.test_splits.empty() ? all.validation_splits : all.test_splits;
+    if (split.empty()) {
+      paths.push_back(path);
+      continue;
+    }
+    options.notice(fmt::format("scoring the split in {}", split[0].string()));
+    paths.insert(paths.end(), split.begin(), split.end());
+  }
+  return list_data_files(paths);
 }
 
 class Scores {
@@ -120,7 +127,8 @@ class Evaluator::Questions {
                                  : read_config(model / "config.json"))
                    .context;
     const Size least = 2 + std::ssize(tokenizer.prompt_prefix());
-    if (options.window == 0) options.window = std::min<Size>(context_, 8192);
+    const bool has_window = options.window != 0;
+    if (!has_window) options.window = std::min<Size>(context_, 8192);
     if (options.window < least || options.window > context_)
       fail("the window is {} tokens, but must be from {} to {}", options.window, least, context_);
     if (options.max_tokens < 1 || options.limit.value_or(1) < 1)
@@ -133,6 +141,10 @@ class Evaluator::Questions {
     }
     if (kind_ == Kind::answer) eos_ids = generation_defaults(model, &tokenizer).eos_ids;
     const bool chats = kind_ == Kind::answer || kind_ == Kind::replies;
+    if (has_window && kind_ != Kind::text)
+      fail("a window is for text, and these rows are questions");
+    if (!chats && !options.chat_template.empty())
+      fail("text and choices are scored without a chat template");
     row_tokenizer_.emplace(
         tokenizer, chats ? find_chat_format(model, tokenizer, options.chat_template) : std::nullopt,
         options.chat);

@@ -21,12 +21,20 @@ Size right_choice(const Row& row, const std::vector<std::string>& choices) {
     names.clear();
     for (const Row& label : all["label"].items()) names.push_back(label.written());
   }
-  const auto named = std::ranges::find(names, given);
-  double index = parse_double(given).value_or(given.size() == 1 ? lower_ascii(given)[0] - 'a' : -1);
-  if (named != names.end() && field.is_text() && field.path() != "label")
-    index = static_cast<double>(named - names.begin());
-  if (!(index >= 0 && index < static_cast<double>(choices.size())) || index != std::floor(index))
-    field.refuse("must be one of the choices, its letter, or its index from 0");
+  const auto is_index = [&](double i) {
+    return i >= 0 && i < static_cast<double>(choices.size()) && i == std::floor(i);
+  };
+  const std::optional<double> number = parse_double(given);
+  double index = number.value_or(given.size() == 1 ? lower_ascii(given)[0] - 'a' : -1);
+  if (const auto named = std::ranges::find(names, given); named != names.end() && field.is_text()) {
+    const auto place = static_cast<double>(named - names.begin());
+    if (!number || !is_index(index) || choices_field(row).value().is_object()) {
+      index = place;
+    } else if (index != place && !is_among(field.path(), {"label", "gold"})) {
+      field.refuse("could be an index or a choice's text: give a letter, or an index in \"label\"");
+    }
+  }
+  if (!is_index(index)) field.refuse("must be one of the choices, its letter, or its index from 0");
   return static_cast<Size>(index);
 }
 

@@ -261,6 +261,8 @@ Request read_request(const TrainOptions& options, const std::string& init_name,
   }
   const FinetuneRecipe& finetune = request.recipe.finetune;
   // Without frozen weights, all is float32 anyway.
+  if (options.precision == Precision::fast && !finetune.has_precision())
+    fail("--precision fast is for frozen weights, and this run has none: give --lora");
   if (finetune.has_precision() &&
       options.precision.value_or(finetune.precision) != finetune.precision) {
     if (request.resumes) refuse_resume(folder, "it had another --precision");

@@ -63,6 +63,16 @@ TEST_F(FinetuneCommand, ResumesEveryMethodToTheSameBitsAfterBeingKilled) {
   }
 }
 
+TEST_F(FinetuneCommand, HasAReportThatReloadsItselfUntilTheRunEnds) {
+  Process process(tuning("run", {"--steps", "1000000"}));
+  await_steps("run", 3);
+  EXPECT_THAT(file("run/report.html"), HasSubstr("http-equiv='refresh'"));
+  process.signal(SIGTERM);
+  EXPECT_EQ(process.finish().status, 130);
+  ASSERT_EQ(run(tuning("run", {"--steps", "2", "--overwrite"})).status, 0);
+  EXPECT_THAT(file("run/report.html"), testing::Not(HasSubstr("http-equiv='refresh'")));
+}
+
 TEST_F(FinetuneCommand, SaysWhatIsWrongWithARewardCommand) {
   for (const auto& [command, cause] : {std::pair{"exit 3", "status 3"},
                                        {"echo 1 2 3", "3 numbers"},

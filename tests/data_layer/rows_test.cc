@@ -75,6 +75,7 @@ TEST_F(DataRows, ThatAreBrokenAreNamedByLine) {
   for (const auto& [name, text, cause] : std::vector<std::array<std::string, 3>>{
            {"a.csv", table + "a,b,c\n", "line 5.*3 cells"},
            {"b.csv", table + "\"a,b\n", "line 5.*never closed"},
+           {"a.tsv", "prompt\tanswer\n\"Hi\" he said\t1\n", "line 2.*closing quotation"},
            {"c.csv", "prompt,prompt\na,b\n", "two columns"},
            {"a.json", "[" + first + ",\n" + second, "middle of a list"},
            {"b.json", "[" + first + ",\n{1}]", "line 2"}}) {

@@ -77,12 +77,50 @@ TEST_F(Evaluate, NamesABadRowBeforeAnyIsScored) {
               testing::ContainsRegex("line 2.*must be one of the choices"));
 }
 
+TEST_F(Evaluate, RefusesAnAnswerThatCouldBeAnIndexOrAChoice) {
+  const std::string table = "question,choices,answer\nQ,\"[1,2]\",1\n";
+  EXPECT_THAT(error_of([&] { of("a.csv", table); }), testing::HasSubstr("could be an index"));
+  EXPECT_EQ(
+      of("a.csv", table, {.data = {}, .columns = {{"label", "answer"}}}).accuracy.value().value,
+      of("a.jsonl", R"({"question": "Q", "choices": [1, 2], "label": "2"})")
+          .accuracy.value()
+          .value);
+}
+
+TEST_F(Evaluate, ReadsAConversationInAnyOfItsForms) {
+  const std::string asked = R"([{"role": "user", "content": "A\n\nB"}])";
+  const auto score = [&](const std::string& name, const std::string& text,
+                         const Columns& columns = {}) {
+    return of(name, text, {.data = {}, .columns = columns}).perplexity.value().value;
+  };
+  const double wanted = score("a.jsonl", R"({"prompt": "A\n\nB", "completion": "C"})");
+  for (const std::string& row : std::vector<std::string>{
+           R"({"instruction": "A", "input": "B", "output": "C"})",
+           R"({"instruction": "B", "context": "A", "response": "C"})",
+           R"({"completion": "C", "examples": [{"text": "D"}], "messages": )" + asked + "}"}) {
+    EXPECT_EQ(score("a.jsonl", row), wanted) << row;
+  }
+  EXPECT_EQ(score("a.jsonl", R"({"instruction": "A", "input": "B", "x": "C", "messages": []})",
+                  {{"prompt", "instruction"}, {"completion", "x"}}),
+            wanted);
+  EXPECT_EQ(score("a.csv",
+                  "prompt,completion\n"
+                  R"("[{""role"": ""user"", ""content"": ""A\n\nB""}]",C)"),
+            wanted);
+}
+
 TEST(AnswerRules, FindTheFinalAnswer) {
   for (const auto& [rule, reply, answer, passes] :
        std::vector<std::tuple<std::string, std::string, std::string, bool>>{
            {"answer", "So 3 + 4 = 7.", "3 and 4 make 7\n#### 7", true},
            {"answer", "It is 17", "7", false},
            {"answer", "1,200.0 apples", "1200", true},
+           {"answer", "About .5", "0.5", true},
+           {"answer", "So...5", "5", true},
+           {"answer", "It is 3/4", "4", false},
+           {"answer", "It is 3/4", "0.75", true},
+           {"answer", "-$5", "-5", true},
+           {"answer", "−5", "5", false},
            {"answer", "10-3", "-3", false},
            {"answer", "<think>7</think>8", "7", false},
            {"answer", "<think>7", "7", false},
@@ -95,6 +133,7 @@ TEST(AnswerRules, FindTheFinalAnswer) {
            {"format", "<think></think>b", "", false},
            {"format", "<think>a</think>", "", false},
            {"pattern=^[A-D]$", "C", "", true},
+           {R"(pattern=^\w+$)", "a\nb", "", false},
            {"pattern=^[A-D]$", "Cat", "", false}}) {
     const RowJson row = {{"answer", answer}};
     EXPECT_EQ(AnswerRule(rule).passes(reply, {row, "row"}, false), passes) << rule << ": " << reply;

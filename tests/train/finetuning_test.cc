@@ -119,6 +119,19 @@ TEST_F(Finetune, AnAdapterOfQuantizedWeightsIsMergedIntoThem) {
   }
 }
 
+TEST_F(Finetune, TheFormatRewardTurnsReasoningOn) {
+  model = data_path("chat");
+  TrainOptions run = options(Method::grpo, "run");
+  run.rewards = {"format"};
+  run.steps = 1;
+  std::string notices;
+  TrainCallbacks callbacks;
+  callbacks.notice = [&](std::string_view text) { notices += text; };
+  EXPECT_THAT(finetune(run, callbacks).validation.value().answers.at(0).prompt,
+              testing::EndsWith("<think>"));
+  EXPECT_THAT(notices, HasSubstr("learns nothing"));  // three tokens hold no thought and answer
+}
+
 TEST_F(Finetune, LittleActivationMemoryChangesNoBit) {
   model = tiny_chat_model(folder, "v4");
   const TrainOptions roomy = options(Method::sft, "roomy");

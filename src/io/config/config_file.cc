@@ -16,6 +16,10 @@ constexpr Size largest_config = 16'000'000;
 ModelConfig read_config(const std::filesystem::path& config_json) {
   std::error_code unreadable;
   if (!std::filesystem::exists(config_json, unreadable) && !unreadable) {
+    if (std::filesystem::exists(config_json.parent_path() / "adapter_config.json", unreadable)) {
+      fail("{} is an adapter: name its base model, and give this folder with --adapter",
+           config_json.parent_path().string());
+    }
     fail("{} does not exist; a checkpoint is a folder with config.json and .safetensors files",
          config_json.string());
   }

@@ -26,17 +26,22 @@ PCRE2_SPTR code_units(std::string_view text) { return reinterpret_cast<PCRE2_SPT
 
 }  // namespace
 
-Pattern::Pattern(std::string_view source) try {
-  // Oniguruma's ^ and $ match at every line, and only \n ends a line.
-  const std::string rewritten = "(*LF)" + oniguruma_to_pcre2(source);
+Pattern Pattern::of_pcre2(std::string_view source) {
   int error = 0;
   PCRE2_SIZE offset = 0;
-  code_.reset(pcre2_compile(code_units(rewritten), rewritten.size(), PCRE2_UTF | PCRE2_MULTILINE,
-                            &error, &offset, nullptr),
-              pcre2_code_free);
-  if (!code_) throw Error(describe(error));
+  Pattern pattern;
+  pattern.code_.reset(
+      pcre2_compile(code_units(source), source.size(), PCRE2_UTF, &error, &offset, nullptr),
+      pcre2_code_free);
+  if (!pattern.code_) throw Error(describe(error));
   // Where the system forbids generated code this fails, and the interpreter runs instead.
-  pcre2_jit_compile(code_.get(), PCRE2_JIT_COMPLETE);
+  pcre2_jit_compile(pattern.code_.get(), PCRE2_JIT_COMPLETE);
+  return pattern;
+}
+
+// Oniguruma's ^ and $ match at every line, and only \n ends a line.
+Pattern::Pattern(std::string_view source) try
+    : Pattern(of_pcre2("(*LF)(?m)" + oniguruma_to_pcre2(source))) {
 } catch (const Error& error) {
   fail("the pre_tokenizer pattern \"{:.100}\" cannot be used: {}", source, error.what());
 }

@@ -10,13 +10,16 @@ struct pcre2_real_match_data_8;
 
 namespace kogia {
 
-// A compiled regular expression, given in Oniguruma's syntax. Threads may share one.
+// A compiled regular expression. Threads may share one.
 class Pattern {
  public:
-  explicit Pattern(std::string_view source);
+  explicit Pattern(std::string_view source);  // a tokenizer's, in Oniguruma's syntax
+  static Pattern of_pcre2(std::string_view source);
 
  private:
   friend class Matcher;
+  Pattern() = default;
+
   std::shared_ptr<pcre2_real_code_8> code_;
 };
 

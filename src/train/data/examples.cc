@@ -46,7 +46,7 @@ std::vector<Examples::Entry> Examples::read(const DataFiles& files, const SplitR
       all.insert(all.end(), others.begin(), others.end());
       rejected = std::ssize(others);
     } else {
-      const ChatPrompt prompt = tokenizer.prompt(row);
+      const ChatPrompt prompt = tokenizer.prompt(row, request.thinks);
       all.push_back({prompt.ids, std::vector<std::uint8_t>(prompt.ids.size())});
       end_ids_.insert(prompt.end_ids.begin(), prompt.end_ids.end());
     }

@@ -29,6 +29,7 @@ struct ExampleRequest {
   Kind kind{};
   Size longest = 0;  // rows with a sample of more tokens are left out
   std::function<void(const Row&)> check = [](const Row& /*row*/) {};
+  bool thinks = false;  // as for RowTokenizer::prompt
 };
 
 // The tokens are in mapped files with no name, so they may be larger than memory.

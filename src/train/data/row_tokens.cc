@@ -21,6 +21,7 @@ std::string json_text_of(const Row& field) {
 }
 
 std::string content_of(const Row& content) {
+  if (content.value().is_object()) return to_json(content.value());  // a tool's result
   if (!is_list(content)) return content ? content.written() : "";
   std::string text;
   for (const Row& part : content.items()) {
@@ -63,6 +64,7 @@ Message message_of(const Row& field) {
 
 // Text is one message in that role.
 void add_messages(const Row& field, ChatRole role, Conversation& conversation) {
+  if (field.value().is_object()) return conversation.messages.push_back(message_of(field));
   if (!is_list(field)) return conversation.messages.push_back({role, field.written()});
   for (const Row& item : field.items()) conversation.messages.push_back(message_of(item));
 }
@@ -80,14 +82,21 @@ Conversation opening_of(const Row& row) {
   return conversation;
 }
 
-// Alpaca's rows have it in two parts.
+// Alpaca's, Dolly's and SQuAD's rows have it in two parts.
 std::string prompt_text(const Row& row) {
-  std::string text = prompt_field(row).written();
-  if (prompt_field(row).path() == "instruction") append_text(text, row["input"].text_or(""));
+  const Row field = prompt_field(row);
+  const auto is = [&](const char* key) { return row[key] && row[key].value() == field.value(); };
+  std::string text;
+  if ((is("instruction") || is("question")) && row["context"].is_text())
+    text = row["context"].text();
+  append_text(text, field.written());
+  if (is("instruction")) append_text(text, row["input"].text_or(""));
   return text;
 }
 
 void add_prompt(const Row& row, Conversation& conversation) {
+  if (!prompt_field(row) && messages_field(row))
+    return add_messages(messages_field(row), {}, conversation);
   if (is_list(prompt_field(row))) return add_messages(prompt_field(row), {}, conversation);
   conversation.messages.push_back({ChatRole::user, prompt_text(row)});
 }
@@ -192,13 +201,19 @@ std::vector<Transcript> RowTokenizer::replies(const Row& row) const {
   if (const Row messages = messages_field(row); messages && is_chat(row)) {
     Conversation conversation = opening_of(row);
     add_messages(messages, {}, conversation);
+    if (completion_field(row) && !conversation.messages.empty() &&
+        conversation.messages.back().role != ChatRole::assistant) {
+      add_messages(completion_field(row), ChatRole::assistant, conversation);
+    }
     return replies_in(row, *format_, conversation, 0);
   }
   if (prompt_field(row) && completion_field(row))
     return completed(row, completion_field(row), row["no rival"]);
-  if (row["chosen"]) row.refuse("has \"chosen\" and no \"completion\": give --method dpo");
+  if (row["chosen"])
+    row.refuse(R"(has "chosen" and no "completion", so it is for finetune --method dpo)");
   if (!row["text"]) {
-    row.refuse(R"(needs "messages", or "prompt" and "completion"; --column names other columns)");
+    row.refuse(
+        R"(needs a value in "messages", or in "prompt" and "completion"; --column names other columns)");
   }
   return {continued(row, "", row["text"].text())};
 }
@@ -208,7 +223,7 @@ std::vector<Transcript> RowTokenizer::compared(const Row& row, std::string_view 
                    row[which == "chosen" ? "rejected" : "chosen"].required());
 }
 
-ChatPrompt RowTokenizer::prompt(const Row& row) const {
+ChatPrompt RowTokenizer::prompt(const Row& row, bool thinks) const {
   if (!prompt_field(row) && !messages_field(row))
     row.refuse(R"(needs "prompt" or "messages"; --column names another column)");
   if (!is_chat(row)) {
@@ -218,11 +233,8 @@ ChatPrompt RowTokenizer::prompt(const Row& row) const {
     return own;
   }
   Conversation conversation = opening_of(row);
-  if (prompt_field(row)) {
-    add_prompt(row, conversation);
-  } else {
-    add_messages(messages_field(row), {}, conversation);
-  }
+  add_prompt(row, conversation);
+  if (thinks && format_->can_think()) conversation.thinking = true;
   std::vector<Message>& messages = conversation.messages;
   while (!messages.empty() && messages.back().role == ChatRole::assistant) messages.pop_back();
   ChatPrompt own = for_row(row, [&] { return format_->prompt(conversation); });

@@ -32,8 +32,9 @@ class RowTokenizer {
   [[nodiscard]] std::vector<Transcript> replies(const Row& row) const;
   // The same with its `chosen` or its `rejected` for a completion.
   [[nodiscard]] std::vector<Transcript> compared(const Row& row, std::string_view which) const;
-  // All before the last reply, with the ids that end one. It has no constraint.
-  [[nodiscard]] ChatPrompt prompt(const Row& row) const;
+  // All before the last reply, with the ids that end one. It has no constraint. `thinks` turns
+  // reasoning on, if the format has it.
+  [[nodiscard]] ChatPrompt prompt(const Row& row, bool thinks = false) const;
   // With what the tokenizer puts before a text.
   [[nodiscard]] std::vector<TokenId> plain(std::string_view text) const;
 

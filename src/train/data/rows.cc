@@ -6,6 +6,7 @@
 #include "base/fail.h"
 #include "base/fs/files.h"
 #include "base/ordered_json.h"
+#include "text/tokenizer/pattern.h"
 
 namespace kogia {
 namespace {
@@ -20,7 +21,10 @@ bool is_blank(const RowJson& value) {
 
 // Some exporters wrap all rows in one object.
 RowJson* wrapped_rows(RowJson& value) {
-  if (!value.is_object() || value.contains("text") || value.contains("prompt")) return nullptr;
+  constexpr std::array of_a_row = {"text",    "messages",    "conversations", "prompt", "question",
+                                   "problem", "instruction", "query",         "ctx",    "chosen"};
+  const auto has = [&](const char* key) { return value.contains(key); };
+  if (!value.is_object() || std::ranges::any_of(of_a_row, has)) return nullptr;
   for (const char* key : {"data", "rows", "examples"}) {
     const auto list = value.find(key);
     if (list != value.end() && list->is_array() && !list->empty() && list->front().is_object() &&
@@ -153,6 +157,11 @@ std::optional<std::vector<std::string>> RowReader::read_cells() {
       return cells;
     } else if (!is_quoted && c == delimiter_) {
       cells.emplace_back();
+    } else if (before == '\0') {
+      fail(
+          "{} has a cell that goes on after its closing quotation mark: quote the whole cell, and "
+          "double the marks in it",
+          place_);
     } else {
       cells.back() += c;
     }
@@ -188,12 +197,25 @@ void RowReader::choose_columns() {
     if (!row_.contains(column)) fail("{} has no column \"{:.100}\"", place_, column);
     chosen[field] = row_[column];
   }
+  if (chosen.contains("prompt")) {  // or they would be read in its place
+    row_.erase("messages");
+    row_.erase("conversations");
+  }
   if (!chosen.empty()) row_.update(chosen);
   // A table holds its lists as JSON.
-  for (const char* key : {"messages", "conversations", "tools", "choices"}) {
+  static const Pattern messages =
+      Pattern::of_pcre2(R"(\A\s*\[\s*\{\s*["'](?:role|content|from|value)["'])");
+  for (const char* key : {"messages", "conversations", "tools", "choices", "endings", "options",
+                          "prompt", "completion", "chosen", "rejected"}) {
     const auto list = row_.find(key);
     if (list == row_.end() || !list->is_string()) continue;
     const std::string text = *list;
+    const bool is_table = kind_ == DataFile::Kind::table;
+    if (is_among(key, {"endings", "options"}) && !(is_table && text.starts_with('['))) continue;
+    if (is_among(key, {"prompt", "completion", "chosen", "rejected"}) &&
+        !(is_table && Matcher().find(messages, text, 0))) {
+      continue;
+    }
     *list = text.empty()
                 ? RowJson()
                 : parse_ordered_json(text, fmt::format("{}: \"{}\"", place_, key), deepest_row);
@@ -206,7 +228,9 @@ std::optional<Row> RowReader::next() {
                          : kind_ == DataFile::Kind::json ? read_value()
                                                          : read_line();
     if (!has_row) return std::nullopt;
-    if (RowJson* const rows = wrapped_rows(row_)) {
+    const auto is_chosen = [&](const auto& column) { return row_.contains(column.second); };
+    if (RowJson* const rows =
+            std::ranges::any_of(columns_, is_chosen) ? nullptr : wrapped_rows(row_)) {
       inner_ = std::move(*rows);
       next_inner_ = 0;
       outer_place_ = place_;

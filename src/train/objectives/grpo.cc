@@ -24,7 +24,8 @@ class Grpo final : public Finetuning {
  public:
   Grpo(const MethodContext& context, const Rewards& rewards)
       : Finetuning(context,
-                   {ExampleRequest::Kind::prompts, 0, [&](const Row& row) { rewards.check(row); }}),
+                   {ExampleRequest::Kind::prompts, 0, [&](const Row& row) { rewards.check(row); },
+                    std::ranges::count(context.request.record.rewards, "format") > 0}),
         rewards_(rewards) {}
 
   void take_step(TrainingStep& done) override {
@@ -33,6 +34,12 @@ class Grpo final : public Finetuning {
     const std::vector<double> rewards = rewards_.of(rows, rollouts, context_.files.tokenizer);
     std::vector<GrpoUpdate> updates = share_out(rollouts, rewards);
     for (GrpoUpdate& later : std::span(updates).subspan(1)) remember_policy(later);
+    const auto is_flat = [](const GrpoUpdate& update) { return update.batch.size() == 0; };
+    if (trainer_.counters().step == 0 && std::ranges::all_of(updates, is_flat)) {
+      context_.callbacks.notice(
+          "all answers to each prompt got the same reward, so the first step learns nothing: if "
+          "that goes on, give other prompts or rewards, or raise rollout.max_tokens");
+    }
     GrpoTerms mean;
     for (GrpoUpdate& update : updates) {
       const GrpoTerms terms = weigh(update);

@@ -187,7 +187,12 @@ class KernelTimer {
   }
 
   double backward_seconds(const Segment& segment, const Prepare& prepare) {
-    Measurements measurements{.expert_load = {{}}, .recall = {}};
+    Measurements measurements{.expert_load = {{}},
+                              .recall = {},
+                              .losses = {},
+                              .routes = {},
+                              .residual_squares = {},
+                              .gradient_squares = {}};
     const TrainContext context{.token_share = 1, .measurements = &measurements};
     Tape tape(cpu_, context);
     const StepScope step(cpu_, segment.length());

@@ -90,7 +90,8 @@ void Examples::hold_out(bool has_own, const SplitRequest& data) {
   if (!has_own) {
     validation_ = training_;
     std::ranges::stable_sort(validation_, {}, &Entry::key);
-    validation_.erase(std::ranges::unique(validation_, {}, &Entry::key).begin(), validation_.end());
+    const auto same = [](const Entry& a, const Entry& b) { return a.key == b.key; };
+    validation_.erase(std::unique(validation_.begin(), validation_.end(), same), validation_.end());
     const Size count =
         (std::ssize(validation_) + rows_for_one_held_out / 2) / rows_for_one_held_out;
     validation_.resize(std::min(count, most_validation_rows));

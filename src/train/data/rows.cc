@@ -140,7 +140,7 @@ std::optional<std::vector<std::string>> RowReader::read_cells() {
   } while (text_ == "\n");
   place_ = lines_.place();
   if (header_.empty()) {
-    delimiter_ = std::ranges::max({',', '\t', ';', '|'}, {},
+    delimiter_ = std::ranges::max(std::string_view(",\t;|"), {},
                                   [&](char mark) { return std::ranges::count(text_, mark); });
   }
   std::vector<std::string> cells(1);

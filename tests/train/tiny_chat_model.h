@@ -3,6 +3,8 @@
 // The tiny models with a tokenizer and a chat format, and what PEFT made of them.
 // tools/make_finetuning_goldens.py makes the goldens and describes them.
 
+#include <nlohmann/json.hpp>
+
 #include "base/json.h"
 #include "support/support.h"
 

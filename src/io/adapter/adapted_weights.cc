@@ -59,7 +59,7 @@ class AdaptedWeights final : public WeightSource {
 AppliedAdapter apply_adapter(const std::filesystem::path& folder, StoredModel& model) {
   if (!model.weights) fail("an adapter needs a model with weights, and not a config alone");
   auto adapted = std::make_unique<AdaptedWeights>(folder, model);
-  const AppliedAdapter applied{adapted->adapter.digest(), adapted->adapter.adapts_experts()};
+  AppliedAdapter applied{adapted->adapter.digest(), adapted->adapter.adapts_experts()};
   model.weights = std::move(adapted);
   return applied;
 }

@@ -148,7 +148,7 @@ bool RowTokenizer::is_chat(const Row& row) const {
     row.refuse("is a conversation, and the model has no chat format: give --chat-template");
   if (is_conversation(row) || (format_ && wraps_text_ && prompt_field(row))) return true;
   for (const char* key : {"system", "tools"}) {
-    if (!row[key].value().empty() && row[key].value() != "")
+    if (!(row[key].is_text() ? row[key].text().empty() : row[key].value().empty()))
       row[key].refuse("needs a chat format: give --chat-template, or put it into the prompt");
   }
   return false;

@@ -27,6 +27,10 @@ struct CompareOptions {
   std::optional<std::int64_t> steps;  // none for the first recipe's
   Match match = Match::total;
   int threads = 0;  // 0 for every physical core that the process may use
+  // These three are as TrainOptions'.
+  std::string device;
+  std::int64_t gpu_memory = 0;
+  std::optional<Precision> precision;
   bool resume = false;
 };
 

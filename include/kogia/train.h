@@ -40,10 +40,16 @@ struct TrainOptions {
   Columns columns;
   std::optional<double> epochs;  // in place of `steps`
 
-  // For fine-tuning, which needs `init`. The first three stand for keys of the recipe.
+  // "cpu", the default, or "cuda". A run may resume on the other.
+  std::string device;
+  std::int64_t gpu_memory = 0;  // most bytes to use of it; 0 for all that are free
+  // On a GPU, `fast` is BF16 and `exact` float32. On the CPU it is that of products with frozen
+  // weights.
+  std::optional<Precision> precision;
+
+  // For fine-tuning, which needs `init`. The first two stand for keys of the recipe.
   std::optional<Method> method;
   std::optional<std::int64_t> lora_rank;  // the run then writes an adapter instead of a model
-  std::optional<Precision> precision;     // of products with frozen weights
   std::filesystem::path adapter;          // a LoRA adapter of `init` to go on training
   std::filesystem::path teacher;          // for Method::distill
   std::filesystem::path
@@ -99,8 +105,9 @@ struct TrainingStep {
   std::int64_t tokens = 0;  // trained on so far
   double seconds = 0;       // spent so far in steps, without validation and saves
   double learning_rate = 0;
-  double gradient_norm = 0;  // before clipping, and without the indexer's
-  std::string stage;         // "dense", "indexer_warm_up" or "sparse"
+  double gradient_norm = 0;                // before clipping, and without the indexer's
+  std::string stage;                       // "dense", "indexer_warm_up" or "sparse"
+  std::optional<double> arithmetic_share;  // on a GPU: of its measured BF16 rate
   std::optional<double> drafter_loss;
   std::optional<double> balance_loss;
   std::optional<double> indexer_loss;

@@ -91,6 +91,8 @@ class Backend {
                                  Format format = Format::f32) const {
     return {data, rows, cols, cols, nullptr, format, location_};
   }
+  // Of the values between ops, but for those that an op wants in float32.
+  [[nodiscard]] virtual Format activation_format() const { return Format::f32; }
   virtual Arena& memory(Lifetime lifetime) = 0;
   // Outlives any step.
   virtual Allocation allocate(Size bytes) = 0;
@@ -125,12 +127,14 @@ class Backend {
   virtual void attend(const AttentionJob& job) = 0;
   virtual void compress(const CompressJob& job) = 0;
 
-  // These two take float32 or int32.
+  // These two take int32 too.
   virtual void copy(Tensor from, Tensor to) = 0;
   // Row i of `to` is row rows[i] of `from`.
   virtual void gather(Tensor from, Tensor rows, Tensor to) = 0;
   // y has x's rows, or one for them all. `out` may be x, here and in swiglu.
   virtual void add(Tensor x, Tensor y, Tensor out) = 0;
+  // In place.
+  virtual void scale(Tensor x, float factor) = 0;
   virtual void swiglu(Tensor gate, Tensor up, float limit, Tensor out) = 0;
 
   virtual void embed(const StepPlan& plan, const Weight& table, const PlanTable<TokenId>& ids,
@@ -212,7 +216,7 @@ class Backend {
     return std::nullopt;
   }
 
-  // Fails on a device that cannot train.
+  // Fails for a backend that only runs models.
   virtual Backward& backward() = 0;
 
  private:

@@ -11,7 +11,8 @@ namespace kogia {
 
 struct Linear {
   Weight weight;
-  Tensor bias{};  // [1, out] or empty
+  Tensor bias{};               // [1, out] or empty
+  bool gives_float32 = false;  // whatever the backend's activations are
 };
 
 // out = input · weightᵀ.

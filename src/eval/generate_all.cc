@@ -5,8 +5,7 @@
 namespace kogia {
 
 std::vector<Generation> generate_all(const Model& model, std::span<const Prompted> requests,
-                                     const std::function<void(Size)>& done) {
-  constexpr Size streams = 64;
+                                     const std::function<void(Size)>& done, Size streams) {
   const Size count = std::ssize(requests);
   Scheduler scheduler(model, std::nullopt, {streams, count});
   std::vector<std::optional<Ticket>> tickets(count);

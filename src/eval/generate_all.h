@@ -5,6 +5,8 @@
 
 namespace kogia {
 
+constexpr Size usual_streams = 64;
+
 struct Prompted {
   std::vector<TokenId> prompt;
   GenerateOptions options;
@@ -14,7 +16,7 @@ struct Prompted {
 // Nothing is kept for a later call, so the weights may change between two. `done` may throw.
 std::vector<Generation> generate_all(
     const Model& model, std::span<const Prompted> requests,
-    const std::function<void(Size)>& done = [](Size /*count*/) {});
+    const std::function<void(Size)>& done = [](Size /*count*/) {}, Size streams = usual_streams);
 
 // A reply's text, without the token that ended it.
 std::string reply_text(const Generation& reply, const Tokenizer& tokenizer);

@@ -13,6 +13,14 @@ CacheStream windowed(CacheStream stream, Size window) {
   return stream;
 }
 
+// Choices, softmaxes over tokens and the residual hang on the last bits of these products.
+bool gives_float32(Role role) {
+  using enum Role;
+  return role == router || is_mixer(role) || role == compressor_value || role == compressor_gate ||
+         role == indexer_compressor_value || role == indexer_compressor_gate ||
+         role == engram_key_value || role == drafter_joint || role == drafter_embedding;
+}
+
 }  // namespace
 
 Weight LayerBuilder::find(const WeightId& id, Size rows, Size cols) const {
@@ -22,6 +30,8 @@ Weight LayerBuilder::find(const WeightId& id, Size rows, Size cols) const {
 
 // One that another model has too keeps that model's copy.
 Weight LayerBuilder::keep_matrix(const WeightId& id, Weight weight) const {
+  if (weight.is_trainable() && !stays_on_disk(id.role))
+    registry_.trained_matrices.insert(weight.data);
   if (!weight.is_trainable() && !stays_on_disk(id.role) && weight.repacked == nullptr)
     weight.repacked = &registry_.copies.emplace_back();
   return registry_.weights.emplace_back(WeightRegistry::Item{id, weight}).weight;
@@ -58,7 +68,7 @@ Weight LayerBuilder::matrix(Role role, Size rows, Size cols, Size expert) const 
 }
 
 Linear LayerBuilder::linear(Role role, Size rows, Size cols, bool bias) const {
-  return {matrix(role, rows, cols), bias ? this->bias(role, rows) : Tensor{}};
+  return {matrix(role, rows, cols), bias ? this->bias(role, rows) : Tensor{}, gives_float32(role)};
 }
 
 Tensor LayerBuilder::table(Role role, Size rows, Size cols) const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <set>
 #include <vector>
 
 #include "io/config/model_config.h"
@@ -19,7 +20,13 @@ struct WeightRegistry {
     Weight weight;
   };
 
+  // One that is held in memory, trained or frozen: no vector, and no table that stays on disk.
+  [[nodiscard]] bool is_matrix(const Weight& weight) const {
+    return weight.repacked != nullptr || trained_matrices.contains(weight.data);
+  }
+
   std::vector<Item> weights;
+  std::set<const std::byte*> trained_matrices;
   std::deque<Repacked> copies;
   std::deque<LowRank> adapters;
   std::vector<CacheStream> cache_streams;

@@ -1,6 +1,7 @@
 #include "model/objective.h"
 
 #include <cmath>
+#include <deque>
 #include <optional>
 
 #include "comm/ranks.h"
@@ -136,12 +137,18 @@ class Batch {
   }
   Batch(const Batch&) = delete;
   Batch& operator=(const Batch&) = delete;
-  ~Batch() { backend_.host().give_routes = nullptr; }
+  ~Batch() {
+    backend_.host().give_routes = nullptr;
+    backend_.backward().drop_reports();
+  }
 
   Measurements run(bool with_gradients, const Finished& finished) {
     for (const MicroBatch& group : groups_) {
       run_group(group, with_gradients, &group == &groups_.back() ? finished : nullptr);
     }
+    if (finished) finished(before_all_layers);
+    backend_.wait();
+    for (const ScoredGroup& group : scored_) add_losses(group);
     measured_.targets = targets_[0];
     measured_.loss =
         losses_[0] / (is_weighted() ? 1 : static_cast<double>(std::max<Size>(targets_[0], 1)));
@@ -160,6 +167,11 @@ class Batch {
     std::vector<float> losses;
 
     IndexView row_view() { return {rows.data(), std::ssize(rows), 1, 1}; }
+  };
+
+  struct ScoredGroup {
+    Size first_input;  // in the batch
+    std::vector<Scored> depths{};
   };
 
   static float share_of(Size count) { return 1 / static_cast<float>(std::max<Size>(count, 1)); }
@@ -187,16 +199,14 @@ class Batch {
     return scored;
   }
 
-  // A layer that runs again needs room for its values, and about as much for gradients and for the
-  // other layers' inputs.
   void plan_recomputing(Size inputs) {
-    const Size fitting = objective_.activation_bytes == 0 || inputs == 0
+    const Size fitting = objective_.fitting_layers > 0 ? objective_.fitting_layers
+                         : objective_.activation_bytes == 0 || inputs == 0
                              ? layers_ + 3
                              : objective_.activation_bytes / (inputs * kept_bytes(model_.config()));
     train_context_.recomputes_attention = fitting < 3;
-    Size& layers = train_context_.recomputed_layers =
-        fitting >= layers_ ? 0 : layers_ + 1 - fitting;
-    if (objective_.recompute || fitting < 3) layers = std::numeric_limits<Size>::max();
+    train_context_.recomputed_layers =
+        recomputed_layers(layers_, objective_.recompute ? 0 : fitting);
   }
 
   // For a group whose first input is the batch's `first`.
@@ -247,7 +257,7 @@ class Batch {
         group.empty() ? 0 : inputs_of(excerpts_.first(group.data() - excerpts_.data()));
     exchange_routes(group, first);
     plan_recomputing(planned_inputs_ > 0 ? planned_inputs_ : inputs_of(group));
-    std::vector<Scored> scored;
+    std::vector<Scored>& scored = scored_.emplace_back(ScoredGroup{first}).depths;
     for (Size depth = 0; depth <= depths_; ++depth) scored.push_back(scored_at(group, depth));
     Tape tape(backend_, train_context_);
     // The backward pass gets here when it has left the layer.
@@ -263,12 +273,16 @@ class Batch {
     const TeacherRows teacher = ask_teacher(step, segments, scored[0].row_view());
     const auto run = [&] { forward(pass, of_slots, group, scored, teacher, enter); };
     with_gradients ? tape.backpropagate(run) : run();
+    backend_.submit();
+  }
 
+  void add_losses(const ScoredGroup& group) {
     for (Size depth = 0; depth <= depths_; ++depth) {
-      const auto& [rows, targets, weights, losses] = scored[depth];
+      const auto& [rows, targets, weights, losses] = group.depths[depth];
       for (std::size_t i = 0; i < rows.size(); ++i) {
         losses_[depth] += depth == 0 && is_weighted() ? weights[i] * losses[i] : losses[i];
-        if (depth == 0 && objective_.gives_losses) measured_.losses[first + rows[i]] = losses[i];
+        if (depth == 0 && objective_.gives_losses)
+          measured_.losses[group.first_input + rows[i]] = losses[i];
       }
     }
   }
@@ -360,12 +374,20 @@ class Batch {
   Size depths_;  // MTP's
   double all_slots_weight_ = 0;
   std::vector<Size> targets_;
+  std::deque<ScoredGroup> scored_;
   std::vector<double> losses_;
   Measurements measured_;
   TrainContext train_context_;
 };
 
 }  // namespace
+
+// A layer that runs again needs room for its values, and about as much for gradients and for the
+// other layers' inputs.
+Size recomputed_layers(Size layers, Size fitting) {
+  if (fitting < 3) return std::numeric_limits<Size>::max();
+  return fitting >= layers ? 0 : layers + 1 - fitting;
+}
 
 Measurements add_gradients(Backend& backend, const Transformer& model,
                            std::span<const Excerpt> batch, const Objective& objective, Ranks* ranks,

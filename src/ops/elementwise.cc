@@ -22,8 +22,8 @@ Tensor keep_rows(Pass& pass, Tensor x, IndexView rows) {
 
 Tensor scale(Pass& pass, Tensor x, float factor) {
   if (factor == 1) return x;
-  pass.backend().backward().scale(x, factor);
-  pass.record([=](Backward& backward) { backward.scale(x.gradient(), factor); });
+  pass.backend().scale(x, factor);
+  pass.record([=, &pass](Backward&) { pass.backend().scale(x.gradient(), factor); });
   return x;
 }
 

@@ -10,7 +10,7 @@ std::span<const std::int32_t> listed(IndexView rows) { return {rows.data, rows.r
 Tensor look_up(Pass& pass, const Weight& table, IndexView rows) {
   check_shapes("look_up", rows.stride == rows.cols);
   const auto timed = pass.backend().timed("look up");
-  const Tensor out = pass.tensor(rows.rows, rows.cols * table.cols);
+  const Tensor out = pass.tensor(rows.rows, rows.cols * table.cols, Format::f32);
   pass.backend().look_up(table, listed(rows), out.with_cols(table.cols));
   if (table.is_trainable()) {
     pass.record([&table, rows, out](Backward& backward) {

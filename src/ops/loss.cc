@@ -8,10 +8,10 @@ namespace {
 // `measure` makes some rows' logits and records their loss. With a backward pass, it runs in that.
 void in_few_rows(Pass& pass, Size rows, Size vocabulary,
                  const std::function<void(Size first, Size count)>& measure) {
-  constexpr Size most_logits = 1 << 20;
   constexpr Size fewest_rows = 96;  // fewer would wait for the head's weights
   Tape& tape = *pass.tape();
-  const Size most_rows = std::max(fewest_rows, most_logits / vocabulary);
+  const Size most_rows =
+      std::max(fewest_rows, pass.backend().backward().most_logits() / vocabulary);
   for (Size first = 0; first < rows; first += most_rows) {
     const auto some = [&pass, measure, first, count = std::min(most_rows, rows - first)] {
       const Pass::Scope scope(pass);
@@ -46,8 +46,8 @@ void measure_residual(Pass& pass, Tensor residual, Size layer) {
   Measurements& measured = *pass.tape()->context().measurements;
   if (layer >= std::ssize(measured.residual_squares)) return;
   pass.record([=, &measured](Backward& backward) {
-    measured.residual_squares[layer] += backward.sum_of_squares(residual);
-    measured.gradient_squares[layer] += backward.sum_of_squares(residual.gradient());
+    backward.add_squares(residual, measured.residual_squares[layer]);
+    backward.add_squares(residual.gradient(), measured.gradient_squares[layer]);
   });
 }
 
@@ -62,7 +62,7 @@ void draft_loss(Pass& pass, Size vocabulary, const DraftRows& rows,
     job.targets = targets.subspan(first, count);
     job.shares = shares.subspan(first, count);
     pass.tape()->record_loss(
-        [=, &sum](Backward& backward) { sum += backward.draft_loss(job, weight); });
+        [=, &sum](Backward& backward) { backward.draft_loss(job, weight, sum); });
   });
 }
 

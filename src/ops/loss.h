@@ -12,7 +12,8 @@ struct TeacherRows {
   const Linear* head = nullptr;
 };
 
-// The job for the logits head(states). On a tape, its losses are there after the backward pass.
+// The job for the logits head(states). Its losses are there after the backward pass, if there is
+// one, and Backend::wait().
 void token_loss(Pass& pass, Tensor states, const Linear& head, const TokenLossJob& job,
                 const TeacherRows& teacher = {});
 

@@ -6,13 +6,20 @@
 #include "ops/pass/observer.h"
 
 namespace kogia {
+namespace {
+
+MixingJob project_residual(Pass& pass, Tensor residual, const Mixer& mixer) {
+  const Tensor projected = matmul(pass, residual, mixer.project);
+  return {mixer, residual, projected, pass.overwrite(projected),
+          pass.is_recording() ? pass.backend().tensor(residual.rows, 1) : Tensor{}};
+}
+
+}  // namespace
 
 Mixing mixing(Pass& pass, Tensor residual, const Mixer& mixer) {
   Backend& backend = pass.backend();
   const auto timed = backend.timed("mix streams");
-  const Tensor projected = matmul(pass, residual, mixer.project);
-  const MixingJob job{mixer, residual, projected, pass.overwrite(projected),
-                      pass.is_recording() ? backend.tensor(residual.rows, 1) : Tensor{}};
+  const MixingJob job = project_residual(pass, residual, mixer);
   backend.mixing(job);
   pass.record([job](Backward& backward) { backward.mixing_backward(job); });
   const Mixing result = Mixing::split(job.out, mixer.config.streams);
@@ -39,6 +46,12 @@ SublayerInput read_and_norm(Pass& pass, Tensor residual, const Mixer& mixer, con
     const auto fused = pass.backend().fused_read_and_norm(residual, mixer, weights,
                                                           pending != nullptr ? *pending : Tensor{});
     if (fused) return *fused;
+  }
+  if (Backward* const fusions = pass.training_fusions(); fusions != nullptr && pending == nullptr) {
+    const MixingJob job = project_residual(pass, residual, mixer);
+    const Tensor x = pass.tensor(residual.rows, weights.weight.cols);
+    pass.record([step = fusions->fused_read(job, weights, x)](Backward&) { step(); });
+    return {x, Mixing::split(job.out, mixer.config.streams)};
   }
   const Mixing mix = mixing(pass, residual, mixer);
   const Tensor read = read_residual(pass, residual, pending != nullptr ? *pending : mix.pre);

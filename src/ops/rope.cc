@@ -15,11 +15,7 @@ Tensor rotate_first(Pass& pass, Tensor x, const RopeTable& table) {
   const auto timed = backend.timed("rotate");
   const Tensor rotated = x.first_cols(table.width());
   backend.rotate(rotated, table);
-  // Rotating the values back, for the ops before this one, saves keeping a copy of them.
-  pass.record([&backend, rotated, table](Backward&) {
-    backend.rotate(rotated, table.inverse());
-    backend.rotate(rotated.gradient(), table.backwards());
-  });
+  pass.record([=](Backward& backward) { backward.rotate_backward(rotated, table); });
   return x;
 }
 

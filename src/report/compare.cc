@@ -107,6 +107,9 @@ TrainOptions run_of(const CompareOptions& options, const Candidate& candidate, S
   run.seed = seed;
   run.tokenizer = options.out / "tokenizer";
   run.threads = options.threads;
+  run.device = options.device;
+  run.gpu_memory = options.gpu_memory;
+  run.precision = options.precision;
   run.resume = fs::exists(run.out);
   return run;
 }

@@ -41,6 +41,15 @@ void add_results(Page& page, std::span<const TrainingStep> steps, const Recipe& 
       {"Tokens", short_count(last.tokens)},
       {"Time in steps", readable_time(last.seconds)},
       {"Tokens a second", short_number(static_cast<double>(last.tokens) / last.seconds)}};
+  if (last.arithmetic_share) {
+    std::vector<double> shares;
+    for (const TrainingStep& step : steps) {
+      if (step.arithmetic_share) shares.push_back(*step.arithmetic_share);
+    }
+    std::ranges::sort(shares);
+    facts.push_back(
+        {"Of the GPU's arithmetic", fmt::format("{:.0f}%", 100 * shares[shares.size() / 2])});
+  }
   const auto validated = std::find_if(steps.rbegin(), steps.rend(),
                                       [](const auto& step) { return step.validation.has_value(); });
   if (validated != steps.rend()) {

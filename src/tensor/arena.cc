@@ -1,6 +1,7 @@
 #include "tensor/arena.h"
 
 #include <bit>
+#include <utility>
 
 #include "base/fs/mapping.h"
 
@@ -56,6 +57,23 @@ void Arena::clear() {
 
 void Arena::trim() { blocks_.resize(block_ + 1); }
 
+Size Arena::measure(const std::function<void()>& work) {
+  // Each arena gets a range of its own, which no process can map.
+  constexpr Size range = Size{1} << 52;
+  static thread_local Size ranges = 0;
+  const Allocation nowhere(Allocation(), reinterpret_cast<std::byte*>((1 + ranges++ % 64) * range));
+  std::vector<Block> real = std::exchange(blocks_, {{nowhere, range}});
+  const bool separate = std::exchange(device_.separate, false);
+  const auto restore = [&](const void* /*self*/) {
+    blocks_ = std::move(real);
+    device_.separate = separate;
+  };
+  const std::unique_ptr<void, decltype(restore)> guard_of_blocks(this, restore);
+  peak_ = 0;
+  work();
+  return peak_;
+}
+
 std::byte* Arena::bytes(Size count) {
   const Size alignment = std::max(device_.alignment, cache_line);  // a power of two
   const Size needed = ((count + alignment - 1) & -alignment) + (guarded_ ? guard : 0);
@@ -75,6 +93,7 @@ std::byte* Arena::bytes(Size count) {
   Block& block = blocks_[block_];
   std::byte* const start = block.memory.get() + block.used;
   block.used += needed;
+  peak_ = std::max(peak_, block.used);
   if (guarded_) forbid(start + count, needed - count);
   return start;
 }

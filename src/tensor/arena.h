@@ -54,6 +54,10 @@ class Arena {
   // Gives back the blocks of which nothing is taken.
   void trim();
 
+  // For a device's arena, outside any scope: the most that `work` takes at a time, in one block. It
+  // gets addresses with no memory behind them.
+  Size measure(const std::function<void()>& work);
+
   // Aligned to a cache line at least, and not cleared.
   std::byte* bytes(Size count);
 
@@ -92,6 +96,7 @@ class Arena {
   std::vector<Block> blocks_;
   bool guarded_ = true;
   Size block_ = -1;
+  Size peak_ = 0;  // of any block's use
 };
 
 }  // namespace kogia

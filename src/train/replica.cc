@@ -12,8 +12,9 @@
 namespace kogia {
 namespace {
 
-RankShare rank_share(const Ranks* ranks, const ModelConfig& config) {
+RankShare rank_share(const Ranks* ranks, const ModelConfig& config, bool shares_experts) {
   if (ranks == nullptr) return {};
+  if (!shares_experts) return {.processes = std::ssize(ranks->neighbours())};
   if (ranks->count() > 1 && config.dspark.block > 0 &&
       config.dspark.router.experts != config.router.experts) {
     fail(
@@ -57,21 +58,23 @@ Replica::Replica(Ranks* ranks, const RunRecord& record, const OptimizerRecipe& s
       cpu_(default_kernels(), threads, Precision::exact),
       frozen_(record, finetune_, threads, progress),
       config_(finetune_.uses_lora() ? frozen_.start()->config() : model_config(record)),
-      parameters_(finetune_.uses_lora() ? std::make_unique<LoraParameters>(
-                                              config_, record.seed, frozen_.start_weights(),
-                                              finetune_.lora, record.adapter)
-                                        : std::make_unique<Parameters>(config_, record.seed, start,
-                                                                       rank_share(ranks, config_))),
+      parameters_(finetune_.uses_lora()
+                      ? std::make_unique<LoraParameters>(config_, record.seed,
+                                                         frozen_.start_weights(), finetune_.lora,
+                                                         record.adapter)
+                      : std::make_unique<Parameters>(config_, record.seed, start,
+                                                     rank_share(ranks, config_, !record.uses_gpu))),
       model_(config_, *parameters_, Precision::exact, true),
-      owners_(ranks, cpu_, config_, parameters_->list(), settings.kind),
-      optimizer_(cpu_, trainables(), settings) {
+      owners_(ranks, cpu_, config_, parameters_->list(), settings.kind, !record.uses_gpu),
+      gpu_(open_gpu(record, settings.kind, progress)),
+      optimizer_(backend(), trainables(), settings) {
   parameters_->check_all_used();
   if (finetune_.has_precision()) cpu_.arithmetic = limit_of(finetune_.precision);
   const std::span<const Parameter> list = parameters_->list();
   for (Size i = 0; i < std::ssize(list); ++i) {
     blocks_.push_back({reinterpret_cast<std::byte*>(list[i].value.data),
                        list[i].count() * Size{sizeof(float)},
-                       list[i].id.expert >= 0 ? owners_.owner(i) : HeldBlock::every_rank});
+                       owners_.is_copied(list[i]) ? HeldBlock::every_rank : owners_.owner(i)});
   }
   const auto add_copied = [&](std::span<std::byte> bytes) {
     blocks_.push_back({bytes.data(), std::ssize(bytes), HeldBlock::every_rank});
@@ -97,30 +100,123 @@ std::vector<Trainable> Replica::trainables() const {
   return result;
 }
 
+std::unique_ptr<TrainingGpu> Replica::open_gpu(const RunRecord& record, OptimizerKind method,
+                                               const ProgressCallback& progress) {
+  if (!record.uses_gpu) return nullptr;
+  Size moments = 0;
+  for (const Trainable& weight : trainables())
+    moments += weight.owned ? moment_bytes(weight, method) : 0;
+  const Precision precision = finetune_.has_precision() ? finetune_.precision
+                              : record.is_exact         ? Precision::exact
+                                                        : Precision::fast;
+  std::vector<const Transformer*> models = {&model_};
+  if (finetune_.needs_reference()) models.push_back(frozen_.start());
+  if (frozen_.teacher() != nullptr) models.push_back(frozen_.teacher());
+  return std::make_unique<TrainingGpu>(ranks_, cpu_, record.gpu_memory, precision,
+                                       parameters_->list(), moments, models, progress);
+}
+
+std::string_view Replica::numerics() const {
+  if (!gpu_) return cpu_.kernels.numerics;
+  return gpu_->backend().activation_format() == Format::bf16 ? "cuda-bf16" : "cuda-f32";
+}
+
+Replica::Ranges Replica::ranges_of(float* FloatView::*part,
+                                   const std::function<bool(const Parameter&)>& wanted) const {
+  Ranges ranges;
+  for (const Parameter& parameter : parameters_->list()) {
+    if (parameter.value.*part != nullptr && (!wanted || wanted(parameter)))
+      ranges.push_back(std::as_writable_bytes(std::span(parameter.value.*part, parameter.count())));
+  }
+  return ranges;
+}
+
+Replica::Ranges Replica::ranges_of_blocks() const {
+  Ranges ranges;
+  for (const auto& [data, bytes, holder] : blocks_) {
+    if (data != nullptr) ranges.emplace_back(data, bytes);
+  }
+  return ranges;
+}
+
+void Replica::fetch_blocks(bool with_state) {
+  if (!gpu_ || (with_state ? host_has_state_ : host_has_weights_)) return;
+  gpu_->backend().fetch(with_state ? ranges_of_blocks() : ranges_of(&FloatView::data));
+  host_has_weights_ = true;
+  host_has_state_ |= with_state;
+}
+
+Objective Replica::prepare(Objective objective) {
+  if (!gpu_) return objective;
+  if (std::exchange(host_is_newer_, false)) gpu_->backend().send(ranges_of_blocks());
+  objective.shares_experts = false;
+  objective.micro_tokens = fit_.micro_tokens;
+  objective.fitting_layers = fit_.fitting_layers;
+  return objective;
+}
+
+GpuFit Replica::fit(const Objective& objective, StepSize size, Size wanted_tokens) {
+  if (ranks_ != nullptr)
+    size.tokens = round_up(divide_up(size.tokens, ranks_->count()), size.longest);
+  fit_ = gpu_->fit(config_, objective, size, wanted_tokens,
+                   [&](std::span<const Excerpt> batch, const Objective& own) {
+                     add_gradients(backend(), model_, batch, own, nullptr, {}, frozen_.teacher());
+                     optimizer_.start({});
+                   });
+  if (ranks_ == nullptr) return fit_;
+  for (RankMessage& other : ranks_->all_gather(RankMessage().put(fit_.micro_tokens)))
+    fit_.micro_tokens = std::min(fit_.micro_tokens, other.take<Size>());
+  return fit_;
+}
+
+void Replica::sum_gradients() {
+  if (gpu_) gpu_->backend().fetch(ranges_of(&FloatView::grad));
+  owners_.sum_gradients();
+  if (gpu_) gpu_->backend().send(ranges_of(&FloatView::grad));
+}
+
+void Replica::share_weights() {
+  fetch_blocks(false);
+  owners_.share_weights();
+  if (gpu_) gpu_->backend().send(ranges_of(&FloatView::data));
+}
+
+// One GPU gets the optimizer's work before the host has waited for the losses.
 StepOutcome Replica::step(std::span<const Excerpt> batch, const Objective& objective,
                           const OptimizerUpdate& update) {
-  const Measurements own = add_gradients(
-      cpu_, model_, batch, objective, ranks_, [&](Size layer) { owners_.send_gradients(layer); },
-      frozen_.teacher());
+  const auto finished = [&](Size layer) {
+    if (ranks_ == nullptr && layer == before_all_layers) optimizer_.start(update);
+    if (!gpu_) owners_.send_gradients(layer);
+  };
+  const Measurements own = add_gradients(backend(), model_, batch, prepare(objective), ranks_,
+                                         finished, frozen_.teacher());
+  host_has_weights_ = host_has_state_ = false;
   frozen_.check();
-  owners_.sum_gradients();
   StepOutcome outcome{summed(own), {}};
-  if (!non_finite_loss(outcome.measured).empty()) return outcome;
-  outcome.norms = optimizer_.step(update, outcome.measured,
-                                  [&](std::span<double> squares) { sum_over_ranks(squares); });
-  owners_.share_weights();
+  if (ranks_ != nullptr) {
+    sum_gradients();
+    optimizer_.start(update, [&](std::span<double> squares) { sum_over_ranks(squares); });
+  }
+  outcome.norms = optimizer_.finish(update, outcome.measured);
+  if (gpu_) {
+    gpu_->backend().send(ranges_of(
+        &FloatView::data, [](const Parameter& one) { return one.id.role == Role::router_bias; }));
+  }
+  if (ranks_ != nullptr) share_weights();
   return outcome;
 }
 
 Measurements Replica::evaluate(std::span<const Excerpt> batch, const Objective& objective,
                                bool of_reference) {
-  Measurements own = kogia::evaluate(cpu_, of_reference ? *frozen_.start() : model_, batch,
-                                     objective, ranks_, frozen_.teacher());
+  Measurements own = kogia::evaluate(backend(), of_reference ? *frozen_.start() : model_, batch,
+                                     prepare(objective), ranks_, frozen_.teacher());
   frozen_.check();
   return summed(std::move(own));
 }
 
 const Parameter* Replica::first_non_finite(bool gradients) {
+  fetch_blocks(false);
+  if (gpu_ && gradients) gpu_->backend().fetch(ranges_of(&FloatView::grad));
   const std::span<const Parameter> list = parameters_->list();
   std::vector<double> faults;
   faults.reserve(list.size());

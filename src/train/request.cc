@@ -109,6 +109,8 @@ void settle_recipe(const TrainOptions& options, Request& request, const TrainCal
   for (const std::string& notice : notices) callbacks.notice(notice);
   request.sets_vocabulary = draft.source_of("model.vocabulary") == KeySource::setting;
   record.recipe = canonical_text(request.recipe);
+  if (record.uses_gpu && draft.source_of("training.micro_tokens") >= KeySource::file)
+    record.gpu_micro_tokens = request.recipe.training.micro_tokens;
 
   const bool has_steps = draft.source_of("training.steps") >= KeySource::file;
   if (options.epochs && draft.source_of("training.steps") == KeySource::setting)
@@ -188,6 +190,9 @@ TrainOptions locate_models(TrainOptions options, const RunFolder& folder,
   if (options.save_every && *options.save_every < 1) fail("--save-every must be at least 1");
   if (options.epochs && !(*options.epochs > 0 && *options.epochs <= 1e6))
     fail("--epochs must be above 0, and at most a million");
+  if (!options.device.empty() && options.device != "cpu" && options.device != "cuda")
+    fail("a run's device is 'cpu' or 'cuda', not '{:.40}'", options.device);
+  if (options.gpu_memory < 0) fail("--gpu-memory cannot be negative");
   check_columns(options.columns);
   if (options.init.empty() && options.tokenizer.empty() && options.teacher.empty()) return options;
   if (!resumes(options, folder)) {
@@ -260,9 +265,15 @@ Request read_request(const TrainOptions& options, const std::string& init_name,
     request.recipe = draft_recipe(options.recipe, record.overrides).recipe;
   }
   const FinetuneRecipe& finetune = request.recipe.finetune;
-  // Without frozen weights, all is float32 anyway.
-  if (options.precision == Precision::fast && !finetune.has_precision())
-    fail("--precision fast is for frozen weights, and this run has none: give --lora");
+  if (!options.device.empty()) record.uses_gpu = options.device == "cuda";
+  if (options.gpu_memory > 0 && !record.uses_gpu) fail("--gpu-memory needs --device cuda");
+  record.gpu_memory = options.gpu_memory;
+  if (options.precision) record.is_exact = options.precision == Precision::exact;
+  // Otherwise all is float32 anyway.
+  if (options.precision == Precision::fast && !finetune.has_precision() && !record.uses_gpu)
+    fail(
+        "--precision fast is for frozen weights or a GPU, and this run has neither: give --lora or "
+        "--device cuda");
   if (finetune.has_precision() &&
       options.precision.value_or(finetune.precision) != finetune.precision) {
     if (request.resumes) refuse_resume(folder, "it had another --precision");
@@ -305,6 +316,7 @@ void agree_on_options(Ranks& ranks, const TrainOptions& options) {
   const auto number = [](const auto& value) { return value ? std::to_string(*value) : "none"; };
   ranks.agree({{"the recipe", word(options.recipe)},
                {"--set", words(options.overrides)},
+               {"--device", word(options.device)},
                {"--lora", number(options.lora_rank)},
                {"--teacher", word(options.teacher)},
                {"--data", words(options.data)},

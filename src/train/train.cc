@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/fail.h"
+#include "base/fs/files.h"
 #include "comm/ranks.h"
 #include "io/config/config_file.h"
 #include "text/tokenizer/token_map.h"
@@ -50,6 +51,7 @@ class Run {
     request_.start.reset();
     identify();
     if (has_state()) restore();
+    if (record().uses_gpu && counters().step < steps()) fit_gpu();
   }
 
   TrainResult run() {
@@ -164,14 +166,37 @@ class Run {
   void restore() {
     read_state(folder_.path() / run_file::state, record().identity(), trainer_.state());
     saved_step_ = counters().step;
-    const std::string_view before = counters().instruction_set.data();
-    if (const std::string_view now = trainer_.instruction_set();
+    const std::string_view before = counters().numerics.data();
+    if (const std::string_view now = trainer_.replica().numerics();
         now != before && saved_step_ < steps()) {
-      callbacks_.notice(
-          fmt::format("the run used the instruction set {} and now uses {}, so its weights will "
-                      "differ by rounding from those of an unbroken run",
-                      before, now));
+      callbacks_.notice(fmt::format(
+          "the run used the kernels for {} and now uses those for {}, so its weights will "
+          "differ by rounding from those of an unbroken run",
+          before, now));
     }
+  }
+
+  void fit_gpu() {
+    const Size wanted = record().gpu_micro_tokens;
+    const StepSize size = method_->largest_step();
+    const GpuFit fit = trainer_.fit(size, wanted);
+    const Size layers = std::ssize(trainer_.model().config().layers);
+    const Size recomputed =
+        request_.recipe.training.recompute ? layers : recomputed_layers(layers, fit.fitting_layers);
+    callbacks_.notice(fmt::format(
+        "training on {} in {} of its memory, with micro-batches of {} tokens{}",
+        trainer_.replica().gpu()->backend().device().facts().name, readable_bytes(fit.bytes),
+        fit.micro_tokens,
+        recomputed > 0
+            ? fmt::format(" and {} of {} layers recomputed", std::min(recomputed, layers), layers)
+            : ""));
+    if (saved_step_ > 0 && fit.micro_tokens < wanted) {
+      callbacks_.notice(
+          fmt::format("the run's micro-batches had {} tokens, so its weights will differ by "
+                      "rounding from those of an unbroken run",
+                      wanted));
+    }
+    record().gpu_micro_tokens = fit.micro_tokens;
   }
 
   // What a recipe says, but this run will not do as one might expect.
@@ -241,8 +266,8 @@ class Run {
     trainer_.check_finite(method_->next_excerpts());
     metrics_->sync();
     counters().metrics_bytes = metrics_->bytes();
-    auto& name = counters().instruction_set = {};
-    trainer_.instruction_set().copy(name.data(), name.size() - 1);
+    auto& name = counters().numerics = {};
+    trainer_.replica().numerics().copy(name.data(), name.size() - 1);
     save_model();
     folder_.publish(run_file::state, [&](const fs::path& file) {
       write_state(file, record().identity(), trainer_.state());

@@ -11,7 +11,8 @@ namespace kogia {
 Trainer::Trainer(Ranks* ranks, const Recipe& recipe, const RunRecord& record, Checkpoint* start,
                  int threads, const ProgressCallback& progress)
     : recipe_(recipe),
-      training_ranks_(ranks, record, optimizer_settings(recipe), start, threads, progress) {
+      training_ranks_(ranks, record, optimizer_settings(recipe), start, threads, progress),
+      micro_tokens_(recipe.training.micro_tokens) {
   const ModelConfig& config = model().config();
   for (Size i = 0; i < std::ssize(config.layers) + std::ssize(config.drafters); ++i) {
     const bool dense = config.layer(i).feed_forward == FeedForwardKind::dense;
@@ -25,11 +26,20 @@ StepSettings Trainer::next_settings() const {
   return step_settings(recipe_, model().config(), counters_.step + 1);
 }
 
+GpuFit Trainer::fit(StepSize size, Size wanted_tokens) {
+  const GpuFit fitted = training_ranks_.fit(next_settings().objective, size, wanted_tokens);
+  micro_tokens_ = fitted.micro_tokens;
+  return fitted;
+}
+
 TrainingStep Trainer::step(bool measures_layers,
                            const std::function<void(TrainingStep&)>& updates) {
   measures_layers_ = measures_layers;
   TrainingStep done;
+  TrainingGpu* const gpu = replica().gpu();
+  if (gpu != nullptr) gpu->backend().operations = 0;
   const double seconds = seconds_of([&] { updates(done); });
+  if (gpu != nullptr) done.arithmetic_share = gpu->backend().operations / seconds / gpu->peak();
   done.tokens_per_second = static_cast<double>(done.tokens) / seconds;
   done.step = ++counters_.step;
   done.tokens = counters_.tokens += done.tokens;
@@ -80,7 +90,7 @@ void Trainer::in_parts(std::span<const Excerpt> batch, const ProgressCallback& p
                        const std::function<void(std::span<const Excerpt>)>& work) {
   Progress validating{"validating", Progress::Unit::tokens, 0, inputs_of(batch)};
   for (progress(validating); !batch.empty(); progress(validating)) {
-    const Size end = validating.done + 4 * recipe_.training.micro_tokens * training_ranks_.size();
+    const Size end = validating.done + 4 * micro_tokens_ * training_ranks_.size();
     std::size_t count = 0;
     while (count < batch.size() && validating.done < end) validating.done += batch[count++].inputs;
     work(batch.first(count));

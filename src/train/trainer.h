@@ -17,7 +17,7 @@ struct TrainCounters {
   Size tokens = 0;
   double seconds = 0;
   Size metrics_bytes = 0;
-  std::array<char, 16> instruction_set{};
+  std::array<char, 16> numerics{};
 };
 
 class Trainer {
@@ -27,6 +27,8 @@ class Trainer {
   Trainer(Ranks* ranks, const Recipe& recipe, const RunRecord& record, Checkpoint* start,
           int threads, const ProgressCallback& progress);
 
+  // As Replica's.
+  GpuFit fit(StepSize size, Size wanted_tokens);
   // Takes the next step, of which `updates` makes one or more.
   TrainingStep step(bool measures_layers, const std::function<void(TrainingStep&)>& updates);
   // Moves the weights once. A loss or gradient that is not finite is an Error.
@@ -57,9 +59,6 @@ class Trainer {
   TrainCounters& counters() { return counters_; }
   [[nodiscard]] const Replica& replica() const { return training_ranks_.own(); }
   [[nodiscard]] const Transformer& model() const { return replica().model(); }
-  [[nodiscard]] std::string_view instruction_set() const {
-    return training_ranks_.own().cpu().kernels.numerics;
-  }
 
  private:
   [[nodiscard]] StepSettings next_settings() const;
@@ -70,6 +69,7 @@ class Trainer {
   const Recipe& recipe_;
   TrainingRanks training_ranks_;
   TrainCounters counters_;
+  Size micro_tokens_;
   bool measures_layers_ = false;  // in this step
   std::vector<std::vector<Size>> expert_load_;
 };

@@ -8,6 +8,7 @@ namespace kogia {
 namespace {
 
 enum class TrainingCommand : std::uint8_t {
+  fit,
   step,
   evaluate,
   find_non_finite,
@@ -69,6 +70,9 @@ Ranks* with_config_sent(Ranks* ranks, const RunRecord& record, const OptimizerRe
                          .put_list(record.config)
                          .put_list(record.token_map)
                          .put(record.seed)
+                         .put(record.uses_gpu)
+                         .put(record.is_exact)
+                         .put(record.gpu_memory)
                          .put(settings));
   return ranks;
 }
@@ -103,6 +107,12 @@ void TrainingRanks::scatter_first_weights() {
   for (const Parameters::Table& table : parameters.tables()) store(block++, table.bytes());
 }
 
+GpuFit TrainingRanks::fit(const Objective& objective, StepSize size, Size wanted_tokens) {
+  send_to_all(ranks_,
+              RankMessage().put(TrainingCommand::fit).put(objective).put(size).put(wanted_tokens));
+  return own_.fit(objective, size, wanted_tokens);
+}
+
 StepOutcome TrainingRanks::step(std::span<const Excerpt> batch, const Objective& objective,
                                 const OptimizerUpdate& update) {
   send_to_all(ranks_, command_with(TrainingCommand::step, batch, objective).put(update));
@@ -121,6 +131,7 @@ const Parameter* TrainingRanks::first_non_finite(bool gradients) {
 }
 
 std::span<const std::byte> TrainingRanks::fetch(Size block) {
+  own_.fetch_blocks(true);
   const auto [data, bytes, holder] = own_.blocks()[block];
   if (data != nullptr) return {data, data + bytes};
   ranks_->send(holder, Channel::commands, RankMessage().put(TrainingCommand::fetch).put(block));
@@ -133,6 +144,7 @@ std::span<const std::byte> TrainingRanks::fetch(Size block) {
 void TrainingRanks::store(Size block, std::span<const std::byte> bytes) {
   const HeldBlock& held = own_.blocks()[block];
   if (held.data != nullptr && held.data != bytes.data()) std::ranges::copy(bytes, held.data);
+  own_.note_change();
   for (int to = 1; to < size(); ++to) {
     if (held.holder != to && held.holder != HeldBlock::every_rank) continue;
     ranks_->send(to, Channel::commands, RankMessage().put(TrainingCommand::store).put(block));
@@ -160,6 +172,7 @@ StateBlocks TrainingRanks::state() {
 }
 
 void TrainingRanks::write_model(const std::filesystem::path& folder, Format format) {
+  own_.fetch_blocks(false);
   own_.parameters().write_model(folder, format, [&](Size parameter) {
     return reinterpret_cast<const float*>(fetch(parameter).data());
   });
@@ -174,11 +187,20 @@ void run_training_worker(Ranks& ranks, int threads) {
   const std::span<const TokenId> token_map = brief.take_list<TokenId>();
   record.token_map.assign(token_map.begin(), token_map.end());
   record.seed = brief.take<std::uint64_t>();
+  record.uses_gpu = brief.take<bool>();
+  record.is_exact = brief.take<bool>();
+  record.gpu_memory = brief.take<Size>();
   Replica replica(&ranks, record, brief.take<OptimizerRecipe>(), nullptr, threads);
   ranks.agree({{"the frozen models", replica.frozen().fingerprint()}});
   for (;;) {
     RankMessage command = ranks.receive(0, Channel::commands);
     switch (command.take<TrainingCommand>()) {
+      case TrainingCommand::fit: {
+        const auto objective = command.take<Objective>();
+        const auto size = command.take<StepSize>();
+        replica.fit(objective, size, command.take<Size>());
+        break;
+      }
       case TrainingCommand::step: {
         const std::vector<Excerpt> batch = take_batch(command);
         const auto objective = command.take<Objective>();
@@ -196,12 +218,14 @@ void run_training_worker(Ranks& ranks, int threads) {
         break;
       case TrainingCommand::fetch: {
         const HeldBlock& held = replica.blocks()[command.take<Size>()];
+        replica.fetch_blocks(true);
         send_block(ranks, 0, {held.data, held.data + held.bytes});
         break;
       }
       case TrainingCommand::store: {
         const HeldBlock& held = replica.blocks()[command.take<Size>()];
         receive_block(ranks, 0, held.data, held.bytes);
+        replica.note_change();
         break;
       }
       case TrainingCommand::confirm:

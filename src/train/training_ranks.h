@@ -21,7 +21,9 @@ class TrainingRanks {
 
   [[nodiscard]] int size() const;
   [[nodiscard]] const Replica& own() const { return own_; }
+  [[nodiscard]] Replica& own() { return own_; }
 
+  GpuFit fit(const Objective& objective, StepSize size, Size wanted_tokens);
   StepOutcome step(std::span<const Excerpt> batch, const Objective& objective,
                    const OptimizerUpdate& update);
   Measurements evaluate(std::span<const Excerpt> batch, const Objective& objective,

@@ -4,8 +4,8 @@
 #include <deque>
 #include <random>
 
+#include "backend/cpu/newton_schulz.h"
 #include "support/support.h"
-#include "train/optimizers/newton_schulz.h"
 #include "train/optimizers/schedule.h"
 #include "train/recipe/description.h"
 
@@ -31,7 +31,9 @@ struct Weights {
   GradientNorms step(const OptimizerRecipe& settings, const OptimizerUpdate& update,
                      int threads = 1, const Measurements& measured = {}) const {
     CpuBackend cpu(default_kernels(), threads, Precision::exact);
-    return Optimizer(cpu, list, settings).step(update, measured);
+    Optimizer optimizer(cpu, list, settings);
+    optimizer.start(update);
+    return optimizer.finish(update, measured);
   }
 
   std::mt19937 random{1};
@@ -159,7 +161,8 @@ TEST(Optimizer, SgdAndAdamWFollowTheirFormulasOverSeveralSteps) {
     double variance = 0;
     for (int step = 1; step <= 4; ++step) {
       const double gradient = matrix.grad[0] = vector.grad[0] = 2.5F - static_cast<float>(step);
-      optimizer.step(both, {});
+      optimizer.start(both);
+      optimizer.finish(both, {});
       mean = method == OptimizerKind::sgd ? 0.95 * mean + gradient : 0.9 * mean + 0.1 * gradient;
       variance = 0.95 * variance + 0.05 * gradient * gradient;
       const double change =

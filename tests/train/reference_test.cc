@@ -136,7 +136,8 @@ TEST_P(PyTorchReference, TenStepsReplay) {
       const Measurements measured = student.learn(golden["batches"][step]);
       ASSERT_NEAR(measured.loss, golden["losses"][step].get<double>(), 5e-5) << "step " << step;
       const double norm = golden["norms"][step];
-      ASSERT_NEAR(optimizer.step(update, measured).model, norm, 2e-4 * norm) << "step " << step;
+      optimizer.start(update);
+      ASSERT_NEAR(optimizer.finish(update, measured).model, norm, 2e-4 * norm) << "step " << step;
     }
     Tensors changes = student.read(&FloatView::data);
     for (auto& [name, values] : changes) {

@@ -232,7 +232,7 @@ TEST_F(Training, SaysWhenTheInstructionSetHasChanged) {
   train_until(run, 2);
   setenv("KOGIA_ISA", usual.c_str(), 1);
   train_until(resuming(run));
-  EXPECT_THAT(notices, Contains(HasSubstr("instruction set " + other)));
+  EXPECT_THAT(notices, Contains(HasSubstr("kernels for " + other)));
 }
 
 TEST_F(Training, FindsDamagedState) {

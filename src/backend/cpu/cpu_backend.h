@@ -103,6 +103,7 @@ class CpuBackend final : public Backend, public Backward {
   void copy(Tensor from, Tensor to) override;
   void gather(Tensor from, Tensor rows, Tensor to) override;
   void add(Tensor x, Tensor y, Tensor out) override;
+  void scale(Tensor x, float factor) override;
   void swiglu(Tensor gate, Tensor up, float limit, Tensor out) override;
   void embed(const StepPlan& plan, const Weight& table, const PlanTable<TokenId>& ids,
              AddedPositions positions, Tensor out) override;
@@ -133,8 +134,8 @@ class CpuBackend final : public Backend, public Backward {
 
   Arena& gradient_memory() override { return gradients_; }
   void clear(std::span<const Tensor> tensors) override;
-  void scale(Tensor x, float factor) override;
-  double sum_of_squares(Tensor x) override;
+  void add_squares(Tensor x, double& sum) override;
+  std::unique_ptr<Updater> make_updater(std::vector<UpdatedWeight> weights) override;
   void attend_backward(const AttentionJob& job) override;
   void compress_backward(const StepPlan& plan, const CompressJob& job) override;
   void bias_backward(Tensor x, Tensor bias) override;
@@ -150,9 +151,10 @@ class CpuBackend final : public Backend, public Backward {
   void dispatch_backward(Tensor x, Tensor slots, Tensor sent) override;
   void combine_backward(Tensor results, Tensor slots, Tensor weights, Tensor out) override;
   void norm_backward(const NormJob& job) override;
+  void rotate_backward(Tensor x, const RopeTable& table) override;
   void route_backward(const RouteJob& job) override;
   void token_loss(const TokenLossJob& job) override;
-  double draft_loss(const DraftLossJob& job, float weight) override;
+  void draft_loss(const DraftLossJob& job, float weight, double& sum) override;
   void balance_loss(const StepPlan& plan, const RouteJob& job,
                     const TrainContext& context) override;
   void indexer_loss(const AttentionJob& job, const Entries& source,

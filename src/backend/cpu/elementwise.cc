@@ -26,10 +26,10 @@ void CpuBackend::scale(Tensor x, float factor) {
            [&](Size t) { kernels.scale(values.row(t), factor, nullptr, x.cols, values.row(t)); });
 }
 
-double CpuBackend::sum_of_squares(Tensor x) {
+void CpuBackend::add_squares(Tensor x, double& sum) {
   const FloatView values = x.host();
-  return sum_over_rows(x.rows, x.cols, 1, [&](Size begin, Size end, float* sum, Arena& /*own*/) {
-    for (Size t = begin; t < end; ++t) *sum += kernels.dot(values.row(t), values.row(t), x.cols);
+  sum += sum_over_rows(x.rows, x.cols, 1, [&](Size begin, Size end, float* part, Arena& /*own*/) {
+    for (Size t = begin; t < end; ++t) *part += kernels.dot(values.row(t), values.row(t), x.cols);
   })[0];
 }
 

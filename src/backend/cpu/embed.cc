@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "backend/cpu/matmul/stored_matmul.h"
+#include "backend/cpu/positions.h"
 #include "base/fs/mapping.h"
 
 namespace kogia {
@@ -21,6 +22,11 @@ float position_code(AddedPositions kind, Size position, Size dimension, Size wid
 
 }  // namespace
 
+void add_position(AddedPositions kind, Size position, std::span<float> embedding) {
+  for (Size i = 0; i < std::ssize(embedding) && kind != AddedPositions::none; ++i)
+    embedding[i] += position_code(kind, position, i, std::ssize(embedding));
+}
+
 void CpuBackend::embed(const StepPlan& plan, const Weight& table, const PlanTable<TokenId>& ids,
                        AddedPositions positions, Tensor out) {
   const Size width = table.cols;
@@ -35,9 +41,7 @@ void CpuBackend::embed(const StepPlan& plan, const Weight& table, const PlanTabl
     for (Size t = begin; t < end; ++t) {
       float* const row = out.host().row(t);
       kernels.decode_rows(table, ids.values[t], {row, 1, width, width}, own);
-      for (Size i = 0; i < width && positions != AddedPositions::none; ++i) {
-        row[i] += position_code(positions, plan.tokens()[t].index, i, width);
-      }
+      add_position(positions, plan.tokens()[t].index, std::span(row, width));
       for (Size first = width; first < out.cols; first += width)
         std::copy_n(row, width, row + first);
     }

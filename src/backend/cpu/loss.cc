@@ -47,9 +47,9 @@ void CpuBackend::token_loss(const TokenLossJob& job) {
   });
 }
 
-double CpuBackend::draft_loss(const DraftLossJob& job, float weight) {
-  constexpr float of_target = 0.1F;
-  constexpr float of_distance = 0.9F;
+void CpuBackend::draft_loss(const DraftLossJob& job, float weight, double& sum) {
+  constexpr float of_target = DraftLossJob::of_target;
+  constexpr float of_distance = DraftLossJob::of_distance;
   const FloatView z = job.logits.host();
   const FloatView confidence = job.confidence.host();
   const auto losses = arena().array<float>(z.rows);
@@ -88,7 +88,7 @@ double CpuBackend::draft_loss(const DraftLossJob& job, float weight) {
       *confidence.grad_row(t) += factor * (std::exp(c - softplus) - accepted);
     }
   });
-  return std::accumulate(losses.begin(), losses.end(), 0.0);
+  sum += std::accumulate(losses.begin(), losses.end(), 0.0);
 }
 
 }  // namespace kogia

@@ -73,4 +73,9 @@ void CpuBackend::rotate(Tensor x, const RopeTable& table) {
   });
 }
 
+void CpuBackend::rotate_backward(Tensor x, const RopeTable& table) {
+  rotate(x, table.inverse());
+  rotate(x.gradient(), table.backwards());
+}
+
 }  // namespace kogia

@@ -4,7 +4,10 @@ kogia_layer(cuda
           attention/compress.cc attention/cuts.cc attention/indexer.cc attention/layout.cc
           device/page_heap.cc device/queue.cc device/table_buffer.cc matmul/gemm.cc matmul/gemv.cc
           matmul/matmul.cc moe/expert_cache.cc moe/expert_heat.cc moe/expert_products.cc
-          moe/host_experts.cc moe/matrix_sender.cc moe/moe.cc moe/route.cc
+          moe/host_experts.cc moe/matrix_sender.cc moe/moe.cc moe/route.cc training/attention.cc
+          training/gemm.cc training/indexer.cc training/loss.cc training/matmul.cc training/mhc.cc
+          training/moe.cc training/queries.cc training/rows.cc training/train_backend.cc
+          training/updater.cc
   USES cpu)
 if(NOT kogia_has_cuda)
   target_sources(kogia_cuda PRIVATE device/no_device.cc)
@@ -36,13 +39,13 @@ foreach(architecture IN LISTS KOGIA_CUDA_ARCHITECTURES)
   endif()
 endforeach()
 if(KOGIA_CUDA_ARCHITECTURES)
-  file(GLOB kernel_files CONFIGURE_DEPENDS jobs/* kernels/*)
+  file(GLOB_RECURSE kernel_files CONFIGURE_DEPENDS jobs/* kernels/*)
   add_custom_command(
     OUTPUT ${image}
     COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} ${flags}
             -gencode=arch=compute_${portable},code=compute_${portable} # for other GPUs
             ${CMAKE_CURRENT_SOURCE_DIR}/kernels/kernels.cu -o ${image}
-    DEPENDS ${kernel_files} ../../tensor/format.h ../../tensor/view.h
+    DEPENDS ${kernel_files} ../update_factors.h ../../tensor/format.h ../../tensor/view.h
     COMMENT "Compiling the CUDA kernels" VERBATIM)
 else()
   add_custom_command(OUTPUT ${image} COMMAND ${CMAKE_COMMAND} -E touch ${image} VERBATIM)

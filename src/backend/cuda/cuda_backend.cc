@@ -50,7 +50,7 @@ CudaBackend::CudaBackend(CpuBackend& cpu, const cuda::Rules& rules)
 CudaBackend::~CudaBackend() { queue_.abandon(); }
 
 Backward& CudaBackend::backward() {
-  fail("training and inspection do not run on device 'cuda': use device 'cpu'");
+  fail("inspection does not run on device 'cuda': use device 'cpu'");
 }
 
 void CudaBackend::begin_step(Size tokens) {
@@ -194,11 +194,6 @@ Tensor CudaBackend::to_host_queuing_ahead(Tensor x, const std::function<void()>&
   };
   to_host({&x, 1}, std::cref(meanwhile));
   return x;
-}
-
-FloatView CudaBackend::in_place(Tensor x, Tensor out) {
-  if (out.data != x.data) copy(x, out);
-  return cuda::view(out);
 }
 
 }  // namespace kogia

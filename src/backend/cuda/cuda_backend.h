@@ -28,6 +28,10 @@ struct Rules {
   bool separate_tensors = false;       // see Arena::Device
   Size processors = 0;                 // that work is planned for; 0 for the GPU's own
   bool fuses = true;                   // otherwise composite ops run their defaults
+  // In training.
+  Size fewest_blas_rows = 384;  // of a weight whose products go to cuBLASLt
+  Size least_part_depth = 512;  // of a GEMM's sums, where they are cut into parts
+  Size most_logits = 1 << 27;
 };
 
 // A thread for each value.
@@ -43,12 +47,23 @@ View<T> view(Tensor x) {
   return x.view<T>(Location::device);
 }
 
+inline Activations activations(Tensor x) {
+  check_shapes("a kernel",
+               x.empty() || (x.location == Location::device && x.format <= Format::bf16));
+  return {x.data, x.stride, as_int(x.rows), as_int(x.cols), x.format};
+}
+
+// A thread for each eight values.
+inline Shape octets(const Activations& x) { return cells(x.rows, divide_up(x.cols, 8)); }
+
+struct IndexSizes;
+
 }  // namespace cuda
 
 // Plans each primitive on the host, and queues its kernels. All work is in one stream, so memory
 // can be handed out again while earlier kernels have yet to use it. What the GPU does not hold
 // runs on the CPU backend beside it.
-class CudaBackend final : public Backend, public std::enable_shared_from_this<CudaBackend> {
+class CudaBackend : public Backend, public std::enable_shared_from_this<CudaBackend> {
  public:
   explicit CudaBackend(CpuBackend& cpu, const cuda::Rules& rules = {});
   ~CudaBackend() override;
@@ -90,8 +105,6 @@ class CudaBackend final : public Backend, public std::enable_shared_from_this<Cu
                 const std::function<void()>& meanwhile = {});
   // Replaces the tensors with copies on the host, after a single wait.
   void to_host(std::span<Tensor> tensors, const std::function<void()>& meanwhile = {});
-  // For kernels that only work in place: `out`, with x's values.
-  FloatView in_place(Tensor x, Tensor out);
   // For a kernel to raise. Steps that are queued ahead have their own, so that no other is blamed.
   [[nodiscard]] int* fault() const {
     return reinterpret_cast<int*>((is_ahead_ ? ahead_fault_ : fault_).get());
@@ -123,6 +136,7 @@ class CudaBackend final : public Backend, public std::enable_shared_from_this<Cu
   void copy(Tensor from, Tensor to) override;
   void gather(Tensor from, Tensor rows, Tensor to) override;
   void add(Tensor x, Tensor y, Tensor out) override;
+  void scale(Tensor x, float factor) override;
   void swiglu(Tensor gate, Tensor up, float limit, Tensor out) override;
   void embed(const StepPlan& plan, const Weight& table, const PlanTable<TokenId>& ids,
              AddedPositions positions, Tensor out) override;
@@ -157,6 +171,16 @@ class CudaBackend final : public Backend, public std::enable_shared_from_this<Cu
   std::optional<Tensor> fused_mlp(Tensor x, const Mlp& mlp, float limit) override;
   std::optional<Tensor> fused_moe(const StepPlan& plan, Tensor x, const Moe& moe) override;
   Backward& backward() override;
+
+ protected:
+  // Leaves the scores of some tokens' keys in `scores`.
+  using KeyScorer =
+      std::function<void(Interval tokens, const cuda::IndexSizes& sizes,
+                         const cuda::IndexScores& scores, const cuda::CandidateLists& within)>;
+  // For select(). A token with no more keys than `most_unscored` needs no scores.
+  virtual KeyScorer key_scorer(const StepPlan& plan, const Selection& indexer, Size most_unscored,
+                               bool lenient);
+  [[nodiscard]] cuda::AddGatedJob gated_job(Tensor residual, const GateJob& job) const;
 
  private:
   void begin_step(Size tokens) override;

@@ -3,10 +3,22 @@
 #include "backend/cuda/matmul/products.h"
 
 namespace kogia {
+namespace {
+
+void run_add(CudaBackend& gpu, const cuda::AddJob& job) {
+  gpu.launch(cuda::Kernel::add, cuda::octets(job.out), job);
+}
+
+}  // namespace
 
 void CudaBackend::copy(Tensor from, Tensor to) { gather(from, {}, to); }
 
 void CudaBackend::gather(Tensor from, Tensor rows, Tensor to) {
+  if (from.as_words().format != Format::f32 || to.as_words().format != Format::f32) {
+    return run_add(
+        *this,
+        {cuda::activations(from), {}, cuda::activations(to), cuda::view<std::int32_t>(rows).data});
+  }
   launch(cuda::Kernel::copy, cuda::cells(to.rows, to.cols),
          cuda::CopyJob{cuda::view(from.as_words()), cuda::view(to.as_words()),
                        cuda::view<std::int32_t>(rows).data});
@@ -14,17 +26,23 @@ void CudaBackend::gather(Tensor from, Tensor rows, Tensor to) {
 
 // A sublayer's last product adds its own result to the residual.
 void CudaBackend::add(Tensor x, Tensor y, Tensor out) {
-  FloatView term = weights_.vector(y);
-  const bool may_ride =
-      out.data == x.data && x.data != y.data && same_shape(x, y) && y.location == Location::device;
-  if (may_ride && cuda::write_in_gemv(*this, {cuda::view(x), term, {}, {}})) return;
+  cuda::Activations term = cuda::activations(weights_.on_gpu(y));
+  const bool may_ride = out.data == x.data && x.data != y.data && same_shape(x, y) &&
+                        y.location == Location::device && x.format == Format::f32;
+  if (may_ride && cuda::write_in_gemv(*this, {cuda::view(x).data, cuda::view(x), term, {}, {}}))
+    return;
   if (y.rows == 1) term.stride = 0;
-  launch(cuda::Kernel::add, cuda::cells(x.rows, x.cols), cuda::AddJob{in_place(x, out), term});
+  run_add(*this, {cuda::activations(x), term, cuda::activations(out)});
+}
+
+void CudaBackend::scale(Tensor x, float factor) {
+  run_add(*this, {cuda::activations(x), {}, cuda::activations(x), nullptr, factor});
 }
 
 void CudaBackend::swiglu(Tensor gate, Tensor up, float limit, Tensor out) {
-  launch(cuda::Kernel::swiglu, cuda::cells(gate.rows, gate.cols),
-         cuda::SwigluJob{in_place(gate, out), cuda::view(up), limit > 0 ? limit : INFINITY});
+  const cuda::SwigluJob job{cuda::activations(gate), cuda::activations(up), cuda::activations(out),
+                            limit > 0 ? limit : INFINITY};
+  launch(cuda::Kernel::swiglu, cuda::octets(job.out), job);
 }
 
 }  // namespace kogia

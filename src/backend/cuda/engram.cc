@@ -15,15 +15,22 @@ void CudaBackend::look_up(const Weight& table, std::span<const std::int32_t> row
   queue_.upload({out.data, values.data, out.offset_bytes(out.rows * out.cols)});
 }
 
+cuda::AddGatedJob CudaBackend::gated_job(Tensor residual, const GateJob& job) const {
+  return {cuda::view(residual),
+          cuda::view(job.keys),
+          cuda::view(job.value),
+          weights_.vector(job.gate.query_weight),
+          weights_.vector(job.gate.key_weight),
+          job.gate.epsilon,
+          StreamGate::least_agreement};
+}
+
 void CudaBackend::add_gated(const GateJob& job) {
-  const StreamGate& gate = job.gate;
+  if (job.out.data != job.residual.data) copy(job.residual, job.out);
   launch(cuda::Kernel::add_gated,
-         cuda::rows_of(job.out.rows * gate.query_weight.rows, job.value.cols, 8,
+         cuda::rows_of(job.out.rows * job.gate.query_weight.rows, job.value.cols, 8,
                        4 * cuda::most_threads / cuda::warp_lanes),
-         cuda::AddGatedJob{in_place(job.residual, job.out), cuda::view(job.keys),
-                           cuda::view(job.value), weights_.vector(gate.query_weight),
-                           weights_.vector(gate.key_weight), gate.epsilon,
-                           StreamGate::least_agreement});
+         gated_job(job.out, job));
 }
 
 }  // namespace kogia

@@ -63,7 +63,8 @@ double measure_arithmetic(CudaBackend& gpu) {
       return Activations{random_bytes(gpu, 2 * side * side), side, as_int(side), as_int(side),
                          Format::bf16};
     };
-    return [&gpu, side, product = BlasGemm{square(), square(), view(gpu.tensor(side, side))}] {
+    return [&gpu, side,
+            product = BlasGemm{{square()}, {square()}, {activations(gpu.tensor(side, side))}}] {
       gpu.queue().multiply(product);
       return 2 * static_cast<double>(side * side * side);
     };

@@ -4,10 +4,8 @@
 #include "backend/cuda/stored_rows.h"
 
 namespace kogia {
-namespace {
 
-// Of the last columns of x.
-cuda::RopeStage rope_stage(Tensor x, const RopeTable& table) {
+cuda::RopeStage cuda::rope_stage(Tensor x, const RopeTable& table) {
   return {{cuda::as_int(x.cols - table.width()), cuda::as_int(table.width())},
           cuda::float_rows(cuda::view(table.cos)),
           cuda::float_rows(cuda::view(table.sin)),
@@ -16,8 +14,6 @@ cuda::RopeStage rope_stage(Tensor x, const RopeTable& table) {
           table.direction * table.scale,
           table.interleaved};
 }
-
-}  // namespace
 
 void CudaBackend::rope_table(const Rope& rope, Size stride, const PlanTable<Place>& places,
                              const RopeTable& table) {
@@ -33,7 +29,7 @@ void CudaBackend::rope_table(const Rope& rope, Size stride, const PlanTable<Plac
 void CudaBackend::rotate(Tensor x, const RopeTable& table) {
   if (x.rows == 0) return;
   cuda::RowChain chain = cuda::chain_between(x, x);
-  chain.rope = rope_stage(x, table);
+  chain.rope = cuda::rope_stage(x, table);
   cuda::queue_chain(*this, chain);
 }
 
@@ -45,8 +41,8 @@ std::optional<Tensor> CudaBackend::fused_rms_and_rotate(Tensor x, float epsilon,
   const auto timing = timed("rotate");
   cuda::RowChain chain = cuda::chain_between(x, x);
   chain.norm = {.cols = chain.written, .epsilon = epsilon};
-  chain.rope = rope_stage(x, table);
-  chain.written_as_f16 = true;
+  chain.rope = cuda::rope_stage(x, table);
+  chain.to.format = Format::f16;
   cuda::queue_chain(*this, chain);
   x.format = Format::f16;
   x.stride *= 2;

@@ -30,6 +30,13 @@ RowAccess access_to(FloatRows x, Size rows, ColumnRange cols, bool writes) {
           Size{4} * cols.count, 4 * x.stride, writes};
 }
 
+Size value_bytes(ChainRows x) { return bytes_of(x.format, 1); }
+
+RowAccess access_to(ChainRows x, Size rows, ColumnRange cols, bool writes) {
+  return {address_of(x.data) + value_bytes(x) * cols.first, x.data != nullptr ? rows : 0,
+          value_bytes(x) * cols.count, x.pitch, writes};
+}
+
 RowAccess write_to(ByteRange range) {
   return access_to(range.begin, range.end - range.begin, true);
 }
@@ -52,8 +59,8 @@ bool conflict(std::span<const RowAccess> some, std::span<const RowAccess> others
 // The first two are the chain's own rows. Pages that a sequence keeps are no tensor's memory, and
 // a pass writes no row of them that it pools.
 auto accesses_of(const RowChain& chain) {
-  const auto& [rows, width, threads, room, from, pool, norm, rope, to, written, written_as_f16,
-               spare, store, quantize] = chain;
+  const auto& [rows, width, threads, room, from, pool, norm, rope, to, written, store, quantize] =
+      chain;
   const ColumnRange pooled{0, pool.slots > pool.ratio ? 2 * width : width};
   const ColumnRange pairs{0, rope.cols.count / 2};
   const Size tokens = rope.heads > 0 ? rows / rope.heads : 0;
@@ -64,6 +71,7 @@ auto accesses_of(const RowChain& chain) {
                     access_to(pool.position_bias, pool.ratio, pooled, false),
                     access_to(norm.weight, Size{4} * norm.cols.count, false),
                     access_to(norm.bias, Size{4} * norm.cols.count, false),
+                    access_to(norm.factors, Size{4} * rows, true),
                     access_to(rope.cos, tokens, pairs, false),
                     access_to(rope.sin, tokens, pairs, false),
                     write_to(store.scratch[0]),
@@ -87,8 +95,8 @@ int last_stage(const RowChain& chain) {
 
 // Moves the row's first column that far to the left.
 void widen(RowChain& chain, Size cols) {
-  for (FloatRows* rows : {&chain.from, &chain.to}) {
-    if (rows->data != nullptr) rows->data -= cols;
+  for (ChainRows* rows : {&chain.from, &chain.to}) {
+    if (rows->data != nullptr) rows->data -= cols * value_bytes(*rows);
   }
   for (ColumnRange* range : {&chain.norm.cols, &chain.rope.cols, &chain.written, &chain.store.cols,
                              &chain.quantize.cols}) {
@@ -100,15 +108,17 @@ void widen(RowChain& chain, Size cols) {
 // If `next` goes on in place with the chain's result. It may take other columns of the same rows
 // too, if the chain has worked in place so far.
 std::optional<RowChain> extended(RowChain chain, RowChain next) {
-  if (last_stage(next) <= last_stage(chain) || next.written_as_f16 || next.rows != chain.rows ||
-      next.from.stride != chain.to.stride ||
-      (next.to.data != nullptr && next.to.data != next.from.data)) {
+  if (last_stage(next) <= last_stage(chain) || next.rows != chain.rows ||
+      next.from.pitch != chain.to.pitch || next.from.format != chain.to.format ||
+      (next.to.data != nullptr && next.to != next.from)) {
     return std::nullopt;
   }
-  const Size offset = (address_of(next.from.data) - address_of(chain.to.data)) / 4;
+  const Size offset =
+      (address_of(next.from.data) - address_of(chain.to.data)) / value_bytes(chain.to);
   if (offset > chain.width || offset + next.width < 0) return std::nullopt;
   const Size width = std::max<Size>(chain.width, offset + next.width) - std::min<Size>(offset, 0);
-  if (width > chain.width && (chain.from.data != chain.to.data || width > chain.to.stride)) {
+  if (width > chain.width &&
+      (chain.from != chain.to || width * value_bytes(chain.to) > chain.to.pitch)) {
     return std::nullopt;
   }
   const auto earlier = accesses_of(chain);
@@ -176,6 +186,10 @@ bool put_chain(CudaBackend& gpu, Launch& launch, int number, const RowChain& cha
   return true;
 }
 
+ChainRows chain_rows(Tensor x) {
+  return {activations(x).data, as_int(x.offset_bytes(x.stride)), x.format};
+}
+
 Launch* open_rows(CudaBackend& gpu) {
   return gpu.rules().fuses ? gpu.queue().newest(Kernel::rows) : nullptr;
 }
@@ -183,12 +197,12 @@ Launch* open_rows(CudaBackend& gpu) {
 }  // namespace
 
 RowChain chain_from(Tensor x) {
-  return {.rows = as_int(x.rows), .width = as_int(x.cols), .from = float_rows(view(x))};
+  return {.rows = as_int(x.rows), .width = as_int(x.cols), .from = chain_rows(x)};
 }
 
 RowChain chain_between(Tensor x, Tensor out) {
   RowChain chain = chain_from(out);
-  chain.to = std::exchange(chain.from, float_rows(view(x)));
+  chain.to = std::exchange(chain.from, chain_rows(x));
   chain.written = {0, chain.width};
   return chain;
 }

@@ -11,6 +11,8 @@ inline FloatRows float_rows(FloatView x) { return {x.data, x.stride}; }
 // These have no stage yet.
 RowChain chain_from(Tensor x);
 RowChain chain_between(Tensor x, Tensor out);
+// Of the last columns of x.
+RopeStage rope_stage(Tensor x, const RopeTable& table);
 
 // If the newest launch is of row ops, and none of its other chains is in the way, the stage extends
 // the chain that has its rows, or else runs beside the others. Otherwise it starts a launch.

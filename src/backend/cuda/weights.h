@@ -22,9 +22,17 @@ class Weights {
     keep_matrix_at(weight, memory_.bytes(matrix_bytes(weight)));
   }
   void keep_matrix_at(const Weight& weight, const std::byte* place);
+  // Takes another's frozen matrices, which must be there and stay.
+  void borrow(const Weights& lender) { matrices_ = lender.matrices_; }
   // These two are copied as they are.
   void keep_vector(Tensor vector);
   void keep_table(const Weight& integers);
+  // Room for a copy of the host's memory, which is yet to be sent.
+  std::byte* make_room(const void* data, Size bytes) {
+    return copies_[data] = memory_.bytes(bytes);
+  }
+  // After training has changed the host's weights.
+  void send_again();
 
   // As it would be at that place.
   Matrix matrix_at(const Weight& weight, const std::byte* place);
@@ -36,14 +44,18 @@ class Weights {
   [[nodiscard]] const Matrix& matrix(const Weight& weight) const {
     return matrices_.at(weight.data);
   }
-  [[nodiscard]] FloatView vector(Tensor x) const;
-  [[nodiscard]] const std::byte* table(const Weight& integers) const {
-    return copies_.at(integers.data);
+  [[nodiscard]] Tensor on_gpu(Tensor x) const;
+  [[nodiscard]] FloatView vector(Tensor x) const { return on_gpu(x).view(Location::device); }
+  // Of anything but a matrix. Null if there is none.
+  [[nodiscard]] std::byte* copy_of(const void* data) const {
+    const auto found = copies_.find(data);
+    return found != copies_.end() ? found->second : nullptr;
   }
 
  private:
   Matrix send_matrix(const Weight& weight, const std::byte* place);
-  std::byte* keep_bytes(const void* data, Size bytes);
+  Matrix send_transposed(const HeadBlocks& key_up, const std::byte* place);
+  void keep_bytes(const void* data, Size bytes);
 
   Queue& queue_;
   CpuBackend& cpu_;
@@ -51,6 +63,7 @@ class Weights {
   Arena memory_;
   std::unordered_map<const void*, Matrix> matrices_, transposed_;
   std::unordered_map<const void*, std::byte*> copies_;
+  std::vector<std::function<void()>> sends_again_;
 };
 
 }  // namespace kogia::cuda

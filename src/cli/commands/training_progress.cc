@@ -26,8 +26,11 @@ TrainCallbacks TrainingProgress::callbacks(const Describe& describe) {
     // Steps differ in their tokens, and only the last may look finished.
     const Size expected =
         std::max(done.tokens / done.step * steps, done.tokens + steps - done.step);
-    line_.show({fmt::format("step {}, {} {:.3f}", done.step, done.reward ? "reward" : "loss",
-                            done.reward.value_or(done.loss)),
+    const std::string share =
+        done.arithmetic_share ? fmt::format(", {:.0f}% of the GPU", 100 * *done.arithmetic_share)
+                              : "";
+    line_.show({fmt::format("step {}, {} {:.3f}{}", done.step, done.reward ? "reward" : "loss",
+                            done.reward.value_or(done.loss), share),
                 Progress::Unit::tokens, done.tokens, done.step == steps ? done.tokens : expected});
     return !was_interrupted();
   };

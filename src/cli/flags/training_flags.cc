@@ -8,6 +8,17 @@
 namespace kogia::cli {
 namespace {
 
+template <class Options>
+void add_training_device(Flags& flags, Options& options) {
+  flags.choice("--device", {"cpu", "cuda"}, "cpu by default",
+               [&](std::size_t index) { options.device = index == 0 ? "cpu" : "cuda"; });
+  flags.gigabytes("--gpu-memory", options.gpu_memory, "Most to use; all that is free by default");
+  flags.choice("--precision", {"fast", "exact"},
+               "fast, the default, is BF16 on a GPU, and integers for frozen weights on the CPU",
+               [&](std::size_t index) { options.precision = static_cast<Precision>(index); });
+  add_threads(flags, options.threads);
+}
+
 void add_training(Flags& flags, TrainArguments& arguments) {
   TrainOptions& options = arguments.options;
   flags.value("--data", "PATH", "Files of text or of rows, or folders of them", onto(options.data))
@@ -35,7 +46,7 @@ void add_training(Flags& flags, TrainArguments& arguments) {
                [&](std::size_t index) { options.dtype = static_cast<TrainOptions::Dtype>(index); });
   flags.toggle("--resume", options.resume, "Go on with the run in DIR, or start it")
       .excludes(flags.toggle("--overwrite", options.overwrite, "Replace the run in DIR"));
-  add_threads(flags, options.threads);
+  add_training_device(flags, options);
   add_json(flags, arguments.json);
   flags.footer("With --resume, flags that are not given come from the run.");
 }
@@ -73,8 +84,6 @@ void declare_finetune(Flags& flags, TrainArguments& arguments) {
   flags.value("--reward-command", "COMMAND",
               "For grpo: reads answers as JSON lines, and prints a number for each",
               into(arguments.reward_command));
-  flags.choice("--precision", {"fast", "exact"}, "Of products with frozen weights; fast by default",
-               [&](std::size_t index) { options.precision = static_cast<Precision>(index); });
 }
 
 void declare_compare(Flags& flags, CompareArguments& arguments) {
@@ -100,7 +109,7 @@ void declare_compare(Flags& flags, CompareArguments& arguments) {
   flags.choice("--match", options.match, {"total", "active", "none"},
                "The parameters to keep equal to the first recipe's; total by default");
   flags.toggle("--resume", options.resume, "Go on with the comparison in DIR, or start it");
-  add_threads(flags, options.threads);
+  add_training_device(flags, options);
   add_json(flags, arguments.json);
 }
 

@@ -69,7 +69,8 @@ void matmul(Pass& pass, std::span<const Product> products, std::string_view name
 Tensor Matmuls::operator()(Tensor x, const Linear& layer) {
   check_shapes("Matmuls", count_ < most);
   biases_[count_] = &layer.bias;
-  products_[count_] = {&layer.weight, x, pass_.tensor(x.rows, layer.weight.rows)};
+  const Format format = layer.gives_float32 ? Format::f32 : pass_.backend().activation_format();
+  products_[count_] = {&layer.weight, x, pass_.tensor(x.rows, layer.weight.rows, format)};
   return products_[count_++].out;
 }
 

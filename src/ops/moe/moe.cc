@@ -79,6 +79,12 @@ Tensor run_experts(Pass& pass, Tensor x, const Routes& routes, std::span<const E
     pass.backend().run_experts({x, routes, experts, limit, out});
     return out;
   }
+  if (Backward* const fusions = pass.training_fusions();
+      fusions != nullptr && std::ranges::none_of(experts, &Expert::is_adapted)) {
+    const ExpertsJob job{x, routes, experts, limit, out};
+    pass.record([step = fusions->fused_experts(job)](Backward&) { step(); });
+    return out;
+  }
   const Slots slots = slots_of(pass, routes, std::ssize(experts));
   const Tensor sent = dispatch(pass, x, slots);
   const Tensor results = pass.tensor(sent.rows, sent.cols);

@@ -59,12 +59,20 @@ class Pass {
   [[nodiscard]] bool may_fuse() const {
     return tape() == nullptr && ep_group() == nullptr && observer() == nullptr;
   }
+  // The composite ops that have a fused backward step, if there is a tape and the backend has any.
+  [[nodiscard]] Backward* training_fusions() const {
+    const bool fuses = tape() != nullptr && ep_group() == nullptr && backend().backward().fuses();
+    return fuses ? &backend().backward() : nullptr;
+  }
   void enter(Size layer, SublayerKind kind) {
     if (options_.before_sublayer) options_.before_sublayer(*this, layer, kind);
   }
 
   // With a gradient while a tape records, unless it holds integers.
-  [[nodiscard]] Tensor tensor(Size rows, Size cols, Format format = Format::f32) const;
+  [[nodiscard]] Tensor tensor(Size rows, Size cols, Format format) const;
+  [[nodiscard]] Tensor tensor(Size rows, Size cols) const {
+    return tensor(rows, cols, backend().activation_format());
+  }
   // Room for a result that takes x's place. A tape keeps x's values, and only the gradient is
   // shared.
   [[nodiscard]] Tensor overwrite(Tensor x) const;

@@ -71,19 +71,22 @@ void open_own_gpu(const Ranks* ranks) {
   cuda::open_device();
 }
 
-GpuShare plan_own_gpu(const Transformer& model, const Placement& placement,
-                      const ModelOptions& options, const cuda::Rules& rules, Size host_memory) {
-  Ranks* const ranks = ranks_of(options.cluster);
-  const std::shared_ptr<cuda::CudaDevice> device = cuda::open_device();
-  const Size free = device->free_bytes();
+Size own_gpu_memory(Ranks* ranks, cuda::CudaDevice& device, Size wanted) {
+  const Size free = device.free_bytes();
   Size sharers = 1;
   if (ranks != nullptr) {
-    const std::string& uuid = device->facts().uuid;
+    const std::string& uuid = device.facts().uuid;
     std::vector<RankMessage> all = ranks->all_gather(RankMessage().put_list(uuid));
     sharers = std::ranges::count_if(all, [&](RankMessage& of) { return of.take_text() == uuid; });
   }
-  GpuOffer offer{options.gpu_memory > 0 ? std::min(options.gpu_memory, free) : free / sharers,
-                 options.chunk, host_memory, rules};
+  return wanted > 0 ? std::min(wanted, free) : free / sharers;
+}
+
+GpuShare plan_own_gpu(const Transformer& model, const Placement& placement,
+                      const ModelOptions& options, const MemoryRules& memory, Size host_memory) {
+  Ranks* const ranks = ranks_of(options.cluster);
+  GpuOffer offer{own_gpu_memory(ranks, *cuda::open_device(), options.gpu_memory), options.chunk,
+                 host_memory, memory.gpu, memory.lender};
   GpuShare share = share_with_gpu(model, placement, offer);
   if (ranks == nullptr || options.chunk > 0) return share;
   // Short chunks fill a pipeline sooner, but each may have to send experts again.
@@ -128,7 +131,7 @@ DeviceChoice choose_device(const Transformer& model, const Placement& placement,
   // Only rank 0 has read the input.
   Size longest = options.longest_sequence;
   if (ranks != nullptr) longest = ranks->all_gather(RankMessage().put(longest))[0].take<Size>();
-  const GpuShare share = plan_own_gpu(model, placement, options, memory.gpu, host_memory);
+  const GpuShare share = plan_own_gpu(model, placement, options, memory, host_memory);
   const GpuPlan& plan = share.plan;
   // Half of what the weights leave, as on the CPU. Those that are read from a disk leave a fifth.
   const Size available = memory.available();

@@ -117,15 +117,16 @@ GpuShare share_with_gpu(const Transformer& model, const Placement& placement,
   const ModelConfig& config = model.config();
   GpuShare share;
   share.layers = expert_layers(model, placement);
+  share.lender = offer.lender;
   GpuPlan& plan = share.plan;
   plan.memory_bytes = offer.memory;
   Size looked_up = 0;
   for (const WeightRegistry::Item& item : model.registry().weights) {
-    if (item.weight.repacked == nullptr || !placement.holds(item.id)) continue;
+    if (!model.registry().is_matrix(item.weight) || !placement.holds(item.id)) continue;
     plan.experts += item.id.role == Role::expert_gate ? 1 : 0;
     if (item.id.expert >= 0 || model.looks_up(item.id)) {
       (item.id.expert >= 0 ? plan.host_bytes : looked_up) += item.weight.bytes();
-    } else {
+    } else if (offer.lender == nullptr || offer.lender->find(item.weight) == nullptr) {
       plan.dense_bytes += cuda::matrix_bytes(item.weight);
       share.weights.push_back(&item);
     }
@@ -201,6 +202,7 @@ void load_gpu(const Transformer& model, const GpuShare& share, CudaBackend& gpu,
     fail("the vocabulary has {} tokens, and on a GPU at most {}: use device 'cpu'",
          model.config().vocabulary, cuda::most_sampled);
   }
+  if (share.lender != nullptr) gpu.weights().borrow(*share.lender);
   gpu.weights().reserve(plan.dense_bytes);
   gpu.memory(Lifetime::scope).reserve(share.stack_bytes);
   Progress loading{"loading the GPU", Progress::Unit::bytes, 0, 0};
@@ -208,7 +210,8 @@ void load_gpu(const Transformer& model, const GpuShare& share, CudaBackend& gpu,
   for (const auto& [experts, fixed, is_last] : share.layers)
     loading.total += fixed * stored_bytes(experts[0]);
   const auto let_go = [&](const Weight& weight, bool discards) {
-    if (discards) discard_pages(weight.data, weight.rows * weight.row_bytes());
+    if (discards && share.lender == nullptr)
+      discard_pages(weight.data, weight.rows * weight.row_bytes());
     loading.done += weight.bytes();
     progress(loading);
   };

@@ -24,6 +24,7 @@ struct GpuShare {
   bool misses = false;  // some experts are not fixed
   cuda::ExpertCache::Room room;
   Size stack_bytes = 0;  // of the working memory, for activations
+  const cuda::Weights* lender = nullptr;
 };
 
 struct GpuOffer {
@@ -31,6 +32,8 @@ struct GpuOffer {
   Size chunk = 0;        // 0 to suit
   Size host_memory = 0;  // that is free; 0 for enough
   cuda::Rules rules{};
+  // As MemoryRules'. Its dense matrices take no more room, and the host keeps all of its own.
+  const cuda::Weights* lender = nullptr;
 };
 
 // For this rank's part of the model.

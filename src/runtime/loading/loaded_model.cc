@@ -79,8 +79,8 @@ LoadedModel::LoadedModel(const std::filesystem::path& path, const ModelOptions& 
     if (options.device == "cuda") fail("{}: merge it with `convert --adapter`", why);
     device_choice_.reason = fmt::format("running on the CPU: {}", why);
   } else if (options.device == "cuda") {
-    load_gpu_share(plan_own_gpu(*model_, *placement_, options, memory.gpu, host_memory), 0,
-                   memory.gpu, progress);
+    load_gpu_share(plan_own_gpu(*model_, *placement_, options, memory, host_memory), 0, memory.gpu,
+                   progress);
   } else if (options.device == "auto") {
     load_gpu_if_it_suits(path, options, progress, memory, host_memory);
   }

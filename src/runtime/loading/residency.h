@@ -22,6 +22,7 @@ struct MemoryRules {
   FormatChoice random_formats{};  // of a model without files, in place of its config's
   // Gives weights that another model has placed in memory, in place of those at the path.
   std::function<StoredModel()> shared{};
+  const cuda::Weights* lender = nullptr;  // that model's on the GPU, if it is there
 };
 
 // Unlike a file's pages, copies cannot be evicted, so they leave room for the KV cache and for

@@ -130,6 +130,20 @@ Example Examples::example(const Entry& entry) const {
   return own;
 }
 
+Size Examples::longest_sample() const {
+  Size longest = 0;
+  for (std::size_t i = 1; i < ends_.size(); ++i)
+    longest = std::max(longest, ends_[i] - ends_[i - 1]);
+  return longest;
+}
+
+Size Examples::longest_row() const {
+  Size longest = 0;
+  for (const Entry& entry : training_)
+    longest = std::max(longest, ends_[entry.samples.end - 1] - ends_[entry.samples.begin - 1]);
+  return longest;
+}
+
 std::vector<Example> Examples::batch(std::uint64_t seed, Size step, Size rows) const {
   std::vector<Example> all;
   for (Size drawn = step * rows; drawn < (step + 1) * rows; ++drawn) {

@@ -41,6 +41,9 @@ class Examples {
            const std::filesystem::path& scratch_folder);
 
   [[nodiscard]] Size size() const { return std::ssize(training_); }
+  // In tokens: the longest sample, and the row whose samples are longest together.
+  [[nodiscard]] Size longest_sample() const;
+  [[nodiscard]] Size longest_row() const;
   // Batch `step`, from 0. Each epoch takes all training rows, in a seeded order of its own.
   [[nodiscard]] std::vector<Example> batch(std::uint64_t seed, Size step, Size rows) const;
   [[nodiscard]] std::vector<Example> validation() const;

@@ -33,10 +33,19 @@ Finetuning::Finetuning(const MethodContext& context, ExampleRequest request)
   if (trainer_.replica().holds_all_experts()) {
     std::vector<TokenId> end_ids = context.files.end_ids;
     end_ids.insert(end_ids.end(), examples_.end_ids().begin(), examples_.end_ids().end());
-    rollouts_.emplace(trainer_.replica(), std::move(end_ids));
+    rollouts_.emplace(trainer_.training_ranks().own(), std::move(end_ids),
+                      recipe_.samples() ? largest_step().longest : 0);
   } else if (recipe_.samples()) {
     fail("rank 0 samples the answers, so it needs all the experts: give --lora, or use one rank");
   }
+}
+
+StepSize Finetuning::largest_step() const {
+  const Size batch = context_.request.recipe.training.batch;
+  if (!recipe_.samples()) return {examples_.longest_sample(), batch * examples_.longest_row()};
+  const Size longest = std::min(examples_.longest_sample() + recipe_.rollout.max_tokens,
+                                trainer_.model().config().context);
+  return {longest, batch * recipe_.rollout.answers * longest};
 }
 
 double Finetuning::steps_in_epoch() const {
@@ -53,8 +62,15 @@ Size Finetuning::validation_interval(Size steps) const {
 }
 
 std::vector<Example> Finetuning::next_rows() const {
-  return examples_.batch(context_.request.record.seed, trainer_.counters().step,
-                         context_.request.recipe.training.batch);
+  const auto batch_in = [&](Size steps) {
+    return examples_.batch(context_.request.record.seed, trainer_.counters().step + steps,
+                           context_.request.recipe.training.batch);
+  };
+  for (const Example& later : batch_in(1)) {
+    for (const Sample& sample : later.samples)
+      read_ahead(std::as_bytes(sample.ids).data(), static_cast<Size>(sample.ids.size_bytes()));
+  }
+  return batch_in(0);
 }
 
 std::vector<Excerpt> Finetuning::next_excerpts() const {

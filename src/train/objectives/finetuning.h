@@ -14,6 +14,7 @@ class Finetuning : public TrainingMethod {
   [[nodiscard]] std::pair<std::uint64_t, std::uint64_t> fingerprints() const final {
     return {examples_.training_fingerprint(), examples_.validation_fingerprint()};
   }
+  [[nodiscard]] StepSize largest_step() const final;
   [[nodiscard]] double steps_in_epoch() const final;
   [[nodiscard]] Size validation_interval(Size steps) const final;
   [[nodiscard]] std::vector<Excerpt> next_excerpts() const final;

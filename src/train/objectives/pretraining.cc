@@ -43,6 +43,9 @@ class Pretraining final : public TrainingMethod {
   [[nodiscard]] std::pair<std::uint64_t, std::uint64_t> fingerprints() const override {
     return {training_.fingerprint(), validation_ ? validation_->fingerprint() : 0};
   }
+  [[nodiscard]] StepSize largest_step() const override {
+    return {recipe_.sequence_length, recipe_.batch * recipe_.sequence_length};
+  }
   [[nodiscard]] double steps_in_epoch() const override {
     const Size windows = std::ssize(training_.tokens()) / recipe_.sequence_length;
     return static_cast<double>(windows) / static_cast<double>(recipe_.batch);
@@ -51,10 +54,12 @@ class Pretraining final : public TrainingMethod {
     return std::max<Size>(divide_up(steps, 10), 10);
   }
 
-  [[nodiscard]] std::vector<Excerpt> next_excerpts() const override {
-    return training_.batch(context_.request.record.seed, context_.trainer.counters().step, shape_);
+  [[nodiscard]] std::vector<Excerpt> next_excerpts() const override { return batch_in(0); }
+  void take_step(TrainingStep& done) override {
+    for (const Excerpt& later : batch_in(1))
+      read_ahead(std::as_bytes(later.tokens).data(), static_cast<Size>(later.tokens.size_bytes()));
+    context_.trainer.update(next_excerpts(), done);
   }
-  void take_step(TrainingStep& done) override { context_.trainer.update(next_excerpts(), done); }
 
   std::optional<Validation> validate(Moment moment) override {
     if (!validation_) return std::nullopt;
@@ -63,6 +68,11 @@ class Pretraining final : public TrainingMethod {
   }
 
  private:
+  [[nodiscard]] std::vector<Excerpt> batch_in(Size steps) const {
+    return training_.batch(context_.request.record.seed, context_.trainer.counters().step + steps,
+                           shape_);
+  }
+
   MethodContext context_;
   const TrainingRecipe& recipe_;
   BatchShape shape_;

@@ -27,8 +27,9 @@ class Rollouts {
     std::uint64_t seed = 0;
   };
 
-  // The replica must hold all the experts, and outlast it.
-  Rollouts(const Replica& replica, std::vector<TokenId> end_ids);
+  // The replica must hold all the experts, and outlast it. Its GPU, if it has one, samples
+  // sequences of up to `longest` tokens. With 0, the CPU does.
+  Rollouts(Replica& replica, std::vector<TokenId> end_ids, Size longest);
 
   // A prompt's answers lie together. They are drawn from the whole distribution, so the trainer's
   // probabilities need no mask to be the sampler's.
@@ -37,7 +38,8 @@ class Rollouts {
       const ProgressCallback& progress = ignore_progress) const;
 
  private:
-  Model model_;
+  Replica& replica_;
+  std::shared_ptr<Engine> engine_;
   std::vector<TokenId> end_ids_;
 };
 

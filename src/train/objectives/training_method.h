@@ -20,6 +20,7 @@ class TrainingMethod {
 
   // Of the training data and of the validation data.
   [[nodiscard]] virtual std::pair<std::uint64_t, std::uint64_t> fingerprints() const = 0;
+  [[nodiscard]] virtual StepSize largest_step() const = 0;
   [[nodiscard]] virtual double steps_in_epoch() const = 0;
   [[nodiscard]] virtual Size validation_interval(Size steps) const = 0;
 

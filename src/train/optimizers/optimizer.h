@@ -1,13 +1,13 @@
 #pragma once
 
-// One update of all weights from their gradients. The bits do not depend on the thread count.
+// One update of all weights from their gradients.
 
 #include <functional>
 #include <span>
 #include <vector>
 
-#include "backend/cpu/cpu_backend.h"
-#include "backend/train_context.h"
+#include "backend/backend.h"
+#include "backend/backward.h"
 #include "base/fs/mapping.h"
 #include "io/weight_source.h"
 #include "train/recipe/recipe.h"
@@ -22,6 +22,8 @@ struct Trainable {
 };
 
 OptimizerKind method_for(const Trainable& weight, OptimizerKind wanted);
+// Of its moments.
+Size moment_bytes(const Trainable& weight, OptimizerKind wanted);
 
 struct OptimizerUpdate {
   double learning_rate = 0;
@@ -33,7 +35,7 @@ struct OptimizerUpdate {
   bool operator==(const OptimizerUpdate&) const = default;
 };
 
-// Before clipping. Each part is clipped on its own, so the indexer's loss moves nothing else.
+// Before clipping.
 struct GradientNorms {
   double model = 0;
   double indexer = 0;
@@ -51,36 +53,30 @@ class Optimizer {
   using SumOverRanks = std::function<void(std::span<double>)>;
 
   // The rates come with each step, and not from `settings`.
-  Optimizer(CpuBackend& cpu, std::span<const Trainable> weights, const OptimizerRecipe& settings);
-  Optimizer(const Optimizer&) = delete;
-  Optimizer& operator=(const Optimizer&) = delete;
-  ~Optimizer();
+  Optimizer(Backend& backend, std::span<const Trainable> weights, const OptimizerRecipe& settings);
 
-  // Moves the weights, steers the routers' biases against `measured.expert_load`, and zeroes all
-  // gradients. If a norm is not finite, it changes nothing.
-  GradientNorms step(const OptimizerUpdate& update, const Measurements& measured,
-                     const SumOverRanks& sum_over_ranks = {});
+  // Queues the work that moves the weights and zeroes all gradients. If a norm is not finite,
+  // neither of these two changes anything.
+  void start(const OptimizerUpdate& update, const SumOverRanks& sum_over_ranks = {});
+  // Waits for that, and steers the host's copy of the routers' biases against
+  // `measured.expert_load`.
+  GradientNorms finish(const OptimizerUpdate& update, const Measurements& measured);
 
   // All that the optimizer remembers, to be saved or overwritten.
   [[nodiscard]] std::span<std::byte> step_counts() const;
   [[nodiscard]] std::span<const Moments> moments() const { return moments_; }  // for each weight
 
  private:
-  struct Slot;
-  struct Piece;
-  struct Rule;
+  [[nodiscard]] Size& steps_taken(ModelPart part) const;
+  [[nodiscard]] UpdateFactors factors(ModelPart part, double rate) const;
 
-  GradientNorms measure_gradients(const SumOverRanks& sum_over_ranks);
-  void step_elementwise(std::span<const Rule> rules);
-  void step_muon(std::span<const Rule> rules);
-
-  CpuBackend& cpu_;
+  Backend& backend_;
   OptimizerRecipe settings_;
   std::vector<Trainable> router_biases_;
-  std::vector<Slot> slots_;
-  std::vector<Piece> pieces_;
   Memory state_;
   std::vector<Moments> moments_;
+  std::unique_ptr<Updater> updater_;
+  std::span<double> squares_;  // of this step's gradients
 };
 
 }  // namespace kogia

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "comm/ranks.h"
+#include "model/objective.h"
 #include "ops/parallel/expert_parallel_group.h"
 
 namespace kogia {
@@ -11,16 +12,16 @@ namespace {
 
 constexpr Size slice_values = 1 << 14;
 constexpr Size bucket_values = 1 << 18;
-constexpr Size before_all_layers = -1;
 
 // The largest weights go first, each to the rank that has the fewest values so far. Muon's matrices
-// cost far more than the others, and are counted apart.
+// cost far more than the others, and are counted apart. With `experts` 0, an expert is like any
+// other weight.
 std::vector<int> choose_owners(std::span<const Parameter> parameters, Size experts, int ranks,
                                OptimizerKind method) {
   std::vector<Size> order(parameters.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, std::greater(), [&](Size i) {
-    return std::pair(parameters[i].id.expert >= 0, parameters[i].count());
+    return std::pair(experts > 0 && parameters[i].id.expert >= 0, parameters[i].count());
   });
   std::vector<int> owners(parameters.size());
   std::map<OptimizerKind, std::vector<Size>> loads;
@@ -29,8 +30,9 @@ std::vector<int> choose_owners(std::span<const Parameter> parameters, Size exper
     std::vector<Size>& load = loads[method_for({parameter.id, parameter.value}, method)];
     load.resize(ranks);
     int& owner = owners[i];
-    if (parameter.id.expert < 0) owner = std::ranges::min_element(load) - load.begin();
-    while (parameter.id.expert >= experts_of(owner, ranks, experts).end) ++owner;
+    const bool has_holder = experts > 0 && parameter.id.expert >= 0;
+    if (!has_holder) owner = std::ranges::min_element(load) - load.begin();
+    while (has_holder && parameter.id.expert >= experts_of(owner, ranks, experts).end) ++owner;
     load[owner] += parameter.count();
   }
   return owners;
@@ -45,14 +47,15 @@ Size last_user(const WeightId& id, const ModelConfig& config) {
 }  // namespace
 
 Owners::Owners(Ranks* ranks, CpuBackend& cpu, const ModelConfig& config,
-               std::span<const Parameter> parameters, OptimizerKind method)
-    : ranks_(ranks), cpu_(cpu), owners_(parameters.size()) {
+               std::span<const Parameter> parameters, OptimizerKind method, bool shares_experts)
+    : ranks_(ranks), cpu_(cpu), shares_experts_(shares_experts), owners_(parameters.size()) {
   if (ranks == nullptr) return;
-  owners_ = choose_owners(parameters, config.router.experts, ranks->count(), method);
+  owners_ =
+      choose_owners(parameters, shares_experts ? config.router.experts : 0, ranks->count(), method);
   std::multimap<std::pair<Size, int>, FloatView, std::greater<>> copied;  // by layer and owner
   for (Size i = 0; const Parameter& parameter : parameters) {
     const int owner = owners_[i++];
-    if (parameter.id.expert >= 0 || parameter.value.grad == nullptr) continue;
+    if (!is_copied(parameter) || parameter.value.grad == nullptr) continue;
     copied.emplace(std::pair(last_user(parameter.id, config), owner), parameter.value);
   }
   for (const auto& [key, weight] : copied) add_to_buckets(weight, key.first, key.second);

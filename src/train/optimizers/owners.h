@@ -1,8 +1,8 @@
 #pragma once
 
-// Each weight is updated by one rank, its owner, which alone has the optimizer's moments for it. An
-// expert lives on its owner only. Of any other weight every rank has a copy: its gradients travel
-// to the owner, and its new values travel back.
+// Each weight is updated by one rank, its owner, which alone has the optimizer's moments for it. If
+// the ranks share out the experts, each lives on its owner only. Of any other weight every rank has
+// a copy: its gradients travel to the owner, and its new values travel back.
 
 #include <span>
 #include <vector>
@@ -18,9 +18,12 @@ class Owners {
  public:
   // Without `ranks`, this process owns everything and nothing travels.
   Owners(Ranks* ranks, CpuBackend& cpu, const ModelConfig& config,
-         std::span<const Parameter> parameters, OptimizerKind method);
+         std::span<const Parameter> parameters, OptimizerKind method, bool shares_experts);
 
   [[nodiscard]] int owner(Size parameter) const { return owners_[parameter]; }
+  [[nodiscard]] bool is_copied(const Parameter& parameter) const {
+    return !shares_experts_ || parameter.id.expert < 0;
+  }
 
   // Sends off, and zeroes, the gradients that are complete once the backward pass has left `layer`.
   void send_gradients(Size layer);
@@ -51,6 +54,7 @@ class Owners {
 
   Ranks* ranks_;
   CpuBackend& cpu_;
+  bool shares_experts_;
   std::vector<int> owners_;
   std::vector<Bucket> buckets_;  // in the order of the backward pass
   std::size_t sent_ = 0;         // buckets, in this step

@@ -1,7 +1,7 @@
 kogia_layer(recipe
   SOURCES config_json.cc conflicts.cc continuation.cc description.cc initial_values.cc keys.cc
           lora_parameters.cc nearest_word.cc parameters.cc recipe.cc recipe_file.cc v41_config.cc
-  USES io
+  USES backend
   LIBRARIES tomlplusplus::tomlplusplus)
 
 # The built-in recipes, as {name, text} pairs.

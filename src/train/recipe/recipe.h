@@ -10,6 +10,7 @@
 #include <string_view>
 #include <vector>
 
+#include "backend/update_factors.h"
 #include "io/config/model_config.h"
 #include "kogia/train.h"
 
@@ -33,7 +34,6 @@ enum class Attention : std::uint8_t {
 enum class Positions : std::uint8_t { none, integer, binary, sinusoidal, rope, yarn };
 enum class ResidualKind : std::uint8_t { pre_norm, post_norm, hc, mhc };
 enum class FeedForward : std::uint8_t { dense, experts };
-enum class OptimizerKind : std::uint8_t { sgd, adamw, muon };
 
 struct AttentionRecipe {
   std::vector<Attention> kinds{Attention::mha};  // repeated over the layers

@@ -51,6 +51,7 @@ void visit_keys(TrainingStep& step, const Visit& visit) {
   visit("learning_rate", step.learning_rate);
   visit("gradient_norm", step.gradient_norm);
   visit("stage", step.stage);
+  visit("arithmetic_share", step.arithmetic_share);
   visit("drafter_loss", step.drafter_loss);
   visit("balance_loss", step.balance_loss);
   visit("indexer_loss", step.indexer_loss);

@@ -44,6 +44,14 @@ void visit_later_keys(Record& record, const Visit& visit) {
   visit("epochs", record.epochs);
 }
 
+// Only a run that has been on a GPU has these.
+template <class Record, class Visit>
+void visit_gpu_keys(Record& record, const Visit& visit) {
+  visit("uses_gpu", record.uses_gpu);
+  visit("is_exact", record.is_exact);
+  visit("gpu_micro_tokens", record.gpu_micro_tokens);
+}
+
 template <class Value>
 Json recorded(const Value& value) {
   return value;
@@ -107,6 +115,7 @@ std::string record_text(const RunRecord& record) {
   const auto put = [&](const char* key, const auto& value) { json[key] = recorded(value); };
   visit_keys(record, put);
   if (record.format > 1) visit_later_keys(record, put);
+  if (record.gpu_micro_tokens > 0) visit_gpu_keys(record, put);
   return json.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
 }
 
@@ -122,9 +131,11 @@ RunRecord read_record(const std::filesystem::path& file) {
           file.string(), record.format, RunRecord::newest_format);
     }
     visit_keys(record, [&](const char* key, auto& value) { recall(json.at(key), value); });
-    visit_later_keys(record, [&](const char* key, auto& value) {
+    const auto if_there = [&](const char* key, auto& value) {
       if (json.contains(key)) recall(json[key], value);
-    });
+    };
+    visit_later_keys(record, if_there);
+    visit_gpu_keys(record, if_there);
     if (json.at("checksum") == checksum(record)) return record;
   } catch (const Json::exception& error) {
     fail("{} is damaged: {:.200}", file.string(), error.what());

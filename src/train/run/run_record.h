@@ -41,6 +41,12 @@ struct RunRecord {
   bool bf16 = false;
   Size save_every = 0;  // 0 to save by the clock
 
+  // Where it ran last. On a GPU, the last two decide the rounding.
+  bool uses_gpu = false;
+  bool is_exact = false;      // unless the recipe has a precision
+  Size gpu_micro_tokens = 0;  // 0 until they are chosen
+  Size gpu_memory = 0;        // as TrainOptions'; not stored
+
   // Engram's, which is made from the run's tokenizer and not stored.
   std::vector<TokenId> token_map;
 

@@ -81,6 +81,7 @@ inline Word max_word(Word value, int site = __builtin_LINE()) {
 }
 
 inline int add_atomically(int* to, int value) { return (*to += value) - value; }
+inline void add_atomically(std::uint64_t* to, std::uint64_t value) { *global(to) += value; }
 inline void raise_atomically(Word* to, Word value) { *to = std::max(*to, value); }
 inline void fence() {}
 inline void fence_for_host() {}
@@ -184,9 +185,10 @@ inline Word multiply_f16(Word a, Word b) {
 }
 
 // A lane offers a's eight values and b's four.
-inline void mma(float* sums, const Word* a, const Word* b, int site = __builtin_LINE()) {
+template <class Decode>
+void mma_of(float* sums, const Word* a, const Word* b, int site, const Decode& decode) {
   float* const own = own_offer().values;
-  for (int i = 0; i < 12; ++i) own[i] = from_f16((i < 8 ? a[i / 2] : b[i / 2 - 4]) >> i % 2 * 16);
+  for (int i = 0; i < 12; ++i) own[i] = decode((i < 8 ? a[i / 2] : b[i / 2 - 4]) >> i % 2 * 16);
   const Offer* const offers = meet_warp(site);
   const int lane = running.thread % warp_lanes;
   for (int i = 0; i < 4; ++i) {
@@ -198,6 +200,12 @@ inline void mma(float* sums, const Word* a, const Word* b, int site = __builtin_
     }
     sums[i] = sum;
   }
+}
+inline void mma(float* sums, const Word* a, const Word* b, int site = __builtin_LINE()) {
+  mma_of(sums, a, b, site, [](Word bits) { return from_f16(bits); });
+}
+inline void mma_bf16(float* sums, const Word* a, const Word* b, int site = __builtin_LINE()) {
+  mma_of(sums, a, b, site, [](Word bits) { return float_of(bits << 16); });
 }
 
 // A lane offers a's 16 values and b's eight.

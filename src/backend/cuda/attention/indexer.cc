@@ -1,47 +1,13 @@
 #include <algorithm>
-#include <bit>
 #include <optional>
 
+#include "backend/cuda/attention/index_sizes.h"
 #include "backend/cuda/row_chains.h"
 #include "backend/cuda/stored_rows.h"
 
 namespace kogia {
 namespace cuda {
 namespace {
-
-// The sizes of a pass's scratch. They are rounded up far, so that launches stay the same for many
-// tokens.
-struct IndexSizes {
-  IndexSizes(const Rules& rules, Size most_keys, Size wanted)
-      : step(std::max(rules.slice_keys, 4 * wanted)),
-        top_k(wanted),
-        keys(round_up(rounded(most_keys), 4)),
-        runs(std::max(rules.slice_keys / 4, 4 * top_k)),
-        run_keys(std::max(power_of_two(divide_up(keys, runs)), Size{1} << least_run_shift)),
-        candidates(keys > step ? top_k * run_keys : 0) {}
-
-  static Size power_of_two(Size least) {
-    return static_cast<Size>(std::bit_ceil<std::uint64_t>(least));
-  }
-  [[nodiscard]] Size rounded(Size count) const {
-    return std::min(power_of_two(count), round_up(count, step));
-  }
-  [[nodiscard]] Size token_words() const { return keys + runs + candidates; }
-  [[nodiscard]] IndexScores new_scores(CudaBackend& gpu, Size tokens) const {
-    const auto words = [&](Size cols) {
-      return View<std::uint32_t>{gpu.array<std::uint32_t>(tokens * cols), tokens, cols, cols};
-    };
-    return {words(keys), words(runs), as_int(top_k)};
-  }
-
-  Size step;  // also the most keys that one block chooses among
-  Size top_k;
-  // For each token, at most.
-  Size keys;
-  Size runs;
-  Size run_keys;
-  Size candidates;  // none, if one block does
-};
 
 // For keys in blocks, the queries are int8 too.
 void quantize_queries(CudaBackend& gpu, Tensor queries, ScoreJob& job) {
@@ -132,6 +98,32 @@ void find_candidates(CudaBackend& gpu, ChooseJob job, const IndexSizes& sizes, S
 }  // namespace
 }  // namespace cuda
 
+CudaBackend::KeyScorer CudaBackend::key_scorer(const StepPlan& plan, const Selection& indexer,
+                                               Size most_unscored, bool lenient) {
+  cuda::ScoreJob all{};
+  all.keys = cuda::stored_rows(*this, indexer.keys);
+  all.fault = lenient ? array<int>(1) : fault();
+  all.most_unscored = cuda::as_int(most_unscored);
+  if (in_blocks(indexer.keys.stream.format)) cuda::quantize_queries(*this, indexer.queries, all);
+  return [this, all, &plan, &indexer](Interval tokens, const cuda::IndexSizes& sizes,
+                                      const cuda::IndexScores& scores,
+                                      const cuda::CandidateLists& within) {
+    const Size heads = indexer.weights.cols;
+    const Size count = tokens.end - tokens.begin;
+    cuda::ScoreJob job = all;
+    job.queries = cuda::view(indexer.queries.row_range(tokens.begin * heads, count * heads));
+    job.weights = cuda::view(indexer.weights.row_range(tokens.begin, count));
+    job.scores = scores;
+    job.within = within;
+    if (job.codes != nullptr) {
+      job.codes += tokens.begin * heads * indexer.queries.cols;
+      job.scales += tokens.begin * heads;
+    }
+    cuda::score_keys(*this, job, sizes, plan.tokens().subspan(tokens.begin, count),
+                     indexer.candidates);
+  };
+}
+
 // Empty if no token has a choice to make or candidates to find.
 Tensor CudaBackend::select(const StepPlan& plan, const Selection& indexer, Size top_k,
                            bool lenient) {
@@ -157,11 +149,8 @@ Tensor CudaBackend::select(const StepPlan& plan, const Selection& indexer, Size 
   const Scope scope(*this);
   const bool finds = candidates.finds(most_seen);
   const Size most_candidates = candidates.lists.cols * candidates.rows;
-  cuda::ScoreJob job{};
-  job.keys = cuda::stored_rows(*this, keys);
-  job.fault = lenient ? array<int>(1) : fault();
-  job.most_unscored = cuda::as_int(finds ? std::min(top_k, most_candidates) : top_k);
-  if (in_blocks(keys.stream.format)) cuda::quantize_queries(*this, indexer.queries, job);
+  const KeyScorer score =
+      key_scorer(plan, indexer, finds ? std::min(top_k, most_candidates) : top_k, lenient);
 
   // Within candidates, the sizes stay the same as the newest block fills.
   const bool limits = candidates.limits(most_seen);
@@ -175,25 +164,18 @@ Tensor CudaBackend::select(const StepPlan& plan, const Selection& indexer, Size 
     const Size count = std::min(tokens - first, each);
     const Scope round(*this);
     const auto lists = [&] { return candidates.lists.row_range(first, count); };
-    job.queries = cuda::view(indexer.queries.row_range(first * heads, count * heads));
-    job.weights = cuda::view(indexer.weights.row_range(first, count));
-    job.scores = sizes.new_scores(*this, count);
-    if (limits) {
-      job.within = {cuda::view<std::int32_t>(lists()), cuda::as_int(candidates.rows),
-                    cuda::as_int(most_candidates)};
-    }
-    cuda::score_keys(*this, job, sizes, plan.tokens().subspan(first, count), candidates);
     cuda::ChooseJob choice{};
     choice.tokens = cuda::row_places(plan.positions()) + first;
-    choice.scores = job.scores;
-    choice.stride = job.keys.stride;
-    choice.within = job.within;
+    choice.scores = sizes.new_scores(*this, count);
+    choice.stride = cuda::as_int(keys.stream.stride);
     choice.scored_rows = 1;
+    if (limits) {
+      choice.within = {cuda::view<std::int32_t>(lists()), cuda::as_int(candidates.rows),
+                       cuda::as_int(most_candidates)};
+    }
+    score({first, first + count}, sizes, choice.scores, choice.within);
     cuda::choose_best(*this, choice, sizes, chosen.row_range(first, count));
     if (of_blocks) cuda::find_candidates(*this, choice, *of_blocks, candidates.rows, lists());
-    if (job.codes == nullptr) continue;
-    job.codes += count * heads * width;
-    job.scales += count * heads;
   }
   return chosen;
 }

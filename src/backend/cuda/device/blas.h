@@ -18,19 +18,20 @@ class Blas {
   void multiply(const BlasGemm& product, CUstream stream);
 
  private:
+  using Layout = std::shared_ptr<cublasLtMatrixLayoutOpaque_t>;
   struct Recipe {
-    std::shared_ptr<cublasLtMatrixLayoutOpaque_t> weight, input, out;
+    std::shared_ptr<cublasLtMatmulDescOpaque_t> operation;
+    Layout weight, input, out;
     cublasLtMatmulAlgo_t algorithm{};
   };
 
-  [[nodiscard]] Recipe make_recipe(const BlasGemm& product,
-                                   std::array<std::uint32_t, 3> alignments) const;
+  [[nodiscard]] Layout layout_of(const GemmMatrix& matrix, Size batch) const;
+  [[nodiscard]] Recipe make_recipe(const BlasGemm& product) const;
 
   BlasFunctions call_;
   Allocation workspace_;
   std::shared_ptr<cublasLtContext> handle_;
-  std::shared_ptr<cublasLtMatmulDescOpaque_t> operation_;
-  std::map<std::array<Size, 10>, Recipe> recipes_;
+  std::map<std::vector<Size>, Recipe> recipes_;
 };
 
 }  // namespace kogia::cuda

@@ -13,7 +13,7 @@ namespace kogia::cuda {
 namespace {
 
 // Goes up with every change to the order or the rounding of a kernel's sums.
-constexpr int kernels_version = 7;
+constexpr int kernels_version = 8;
 
 class DriverDevice final : public CudaDevice, DriverContext {
  public:

@@ -44,11 +44,18 @@ class Graph {
   virtual void run() = 0;
 };
 
-// out = input · weightᵀ. Both are F16, BF16 or F32, with out.rows and out.cols rows.
+// out = α · input · weightᵀ + β · addend, for each of a batch. The factors are both F16, BF16 or
+// F32, and `out` is F32 or as they are.
 struct BlasGemm {
-  Activations input;
-  Activations weight;
-  FloatView out;
+  GemmMatrix input;
+  GemmMatrix weight;
+  GemmMatrix out;
+  float beta = 0;
+  Size batch = 1;
+  float alpha = 1;
+  const std::byte* addend = nullptr;  // laid out like `out`; null for that itself
+
+  [[nodiscard]] Size depth() const { return input.transposed ? input.x.rows : input.x.cols; }
 };
 
 struct DeviceFacts {

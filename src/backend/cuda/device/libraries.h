@@ -30,7 +30,7 @@ namespace kogia::cuda {
   X(cublasLtMatmulDescCreate) X(cublasLtMatmulDescDestroy) X(cublasLtMatmulDescSetAttribute) \
   X(cublasLtMatrixLayoutCreate) X(cublasLtMatrixLayoutDestroy) X(cublasLtMatmulPreferenceCreate) \
   X(cublasLtMatmulPreferenceDestroy) X(cublasLtMatmulPreferenceSetAttribute) \
-  X(cublasLtMatmulAlgoGetHeuristic) X(cublasLtMatmul)
+  X(cublasLtMatrixLayoutSetAttribute) X(cublasLtMatmulAlgoGetHeuristic) X(cublasLtMatmul)
 // clang-format on
 
 // NOLINTNEXTLINE(bugprone-macro-parentheses)

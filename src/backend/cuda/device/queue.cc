@@ -99,6 +99,8 @@ bool Queue::run_as_graph(std::span<const Launch> launches) {
 void Queue::submit() {
   if (waiting_ == 0) return;
   const auto launches = std::span(launches_).first(std::exchange(waiting_, 0));
+  counts_.kernels += std::ssize(launches);
+  if (is_rehearsing_) return;
   is_busy_ = true;
   const auto upload = [&](std::span<const std::byte> tables, std::byte* place) {
     std::byte* const from = take_staging(std::ssize(tables));
@@ -107,7 +109,6 @@ void Queue::submit() {
   };
   step_tables_.send(upload);
   recurring_tables_.send(upload);
-  counts_.kernels += std::ssize(launches);
   if (run_as_graph(launches)) return;
   for (const Launch& launch : launches) stream_.launch(launch);
   counts_.single_launches += std::ssize(launches);
@@ -115,10 +116,11 @@ void Queue::submit() {
 
 void Queue::multiply(const BlasGemm& product) {
   submit();
-  is_busy_ = true;
-  stream_.multiply(product);
   ++counts_.kernels;
   ++counts_.blas_calls;
+  if (is_rehearsing_) return;
+  is_busy_ = true;
+  stream_.multiply(product);
 }
 
 void Queue::follow(Queue& other) {
@@ -144,6 +146,18 @@ void Queue::abandon() noexcept {
   } catch (const Error&) {
     // The GPU has failed, and whoever waited for its results has heard of that.
   }
+}
+
+void Queue::rehearse(const std::function<void()>& plan) {
+  finish();
+  is_rehearsing_ = true;
+  const auto end = [](Queue* self) {
+    self->waiting_ = 0;
+    self->is_rehearsing_ = false;
+  };
+  const std::unique_ptr<Queue, decltype(end)> guard(this, end);
+  plan();
+  submit();
 }
 
 void Queue::wait_for(int event) {
@@ -175,7 +189,16 @@ void Queue::send(const Transfer& from_pinned) {
   copy_to_gpu(from_pinned);
 }
 
+void Queue::receive(const Transfer& to_pinned) {
+  submit();
+  if (to_pinned.bytes == 0 || is_rehearsing_) return;
+  is_busy_ = true;
+  counts_.bytes_from_gpu += to_pinned.bytes;
+  stream_.download(to_pinned.to, to_pinned.from, to_pinned.bytes);
+}
+
 void Queue::copy_to_gpu(const Transfer& from_staging) {
+  if (is_rehearsing_) return;
   is_busy_ = true;
   counts_.bytes_to_gpu += from_staging.bytes;
   stream_.upload(from_staging.to, from_staging.from, from_staging.bytes);
@@ -192,6 +215,11 @@ void Queue::upload(const Transfer& transfer) {
 
 void Queue::download(std::span<const Transfer> transfers, const std::function<void()>& meanwhile) {
   submit();
+  if (is_rehearsing_) {
+    for (const Transfer& transfer : transfers)
+      std::fill_n(transfer.to, transfer.bytes, std::byte{});
+    return;
+  }
   is_busy_ = true;
   std::byte* const buffer = stream_.staging(upload_buffers);
   std::vector<Transfer> arriving;

@@ -72,10 +72,15 @@ class Queue {
   void finish();
   // Before memory goes: drops what has not been submitted, and waits for the rest.
   void abandon() noexcept;
+  // Drops all the work that `plan` adds, and only counts it.
+  void rehearse(const std::function<void()>& plan);
+  [[nodiscard]] bool is_rehearsing() const { return is_rehearsing_; }
 
   // Up to `staging_bytes` of pinned memory, to fill and send before any other work.
   std::byte* staging(Size bytes);
   void send(const Transfer& from_pinned);
+  // It has arrived after the next wait.
+  void receive(const Transfer& to_pinned);
   // These take any memory of the host, and are done with it when they return. `meanwhile` may add
   // work, which runs while the caller goes on.
   void upload(const Transfer& transfer);
@@ -109,6 +114,7 @@ class Queue {
   TableBuffer step_tables_, recurring_tables_;
   bool is_busy_ = false;                          // the GPU may have work
   std::array<bool, upload_buffers> in_flight_{};  // it may have yet to read a buffer that was left
+  bool is_rehearsing_ = false;
   int buffer_ = 0;
   Size buffer_used_ = 0;
   Size turns_ = 0;  // from one buffer to the next

@@ -20,6 +20,18 @@ struct Activations {
   bool operator==(const Activations&) const = default;
 };
 
+// A GEMM's matrix, or the first of a batch of them.
+struct GemmMatrix {
+  Activations x;
+  Size step = 0;  // values from one of the batch to the next
+  // These two are only for training's own GEMM. The first has each one's place, in place of x's
+  // and `step`, or null to leave it out. The second has the stored row for each of x's.
+  std::byte* const* members = nullptr;
+  const int* rows = nullptr;
+  bool transposed = false;  // the sums go over its rows
+  char spare[7] = {};
+};
+
 // What a product multiplies: x, or with `up`, which lies as x does, swiglu(x, up).
 struct ProductInput {
   Activations x;

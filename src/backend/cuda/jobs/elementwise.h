@@ -2,7 +2,7 @@
 
 #include <cstddef>
 
-#include "tensor/view.h"
+#include "backend/cuda/jobs/activations.h"
 
 namespace kogia::cuda {
 
@@ -12,14 +12,20 @@ struct CopyJob {
   const int* rows = nullptr;  // if set, the row of `from` for each row of `to`
 };
 
+// out = factor · x + y, in any formats.
 struct AddJob {
-  FloatView to;
-  FloatView from;
+  Activations x;
+  Activations y;  // or empty
+  Activations out;
+  const int* rows = nullptr;  // as CopyJob's, of x
+  float factor = 1;
+  char spare[4] = {};
 };
 
 struct SwigluJob {
-  FloatView gate;
-  FloatView up;
+  Activations gate;
+  Activations up;
+  Activations out;
   float limit;
   char spare[4] = {};
 };

@@ -110,7 +110,7 @@ struct TileJob {
   char spare[3] = {};
 };
 
-// Some rows as a plain matrix for cuBLASLt, scaled as `pack` scales activations.
+// Some rows as a plain matrix for a GEMM. In F16 they are scaled as `pack` scales activations.
 struct UnpackJob {
   Matrix matrix;
   Activations to;

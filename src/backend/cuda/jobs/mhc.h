@@ -11,7 +11,7 @@ constexpr int mixing_slice_cols = 8 * warp_lanes;
 struct ReadResidualJob {
   FloatView residual;
   FloatView pre;
-  FloatView out;
+  Activations out;
 };
 
 // Each slice of each coefficient's projection has a warp. A token's last block does the rest.
@@ -24,7 +24,8 @@ struct MixingJob {
   const float* norm;
   const float* base;
   const float* scale;
-  int* counters;  // [tokens]
+  float* factors;  // if set, gets each residual's 1 / rms
+  int* counters;   // [tokens]
   int slices;
   int blocks;  // of a token
   int streams;
@@ -38,8 +39,9 @@ struct MixingJob {
 
 // Without `post`, there is one stream, to which y is added.
 struct WriteResidualJob {
+  const float* before;  // laid out like `residual`, and perhaps the same
   FloatView residual;
-  FloatView y;
+  Activations y;
   FloatView post;
   FloatView matrix;
 };

@@ -13,6 +13,7 @@ struct RouteJob {
   const int* ids;          // or null, if the table has a row for each token
   IndexView experts;
   FloatView weights;
+  float* scores;    // [tokens, experts], or null
   int entry_bytes;  // of the table
   int groups;
   int chosen_groups;
@@ -51,9 +52,9 @@ struct GroupJob {
 struct CombineJob {
   const int* slots;  // if set, each route's row of `results`
   Activations results;
-  FloatView weights;  // or empty for ones
-  FloatView shared;   // or empty
-  FloatView out;
+  FloatView weights;   // or empty for ones
+  Activations shared;  // or empty
+  Activations out;
   int terms;
   char spare[4] = {};
   // If set, the results of missed routes are the host's, whose rows are whole octets.

@@ -13,6 +13,16 @@ struct FloatRows {
   Size stride = 0;
 };
 
+// What a chain reads and writes.
+struct ChainRows {
+  std::byte* data = nullptr;
+  int pitch = 0;  // bytes
+  Format format = Format::f32;
+  char spare[3] = {};
+
+  bool operator==(const ChainRows&) const = default;
+};
+
 // Of a chain's row.
 struct ColumnRange {
   int first = 0;
@@ -44,6 +54,7 @@ struct NormStage {
   ColumnRange cols{};
   const float* weight = nullptr;
   const float* bias = nullptr;  // with one, the mean is subtracted first
+  float* factors = nullptr;     // if set, gets each row's 1 / rms
   float epsilon = 0;
   char spare[4] = {};
 };
@@ -90,14 +101,12 @@ struct RowChain {
   int width = 0;
   int threads = 0;  // for each row: a warp or the block
   int room = 0;     // floats of shared memory, likewise
-  FloatRows from{};
+  ChainRows from{};
   PoolStage pool{};
   NormStage norm{};
   RopeStage rope{};
-  FloatRows to{};
+  ChainRows to{};
   ColumnRange written{};
-  bool written_as_f16 = false;  // then an even number of columns, from the first
-  char spare[7] = {};
   StoreStage store{};
   QuantizeStage quantize{};
 };

@@ -69,6 +69,38 @@ KOGIA_DEVICE void store_floats(const float* values, float* row, int col, int col
   }
 }
 
+KOGIA_DEVICE void store_octet(const float* values, std::byte* row, Format format, int col,
+                              int cols) {
+  if (format == Format::f32) return store_floats(values, reinterpret_cast<float*>(row), col, cols);
+  Word pairs[4];
+  KOGIA_UNROLL_ALL
+  for (int i = 0; i < 8; i += 2) {
+    pairs[i / 2] = format == Format::f16 ? pack_f16(values[i], values[i + 1])
+                                         : pack_bf16(values[i], values[i + 1]);
+  }
+  Half* const halves = reinterpret_cast<Half*>(row) + col;
+  if (col + 8 <= cols && is_aligned(halves)) return store_four(pairs, halves);
+  KOGIA_UNROLL_ALL
+  for (int i = 0; i < 8; ++i) {
+    if (col + i < cols) halves[i] = static_cast<Half>(pairs[i / 2] >> i % 2 * 16);
+  }
+}
+
+// Without data, x is all zeros.
+KOGIA_DEVICE void load_octet(const Activations& x, Size row, int col, float* values) {
+  load_octet(row_of(x, row), x.format, col, x.data != nullptr ? x.cols : 0, values);
+}
+
+KOGIA_DEVICE void store_octet(const float* values, const Activations& x, Size row, int col) {
+  store_octet(values, row_of(x, row), x.format, col, x.cols);
+}
+
+// F32 or BF16.
+KOGIA_DEVICE float value_at(const Activations& x, Size row, int col) {
+  if (x.format == Format::f32) return element<float>(row_of(x, row), col);
+  return float_of(Word{element<Half>(row_of(x, row), col)} << 16);
+}
+
 // The comparisons let NaN through.
 template <class Silu>
 KOGIA_DEVICE float swiglu_of(float gate, float up, float limit, const Silu& silu) {

@@ -10,15 +10,27 @@ KOGIA_DEVICE void copy(const CopyJob& job) {
 }
 
 KOGIA_DEVICE void add(const AddJob& job) {
-  const Cell cell = own_cell(cols_of(job.to));
-  if (cell.inside) row_of(job.to, cell.row)[cell.col] += row_of(job.from, cell.row)[cell.col];
+  const Cell cell = own_octet(job.out.cols);
+  if (!cell.inside) return;
+  float x[8];
+  float y[8];
+  load_octet(job.x, job.rows != nullptr ? job.rows[cell.row] : cell.row, cell.col, x);
+  load_octet(job.y, cell.row, cell.col, y);
+  KOGIA_UNROLL_ALL
+  for (int i = 0; i < 8; ++i) x[i] = job.factor * x[i] + y[i];
+  store_octet(x, job.out, cell.row, cell.col);
 }
 
 KOGIA_DEVICE void swiglu(const SwigluJob& job) {
-  const Cell cell = own_cell(cols_of(job.gate));
+  const Cell cell = own_octet(job.out.cols);
   if (!cell.inside) return;
-  float& gate = row_of(job.gate, cell.row)[cell.col];
-  gate = swiglu_of(gate, row_of(job.up, cell.row)[cell.col], job.limit);
+  float gates[8];
+  float ups[8];
+  load_octet(job.gate, cell.row, cell.col, gates);
+  load_octet(job.up, cell.row, cell.col, ups);
+  KOGIA_UNROLL_ALL
+  for (int i = 0; i < 8; ++i) gates[i] = swiglu_of(gates[i], ups[i], job.limit);
+  store_octet(gates, job.out, cell.row, cell.col);
 }
 
 // In double precision up to the last whole turn: at a million positions, a float32 angle is off by

@@ -335,7 +335,7 @@ KOGIA_DEVICE void write_hidden(const GemvJob& job, const Task& task) {
 KOGIA_DEVICE void combine_experts(const GemvJob& job, const Task& task) {
   if (!is_last_block(job.counters + 1 + task.row_block, task.product.task_count)) return;
   const int first = task.first_col(expert_rows);
-  const int tokens = static_cast<int>(job.combine.out.rows);
+  const int tokens = job.combine.out.rows;
   for (int i = 8 * thread_index(); i < tokens * expert_rows; i += 8 * block_threads()) {
     const int col = first + i % expert_rows;
     if (task.has_col(col)) combine_octet(job.combine, i / expert_rows, col);

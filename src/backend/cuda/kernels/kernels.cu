@@ -47,6 +47,9 @@ KOGIA_DEVICE Word shuffle(Word value, int lane) { return __shfl_sync(whole_warp,
 KOGIA_DEVICE Word ballot(bool own) { return __ballot_sync(whole_warp, own); }
 KOGIA_DEVICE Word max_word(Word value) { return __reduce_max_sync(whole_warp, value); }
 KOGIA_DEVICE int add_atomically(int* to, int value) { return atomicAdd(to, value); }
+KOGIA_DEVICE void add_atomically(std::uint64_t* to, std::uint64_t value) {
+  atomicAdd(reinterpret_cast<unsigned long long*>(to), value);
+}
 KOGIA_DEVICE void raise_atomically(Word* to, Word value) { atomicMax(to, value); }
 // Orders this thread's reads and writes for the whole GPU.
 KOGIA_DEVICE void fence() { __threadfence(); }
@@ -159,6 +162,13 @@ KOGIA_DEVICE Word multiply_f16(Word a, Word b) {
 // b[g, t + 8], and from sums[g, t] and sums[g + 8, t].
 KOGIA_DEVICE void mma(float* sums, const Word* a, const Word* b) {
   asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 "
+      "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
+}
+
+KOGIA_DEVICE void mma_bf16(float* sums, const Word* a, const Word* b) {
+  asm("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 "
       "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
       : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
       : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));

@@ -244,24 +244,22 @@ KOGIA_DEVICE void unpack(const UnpackJob& job) {
   if (row >= job.to.rows || col >= job.to.cols) return;
   float values[8] = {};
   if (col < job.matrix.cols) decode_octet(job.matrix, job.first_row + row, col, values);
-  std::byte* const to = row_of(job.to, row);
-  if (job.to.format == Format::f32)
-    return store_floats(values, reinterpret_cast<float*>(to), col, job.to.cols);
-  Word pairs[4];
-  narrow_octet(values, power_if_needed(element<Word>(job.matrix.data, 0)), pairs);
-  store_four(pairs, to + 2 * col);
+  const float power =
+      job.to.format == Format::f16 ? power_if_needed(element<Word>(job.matrix.data, 0)) : 1;
+  KOGIA_UNROLL_ALL
+  for (float& value : values) value *= power;
+  store_octet(values, job.to, row, col);
 }
 
-// A cell is one octet of one token's row.
 KOGIA_DEVICE void embed(const EmbedJob& job) {
   const int width = job.table.cols;
-  const Cell cell = own_cell(pieces_of(width, 8));
+  const Cell cell = own_octet(width);
   if (!cell.inside) return;
   float values[8] = {};
-  decode_octet(job.table, job.ids[cell.row], 8 * cell.col, values);
+  decode_octet(job.table, job.ids[cell.row], cell.col, values);
   KOGIA_UNROLL_NONE
   for (int first = 0; first < cols_of(job.out); first += width) {
-    store_floats(values, row_of(job.out, cell.row) + first, 8 * cell.col, width);
+    store_floats(values, row_of(job.out, cell.row) + first, cell.col, width);
   }
 }
 

@@ -46,7 +46,7 @@ KOGIA_DEVICE void sinkhorn(float* matrix, const MixingJob& job) {
 // Σᵢ preᵢ · streamᵢ.
 KOGIA_DEVICE void read_octet(const ReadResidualJob& job, const float* pre, int token, int col,
                              float* sums) {
-  const int width = cols_of(job.out);
+  const int width = job.out.cols;
   KOGIA_UNROLL_4
   for (int i = 0; i < cols_of(job.pre); ++i) {
     float values[8];
@@ -57,11 +57,11 @@ KOGIA_DEVICE void read_octet(const ReadResidualJob& job, const float* pre, int t
 }
 
 KOGIA_DEVICE void read_residual(const ReadResidualJob& job) {
-  const Cell cell = own_cell(pieces_of(cols_of(job.out), 8));
+  const Cell cell = own_octet(job.out.cols);
   if (!cell.inside) return;
   float sums[8] = {};
-  read_octet(job, row_of(job.pre, cell.row), cell.row, 8 * cell.col, sums);
-  store_floats(sums, row_of(job.out, cell.row), 8 * cell.col, cols_of(job.out));
+  read_octet(job, row_of(job.pre, cell.row), cell.row, cell.col, sums);
+  store_octet(sums, job.out, cell.row, cell.col);
 }
 
 KOGIA_DEVICE float add_squares(const float* octet, float squares) {
@@ -105,6 +105,7 @@ KOGIA_DEVICE void find_coefficients(const MixingJob& job, int token, float* room
   }
   const float factor =
       rms_factor(sum_block(squares, room), cols_of(residual), job.residual_epsilon);
+  if (job.factors != nullptr && thread_index() == 0) job.factors[token] = factor;
   const int n = job.streams;
   for (int i = thread_index(); i < cols_of(job.out); i += block_threads()) {
     const float u = coefficients[i] * factor;
@@ -134,8 +135,7 @@ KOGIA_DEVICE void mixing(const MixingJob& job) {
   auto* const room = shared_as<float>();
   float* const coefficients = room + warp_count();
   find_coefficients(job, token, room, coefficients);
-  const int width = cols_of(job.read.out);
-  float* const x = row_of(job.read.out, token);
+  const int width = job.read.out.cols;
   const int first = warp_index() > 0 ? 8 * (thread_index() - warp_lanes) : width;
   const int step = 8 * (block_threads() - warp_lanes);
   if (warp_index() == 0) {
@@ -149,45 +149,55 @@ KOGIA_DEVICE void mixing(const MixingJob& job) {
     float values[8] = {};
     read_octet(job.read, coefficients, token, col, values);
     squares = add_squares(values, squares);
-    store_floats(values, x, col, width);
   }
   const float factor = rms_factor(sum_block(squares, room), width, job.norm_epsilon);
   for (int col = 8 * thread_index(); col < width; col += 8 * block_threads()) {
-    float values[8];
+    float values[8] = {};
     float weights[8];
-    load_floats<8>(x, col, width, values);
+    read_octet(job.read, coefficients, token, col, values);
     load_floats<8>(job.norm, col, width, weights);
     KOGIA_UNROLL_ALL
     for (int i = 0; i < 8; ++i) values[i] = values[i] * factor * weights[i];
-    store_floats(values, x, col, width);
+    store_octet(values, job.read.out, token, col);
   }
 }
 
-KOGIA_DEVICE void write_streams(const WriteResidualJob& job, int token, int col) {
-  const int width = cols_of(job.y);
-  const int n = cols_of(job.post);
-  float* const residual = row_of(job.residual, token) + col;
-  const float y = row_of(job.y, token)[col];
-  if (n == 0) *residual += y;
+// For one column of n streams that lie `width` apart: put(j, Σᵢ matrix[i, j] · streamᵢ). The steps
+// are the matrix's, for i and j.
+template <class Put>
+KOGIA_DEVICE void mix_streams(const float* streams, int n, int width, const float* matrix,
+                              int from_step, int to_step, const Put& put) {
   float old[most_mixed];
   KOGIA_UNROLL_ALL
-  for (int i = 0; i < most_mixed; ++i) old[i] = i < n ? residual[i * width] : 0;
+  for (int i = 0; i < most_mixed; ++i) old[i] = i < n ? streams[i * width] : 0;
   KOGIA_UNROLL_NONE
   for (int j = 0; j < n; ++j) {
     float sum = 0;
-    const float* share = row_of(job.matrix, token) + j;
-    const int stride = anew(n);
+    const float* share = matrix + j * to_step;
+    const int stride = anew(from_step);
     KOGIA_UNROLL_ALL
     for (int i = 0; i < most_mixed; ++i) {
       if (i == n) break;
       sum = fmaf(share[i * stride], old[i], sum);
     }
-    residual[j * width] = fmaf(row_of(job.post, token)[j], y, sum);
+    put(j, sum);
   }
 }
 
+KOGIA_DEVICE void write_streams(const WriteResidualJob& job, int token, int col) {
+  const int width = job.y.cols;
+  const int n = cols_of(job.post);
+  const Size at = token * job.residual.stride + col;
+  float* const residual = job.residual.data + at;
+  const float y = value_at(job.y, token, col);
+  if (n == 0) *residual += y;
+  mix_streams(job.before + at, n, width, row_of(job.matrix, token), n, 1, [&](int j, float sum) {
+    residual[j * width] = fmaf(row_of(job.post, token)[j], y, sum);
+  });
+}
+
 KOGIA_DEVICE void write_residual(const WriteResidualJob& job) {
-  const Cell cell = own_cell(cols_of(job.y));
+  const Cell cell = own_cell(job.y.cols);
   if (cell.inside) write_streams(job, cell.row, cell.col);
 }
 

@@ -47,7 +47,6 @@ KOGIA_DEVICE void group_routes(const GroupJob& job) {
 }
 
 KOGIA_DEVICE void combine_octet(const CombineJob& job, int token, int col) {
-  const int cols = cols_of(job.out);
   float sums[8] = {};
   float values[8];
   KOGIA_UNROLL_4
@@ -62,21 +61,20 @@ KOGIA_DEVICE void combine_octet(const CombineJob& job, int token, int col) {
       KOGIA_UNROLL_ALL
       for (int j = 0; j < 8; ++j) values[j] = float_of(words[j]);
     } else {
-      load_octet(row_of(job.results, slot), job.results.format, col, cols, values);
+      load_octet(row_of(job.results, slot), job.results.format, col, job.out.cols, values);
     }
     KOGIA_UNROLL_ALL
     for (int j = 0; j < 8; ++j) sums[j] = fmaf(weight, values[j], sums[j]);
   }
-  load_floats<8>(job.shared.data != nullptr ? row_of(job.shared, token) : nullptr, col, cols,
-                 values);
+  load_octet(job.shared, token, col, values);
   KOGIA_UNROLL_ALL
   for (int j = 0; j < 8; ++j) sums[j] += values[j];
-  store_floats(sums, row_of(job.out, token), col, cols);
+  store_octet(sums, job.out, token, col);
 }
 
 KOGIA_DEVICE void combine(const CombineJob& job) {
-  const Cell cell = own_cell(pieces_of(cols_of(job.out), 8));
-  if (cell.inside) combine_octet(job, cell.row, 8 * cell.col);
+  const Cell cell = own_octet(job.out.cols);
+  if (cell.inside) combine_octet(job, cell.row, cell.col);
 }
 
 }  // namespace kogia::cuda::kernels

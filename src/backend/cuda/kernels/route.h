@@ -113,6 +113,11 @@ KOGIA_DEVICE void route_token(const RouteJob& job, int token) {
   sync_warp();
 }
 
-KOGIA_DEVICE void route(const RouteJob& job) { route_token(job, block_index()); }
+KOGIA_DEVICE void route(const RouteJob& job) {
+  route_token(job, block_index());
+  const int count = job.scores != nullptr ? cols_of(job.logits) : 0;
+  for (int e = lane_index(); e < count; e += warp_lanes)
+    job.scores[Size{block_index()} * count + e] = shared_as<float>()[e];
+}
 
 }  // namespace kogia::cuda::kernels

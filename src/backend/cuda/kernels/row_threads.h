@@ -20,22 +20,32 @@ struct RowThreads {
     for (int i = whole + index; i < cols; i += count) to[i] = from[i];
   }
 
+  KOGIA_DEVICE void fetch(const ChainRows& from, int row, int cols, float* to) const {
+    const std::byte* const data = from.data + Size{row} * from.pitch;
+    if (from.format == Format::f32) return fetch(reinterpret_cast<const float*>(data), cols, to);
+    KOGIA_UNROLL_NONE
+    for (int col = 8 * index; col < cols; col += 8 * count) {
+      float values[8];
+      load_octet(data, from.format, col, cols, values);
+      store_floats(values, to, col, cols);
+    }
+  }
+
   KOGIA_DEVICE void wait() const {
     commit_copies();
     wait_for_copies<0>();
     sync();
   }
 
-  KOGIA_DEVICE void write(const float* from, int cols, float* to) const {
-    const int whole = is_aligned(from) && is_aligned(to) ? cols & ~3 : 0;
+  // Those columns of a row in shared memory.
+  KOGIA_DEVICE void write(const float* from, ColumnRange cols, const ChainRows& to, int row) const {
+    const int end = cols.first + cols.count;
     KOGIA_UNROLL_NONE
-    for (int i = 4 * index; i < whole; i += 4 * count) {
-      Word words[4];
-      load_four(from + i, words);
-      store_four(words, to + i);
+    for (int col = cols.first + 8 * index; col < end; col += 8 * count) {
+      float values[8];
+      load_floats<8>(from, col, end, values);
+      store_octet(values, to.data + Size{row} * to.pitch, to.format, col, end);
     }
-    KOGIA_UNROLL_NONE
-    for (int i = whole + index; i < cols; i += count) to[i] = from[i];
   }
 };
 

@@ -89,7 +89,8 @@ KOGIA_DEVICE float sum_of_row(RowThreads threads, int cols, float* sums, const T
   return total;
 }
 
-KOGIA_DEVICE void norm_row(RowThreads threads, const NormStage& stage, float* sums, float* x) {
+KOGIA_DEVICE void norm_row(RowThreads threads, const NormStage& stage, int row, float* sums,
+                           float* x) {
   const int cols = stage.cols.count;
   if (stage.bias != nullptr) {
     const float middle =
@@ -100,6 +101,7 @@ KOGIA_DEVICE void norm_row(RowThreads threads, const NormStage& stage, float* su
   }
   const float squares = sum_of_row(threads, cols, sums, [&](int col) { return x[col] * x[col]; });
   const float factor = rms_factor(squares, cols, stage.epsilon);
+  if (stage.factors != nullptr && threads.index == 0) stage.factors[row] = factor;
   KOGIA_UNROLL_4
   for (int i = threads.index; i < cols; i += threads.count) {
     float value = x[i] * factor;
@@ -145,9 +147,7 @@ KOGIA_DEVICE void run_chain(RowThreads threads, const RowChain& chain, int row, 
     threads.fetch(vector, count, copy);
     return static_cast<const float*>(copy);
   };
-  if (chain.from.data != nullptr) {
-    threads.fetch(chain.from.data + row * chain.from.stride, chain.width, x);
-  }
+  if (chain.from.data != nullptr) threads.fetch(chain.from, row, chain.width, x);
   NormStage norm = chain.norm;
   norm.weight = fetched(norm.weight, norm.cols.count);
   norm.bias = fetched(norm.bias, norm.cols.count);
@@ -169,17 +169,9 @@ KOGIA_DEVICE void run_chain(RowThreads threads, const RowChain& chain, int row, 
   threads.wait();
   const PageList list = stores ? store.rows.lists[place.segment] : PageList{};
 
-  if (norm.cols.count > 0) norm_row(threads, norm, next, x + norm.cols.first);
+  if (norm.cols.count > 0) norm_row(threads, norm, row, next, x + norm.cols.first);
   if (rope.cols.count > 0) rotate_row(threads, rope, cosines, sines, x + rope.cols.first);
-  if (chain.written_as_f16) {
-    Word* const pairs = reinterpret_cast<Word*>(chain.to.data + row * chain.to.stride);
-    KOGIA_UNROLL_4
-    for (int i = 2 * threads.index; i < chain.written.count; i += 2 * threads.count)
-      pairs[i / 2] = pack_f16(x[i], x[i + 1]);
-  } else if (chain.to.data != nullptr) {
-    threads.write(x + chain.written.first, chain.written.count,
-                  chain.to.data + row * chain.to.stride + chain.written.first);
-  }
+  if (chain.to.data != nullptr) threads.write(x, chain.written, chain.to, row);
   if (stores) {
     const StoredRows& rows = store.rows;
     write_stored(threads, rows.layout, x + store.cols.first,

@@ -100,7 +100,7 @@ KOGIA_DEVICE void write_stored(RowThreads threads, const RowFormat& layout, floa
   const int width = layout.width;
   const int coded = layout.int8_width;
   if (layout.format == Format::f32) {
-    threads.write(x, width, reinterpret_cast<float*>(row));
+    threads.write(x, {0, width}, {row}, 0);
   } else if (layout.format == Format::f16) {
     KOGIA_UNROLL_NONE
     for (int i = threads.warp() * int8_group; i < coded; i += threads.warps() * int8_group) {

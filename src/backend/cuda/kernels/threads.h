@@ -75,6 +75,12 @@ KOGIA_DEVICE Cell own_cell(int cols) {
   return {block_index() / pieces, col, col < cols};
 }
 
+// The same for eight values, from the cell's column.
+KOGIA_DEVICE Cell own_octet(int cols) {
+  const Cell cell = own_cell(pieces_of(cols, 8));
+  return {cell.row, 8 * cell.col, cell.inside};
+}
+
 KOGIA_DEVICE float from_partner(float value, int mask) {
   return float_of(shuffle(bits_of(value), lane_index() ^ mask));
 }

@@ -37,8 +37,13 @@ void run_gemm(CudaBackend& gpu, std::span<const ProductJob> products) {
   }
   gpu.launch(gemm_kernel(matrix.format), {blocks_of(job), full_block, gemm_shared_bytes}, job);
   for (Size i = 0; i < job.count && parts > 1; ++i) {
-    run_combine(gpu, {nullptr, job.all[i].out, {}, {}, floats_of(products[i].out), as_int(parts)});
+    run_combine(gpu, {nullptr, job.all[i].out, {}, {}, products[i].out, as_int(parts)});
   }
+}
+
+void unpack_rows(CudaBackend& gpu, const Matrix& matrix, Size first, const Activations& to) {
+  gpu.launch(Kernel::unpack, cells(divide_up(to.rows, 8), to.cols),
+             UnpackJob{matrix, to, as_int(first)});
 }
 
 void run_blas(CudaBackend& gpu, const ProductJob& product) {
@@ -50,11 +55,12 @@ void run_blas(CudaBackend& gpu, const ProductJob& product) {
       const Backend::Scope scope(gpu);
       const Size rows = std::min(each, out.cols - first);
       const Activations weight = activations(gpu.tensor(rows, x.cols, x.format));
-      gpu.launch(Kernel::unpack, cells(divide_up(rows, 8), weight.cols),
-                 UnpackJob{product.matrix, weight,
-                           as_int(product.first_row + head * product.head_rows + first)});
+      unpack_rows(gpu, product.matrix, product.first_row + head * product.head_rows + first,
+                  weight);
       gpu.queue().multiply(
-          {rows_of_head(x, product.heads, head), weight, out.col_range(first, rows)});
+          {{rows_of_head(x, product.heads, head)},
+           {weight},
+           {activations(Tensor::of(out.col_range(first, rows), Location::device))}});
     }
   }
   if (x.format != Format::f32) {

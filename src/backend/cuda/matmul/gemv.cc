@@ -116,9 +116,9 @@ bool write_in_gemv(CudaBackend& gpu, const WriteResidualJob& job) {
   auto& gemv = launch->job_as<GemvJob>();
   const ProductJob& first = gemv.products.all[0];
   const bool alone = gemv.products.count == 1 && first.heads == 1 && first.tasks == nullptr;
-  const FloatView result = !gemv.combine.out.empty() ? gemv.combine.out
-                           : alone                   ? floats_of(first.out)
-                                                     : FloatView{};
+  const Activations result = gemv.combine.out.data != nullptr ? gemv.combine.out
+                             : alone                          ? first.out
+                                                              : Activations{};
   // Other blocks may still be reading their input.
   const auto reads_residual = [&](const ProductJob& product) {
     const ProductInput& input = product.input;
@@ -126,8 +126,7 @@ bool write_in_gemv(CudaBackend& gpu, const WriteResidualJob& job) {
            (overlap(input.x.data, input.x, job.residual) ||
             (input.up != nullptr && overlap(input.up, input.x, job.residual)));
   };
-  if (!gemv.write.residual.empty() || result.data != job.y.data || result.rows != job.y.rows ||
-      result.cols != job.y.cols || result.stride != job.y.stride ||
+  if (!gemv.write.residual.empty() || result != job.y || job.before != job.residual.data ||
       std::ranges::any_of(std::span(gemv.products.all, gemv.products.count), reads_residual)) {
     return false;
   }

@@ -8,12 +8,6 @@
 
 namespace kogia::cuda {
 
-inline Activations activations(Tensor x) {
-  check_shapes("a product",
-               x.empty() || (x.location == Location::device && x.format <= Format::bf16));
-  return {x.data, x.stride, as_int(x.rows), as_int(x.cols), x.format};
-}
-
 inline FloatView floats_of(const Activations& x) {
   return {reinterpret_cast<float*>(x.data), x.rows, x.cols, x.stride};
 }
@@ -50,6 +44,7 @@ bool write_in_gemv(CudaBackend& gpu, const WriteResidualJob& job);
 // These two take packed inputs, at precision `fast`. The first takes one format.
 void run_gemm(CudaBackend& gpu, std::span<const ProductJob> products);
 void run_blas(CudaBackend& gpu, const ProductJob& product);
+void unpack_rows(CudaBackend& gpu, const Matrix& matrix, Size first, const Activations& to);
 
 inline void need_shared(Launch& launch, Size bytes) {
   launch.shape.shared_bytes = std::max(launch.shape.shared_bytes, bytes);

@@ -184,8 +184,8 @@ void ExpertProducts::combine(FloatView from_host) {
   const CombineJob job{.slots = nullptr,
                        .results = activations(results_),
                        .weights = view(job_.routes.weights),
-                       .shared = shared_ ? floats_of(shared_->out) : FloatView{},
-                       .out = view(job_.out),
+                       .shared = shared_ ? shared_->out : Activations{},
+                       .out = activations(job_.out),
                        .terms = as_int(job_.routes.experts.cols),
                        .missed = from_host.empty() ? nullptr : group_.missed,
                        .from_host = from_host};

@@ -235,7 +235,7 @@ class ExpertRun {
 }  // namespace
 
 void run_combine(CudaBackend& gpu, const CombineJob& job) {
-  gpu.launch(Kernel::combine, cells(job.out.rows, divide_up(job.out.cols, 8)), job);
+  gpu.launch(Kernel::combine, octets(job.out), job);
 }
 
 }  // namespace cuda
@@ -250,7 +250,7 @@ void CudaBackend::combine(Tensor results, Tensor slots, Tensor weights, Tensor o
                             cuda::activations(results),
                             cuda::view(weights),
                             {},
-                            cuda::view(out),
+                            cuda::activations(out),
                             cuda::as_int(weights.cols)});
 }
 

@@ -11,11 +11,12 @@ cuda::RouteJob cuda::route_job(CudaBackend& gpu, const kogia::RouteJob& job) {
   return {.logits = view(job.logits),
           .bias = gpu.weights().vector(router.bias).data,
           .table = is_given       ? job.given.data
-                   : router.table ? gpu.weights().table(*router.table)
+                   : router.table ? gpu.weights().copy_of(router.table->data)
                                   : nullptr,
           .ids = is_given ? nullptr : view<TokenId>(job.ids.tensor).data,
           .experts = view<std::int32_t>(job.routes.experts),
           .weights = view(job.routes.weights),
+          .scores = view(job.scores).data,
           .entry_bytes = is_given       ? 4
                          : router.table ? as_int(bytes_of(router.table->format, 1))
                                         : 0,

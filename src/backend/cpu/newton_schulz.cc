@@ -1,4 +1,4 @@
-#include "train/optimizers/newton_schulz.h"
+#include "backend/cpu/newton_schulz.h"
 
 #include <array>
 
@@ -7,17 +7,7 @@
 namespace kogia {
 namespace {
 
-// X ← αX + (βA + γA²)X, with A = XXᵀ.
-struct Polynomial {
-  float alpha;
-  float beta;
-  float gamma;
-};
-constexpr Polynomial steep{3.4445F, -4.7750F, 2.0315F};  // raises small singular values quickly
-constexpr Polynomial settling{2, -1.5F, 0.5F};           // has 1 as a stable point
-constexpr std::array steps = {steep, steep, steep, steep,    steep,
-                              steep, steep, steep, settling, settling};
-static_assert(steps.size() % 2 == 0, "the result must end in the caller's matrix");
+static_assert(newton_schulz_steps.size() % 2 == 0, "the result must end in the caller's matrix");
 
 constexpr Size band_cols = 64;
 
@@ -54,7 +44,7 @@ void orthogonalise(FloatView x, Arena& arena, const Multiply& multiply) {
   const FloatView gram = square();
   const FloatView factor = square();
   FloatView next = arena.matrix(x.rows, x.cols);
-  for (const auto& [alpha, beta, gamma] : steps) {
+  for (const auto& [alpha, beta, gamma] : newton_schulz_steps) {
     symmetric_product(x, transposed(x), gram, arena, multiply);
     symmetric_product(gram, gram, factor, arena, multiply);
     for (Size i = 0; i < x.rows; ++i) {

@@ -15,6 +15,7 @@
 #include "base/timing.h"
 #include "kogia/scheduler.h"
 #include "kogia/tokenizer.h"
+#include "launch_table.h"
 #include "runtime/loading/gpu_check.h"
 #include "runtime/prefill.h"
 
@@ -49,31 +50,6 @@ FormatChoice gguf_formats(Format experts) {
     const Format quantized = id.expert >= 0 ? experts : Format::q8_0;
     matrix = {stays_wide ? Format::f32 : quantized, matrix.rows, matrix.cols};
   };
-}
-
-// Launches of one kernel and grid are one row.
-void print_launches(std::string_view title, const std::vector<cuda::LaunchTime>& launches) {
-  struct Row {
-    cuda::LaunchTime sum;
-    Size count = 0;
-  };
-  std::vector<Row> rows;
-  double all = 0;
-  for (const cuda::LaunchTime& launch : launches) {
-    auto row = std::ranges::find_if(rows, [&](const Row& other) {
-      return other.sum.kernel == launch.kernel && other.sum.blocks == launch.blocks;
-    });
-    if (row == rows.end()) row = rows.insert(row, {{launch.kernel, launch.blocks}});
-    row->sum.seconds += launch.seconds;
-    ++row->count;
-    all += launch.seconds;
-  }
-  fmt::print("\n{}: {} launches, {:.3f} ms\n{:<36} {:>8} {:>6} {:>10} {:>6}\n", title,
-             launches.size(), 1e3 * all, "kernel", "blocks", "count", "µs each", "share");
-  for (const auto& [sum, count] : rows) {
-    fmt::print("{:<36} {:>8} {:>6} {:>10.1f} {:>5.1f}%\n", sum.kernel, sum.blocks, count,
-               1e6 * sum.seconds / static_cast<double>(count), 100 * sum.seconds / all);
-  }
 }
 
 class GpuMeter {

@@ -31,13 +31,17 @@ function(kogia_test_program name)
   target_precompile_headers(${name} REUSE_FROM kogia_test_headers)
 endfunction()
 
+function(kogia_discover_tests program label)
+  gtest_discover_tests(${program} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
+                       PROPERTIES ENVIRONMENT RC_PARAMS=seed=1 LABELS ${label}
+                       ${kogia_test_properties})
+endfunction()
+
 # kogia_test(LAYER sources...) makes `LAYER_test`, which sees that layer and those below it.
 function(kogia_test layer)
   kogia_test_program(${layer}_test ${ARGN})
   target_link_libraries(${layer}_test PRIVATE kogia_${layer})
-  gtest_discover_tests(${layer}_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
-                       PROPERTIES ENVIRONMENT RC_PARAMS=seed=1 LABELS ${layer}
-                       ${kogia_test_properties})
+  kogia_discover_tests(${layer}_test ${layer})
 endfunction()
 
 if(KOGIA_MPI AND MPI_CXX_FOUND)

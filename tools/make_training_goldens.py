@@ -2,6 +2,7 @@
 
 usage: make_training_goldens.py build/kogia [RECIPE...]
        make_training_goldens.py build/kogia [RECIPE...] --check-trained TEXT_FILE
+       make_training_goldens.py build/kogia --autocast
 
 kogia only turns each shrunken recipe into a config.json and optimizer settings. The weights are
 random, and transformers and this file do all the arithmetic. Each golden.json holds:
@@ -12,6 +13,9 @@ random, and transformers and this file do all the arithmetic. Each golden.json h
   changes    of the weights over all the steps, by tensor
 A tensor is a list: the error allowed, then its sums under several patterns of signs. The root mean
 square of the sums estimates a tensor's norm, and that of their differences an error's norm.
+
+--autocast writes only autocast.json. For each golden's first weights and its first few batches,
+that holds the relative error of the whole gradient under autocast to BF16.
 
 --check-trained writes nothing. It trains each recipe for a few steps at its full size, and checks
 that transformers loads the result and gives kogia's log-probabilities.
@@ -44,6 +48,7 @@ STEPS = 10
 EXCERPT_LENGTHS = (46, 33, 19)  # so that some compressed blocks are unfinished
 VOCABULARY = 53
 SIGN_PATTERNS = 6
+AUTOCAST_BATCHES = 5
 RELATIVE_TOLERANCE = 1e-4
 NOISE_FACTOR = 8
 NEWTON_SCHULZ = 8 * [(3.4445, -4.7750, 2.0315)] + 2 * [(2.0, -1.5, 0.5)]
@@ -210,10 +215,11 @@ def counting_experts(model: Any) -> Iterator[dict[str, Tensor]]:
         hook.remove()
 
 
-def add_gradients(model: Any, batch: Batch) -> float:
+def add_gradients(model: Any, batch: Batch, autocast: bool = False) -> float:
     with torch.enable_grad():
-        logits = torch.cat([model(ids[None, :-1], use_cache=False).logits[0] for ids in batch])
-        loss = torch.nn.functional.cross_entropy(logits, torch.cat([ids[1:] for ids in batch]))
+        with torch.autocast("cpu", torch.bfloat16, autocast):
+            logits = torch.cat([model(ids[None, :-1], use_cache=False).logits[0] for ids in batch])
+            loss = torch.nn.functional.cross_entropy(logits, torch.cat([ids[1:] for ids in batch]))
         loss.backward()
     return float(loss)
 
@@ -308,6 +314,22 @@ def make(kogia: Path, recipe: str) -> None:
     (folder / "golden.json").write_text(json.dumps(golden, separators=(",", ":")) + "\n")
 
 
+def autocast_errors(recipe: str) -> list[float]:
+    model = load(OUTPUT / recipe)
+
+    def gradient(batch: Batch, autocast: bool) -> Tensor:
+        model.zero_grad()
+        add_gradients(model, batch, autocast)
+        return torch.cat([w.grad.flatten() for w in model.parameters() if w.grad is not None])
+
+    errors = []
+    for texts in json.loads((OUTPUT / recipe / "golden.json").read_text())["batches"][:AUTOCAST_BATCHES]:
+        batch = [torch.tensor(ids) for ids in texts]
+        exact = gradient(batch, False)
+        errors.append(round(float((gradient(batch, True) - exact).norm() / exact.norm()), 6))
+    return errors
+
+
 def check_trained(kogia: Path, recipe: str, text: Path) -> bool:
     with tempfile.TemporaryDirectory() as name:
         run = Path(name) / "run"
@@ -335,6 +357,7 @@ def main() -> int:
     parser.add_argument("kogia", type=Path)
     parser.add_argument("recipes", nargs="*", metavar="RECIPE", help=f"any of {', '.join(RECIPES)}")
     parser.add_argument("--check-trained", type=Path, metavar="TEXT_FILE")
+    parser.add_argument("--autocast", action="store_true")
     options = parser.parse_args()
     recipes = options.recipes or list(RECIPES)
     if unknown := set(recipes) - set(RECIPES):
@@ -345,6 +368,10 @@ def main() -> int:
     if options.check_trained:
         agreed = [check_trained(options.kogia, name, options.check_trained) for name in recipes]
         return 0 if all(agreed) else 1
+    if options.autocast:
+        lines = [f'"{name}": {autocast_errors(name)}' for name in RECIPES]
+        (OUTPUT / "autocast.json").write_text("{\n " + ",\n ".join(lines) + "\n}\n")
+        return 0
     for recipe in recipes:
         make(options.kogia, recipe)
     return 0

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <cstring>
 #include <map>
 #include <regex>
 #include <utility>
@@ -10,6 +11,7 @@
 #include "base/json.h"
 #include "command_fixture.h"
 #include "train/tiny_chat_model.h"
+#include "train/tiny_run.h"
 
 namespace kogia::test {
 namespace {
@@ -131,6 +133,26 @@ TEST_F(GpuCommand, RunsAsAPipeline) {
   EXPECT_EQ(run_on_ranks(2, flags).output, run(flags).output);
   flags.insert(flags.end(), {"--parallel", "experts"});
   EXPECT_TRUE(fails(run_on_ranks(2, flags), 1, "device 'cuda' cannot share experts"));
+}
+
+// Each rank has all the experts, and the optimizer's state for some.
+TEST_F(GpuCommand, RanksTrainOnTheirOwnGpusAsTheCpuDoes) {
+  KOGIA_NEEDS_MPI();
+  emulate({{"GPUS", "2"}});
+  const Arguments train = {"train", folder.write("tiny.toml", tiny_recipe("v3")), "--data", folder.write("text.txt", tiny_text(100)),
+                           "--steps", "3", "--set", "model.layers=2", "--set", "optimizer.epsilon=1e-4", "--json", "--out"};
+  const Outcome alone = run(train + Arguments{folder.path() / "cpu"});
+  const Outcome both = run_on_ranks(2, train + Arguments{folder.path() / "gpus", "--device", "cuda", "--precision", "exact"});
+  ASSERT_EQ(both.status, 0) << both.errors;
+  EXPECT_THAT(both.errors, testing::HasSubstr("% of the GPU"));
+  EXPECT_NEAR(Json::parse(both.output)["loss"], Json::parse(alone.output)["loss"], 1e-4);
+  const auto state = [&](const char* out) {
+    const std::string bytes = read_file(folder.path() / out / "training-state/state.bin", 1 << 30);
+    std::vector<float> values(bytes.size() * 9 / 40);  // the weights and most moments
+    std::memcpy(values.data(), &bytes[bytes.find('\n') + 1], 4 * values.size());
+    return values;
+  };
+  EXPECT_THAT(state("gpus"), testing::Pointwise(testing::FloatNear(1e-3), state("cpu")));
 }
 
 // Every token takes the same two of a layer's 64 experts, and each rank has room for about a third.

@@ -1,4 +1,4 @@
-# cuda_test runs on whatever libcuda.so.1 it finds. CTest shows it the emulator's, and
+# These programs run on whatever libcuda.so.1 they find. CTest shows them the emulator's, and
 # scripts/check-gpu the machine's own.
 if(NOT kogia_has_cuda)
   return()
@@ -36,6 +36,13 @@ endif()
 kogia_test(cuda ${sources})
 target_link_libraries(cuda_test PRIVATE kogia_analysis kogia_scheduling)
 target_compile_definitions(cuda_test PRIVATE ${guards})
+
+kogia_test_program(cuda_training_test training/gradients_test.cc training/runs_test.cc
+                   training/updater_test.cc)
+target_link_libraries(cuda_training_test PRIVATE kogia_report)
+kogia_discover_tests(cuda_training_test cuda)
 if(kogia_emulator)
+  target_sources(cuda_training_test PRIVATE training/plans_test.cc)
+  add_dependencies(cuda_training_test emulated_cuda)
   add_dependencies(cuda_test emulated_cuda)
 endif()

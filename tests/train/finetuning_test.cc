@@ -46,6 +46,7 @@ class Finetune : public testing::Test {
 };
 
 TEST_F(Finetune, EveryMethodLearnsAndResumesToTheSameBits) {
+  model = tiny_chat_model(folder, "v3");
   for (const Method method : {Method::sft, Method::dpo, Method::grpo, Method::distill}) {
     for (const bool with_lora : {true, false}) {
       SCOPED_TRACE(fmt::format("method {}, LoRA {}", static_cast<int>(method), with_lora));

@@ -199,7 +199,7 @@ TEST_P(Peft, TheSamplerSharesPromptsAndHasTheTrainersLogprobs) {
   for (Size i = 0; TokenId & id : ids) id = golden["ids"][i++ % 50];
   const std::array<std::span<const TokenId>, 2> prompts = {std::span(ids), std::span(ids).last(7)};
   const std::vector<Rollout> rollouts =
-      Rollouts(replica, {}).sample(prompts, {.answers = 3, .max_tokens = 20, .temperature = 1});
+      Rollouts(replica, {}, 0).sample(prompts, {.answers = 3, .max_tokens = 20, .temperature = 1});
   ASSERT_EQ(rollouts.size(), 6);
   EXPECT_GE(rollouts[2].reply.cached_tokens, tokens_per_block);
   EXPECT_NE(rollouts[0].reply.ids, rollouts[1].reply.ids);

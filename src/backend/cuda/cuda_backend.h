@@ -31,7 +31,7 @@ struct Rules {
   // In training.
   Size fewest_blas_rows = 384;  // of a weight whose products go to cuBLASLt
   Size least_part_depth = 512;  // of a GEMM's sums, where they are cut into parts
-  Size most_logits = 1 << 27;
+  Size most_logits = 1 << 26;
 };
 
 // A thread for each value.

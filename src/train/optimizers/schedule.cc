@@ -45,7 +45,8 @@ StepSettings step_settings(const Recipe& recipe, const ModelConfig& model, Size 
   const auto routes = [](const std::vector<LayerConfig>& layers) {
     return std::ranges::count(layers, FeedForwardKind::experts, &LayerConfig::feed_forward) > 0;
   };
-  if (routes(model.layers) || routes(model.drafters)) {
+  // A run with LoRA does not store these keys, so they must not count.
+  if (!finetune.uses_lora() && (routes(model.layers) || routes(model.drafters))) {
     settings.objective.balance_weight = training.balance_weight;
     if (model.router.biased) settings.update.bias_rate = training.bias_step;
   }

@@ -27,10 +27,11 @@ class GroupedExperts {
         slots_(gpu.tensor(job.x.rows, job.routes.experts.cols, Format::i32)),
         gates_(for_slots(job.experts[0].gate.rows)),
         ups_(for_slots(gates_.cols)),
-        hidden_(for_slots(gates_.cols)),
+
         results_(for_slots(job.x.cols)) {}
 
   void forward() const {
+    const Backend::Scope scope(gpu_);
     gpu_.launch(Kernel::sort_routes,
                 rows_of(count_, routes_, 16, 4 * (most_threads / warp_lanes + 1)),
                 SortRoutesJob{view<std::int32_t>(job_.routes.experts), ends_,
@@ -39,9 +40,9 @@ class GroupedExperts {
       return std::vector{by_rows(sent(), members(&Expert::gate, wave), gates_),
                          by_rows(sent(), members(&Expert::up, wave), ups_)};
     });
-    gpu_.swiglu(gates_, ups_, job_.limit, hidden_);
+    const GemmMatrix hidden = make_hidden();
     for_waves([&](Interval wave) {
-      return std::vector{by_rows({activations(hidden_)}, members(&Expert::down, wave), results_)};
+      return std::vector{by_rows(hidden, members(&Expert::down, wave), results_)};
     });
     gpu_.combine(results_, slots_, job_.routes.weights, job_.out);
     count_operations(1);
@@ -52,6 +53,7 @@ class GroupedExperts {
     const Tensor dresults = for_slots(results_.cols);
     const Tensor dgates = for_slots(gates_.cols);
     const Tensor dups = for_slots(gates_.cols);
+    const GemmMatrix hidden = make_hidden();
     run_combine_backward(gpu_, {view<std::int32_t>(slots_),
                                 view(job_.routes.weights),
                                 gradient_of(job_.out),
@@ -60,7 +62,7 @@ class GroupedExperts {
                                 {}});
     for_waves([&](Interval wave) {
       return std::vector{
-          by_depth(dresults, {activations(hidden_)}, gradients(&Expert::down, wave)),
+          by_depth(dresults, hidden, gradients(&Expert::down, wave)),
           by_rows({activations(dresults)}, transposed(members(&Expert::down, wave)), dgates)};
     });
     const SwigluBackwardJob swiglu{activations(gates_),
@@ -86,6 +88,13 @@ class GroupedExperts {
  private:
   [[nodiscard]] Tensor for_slots(Size cols) const {
     return gpu_.tensor(routes_, cols, gpu_.activation_format());
+  }
+
+  // The backward step makes it again, which saves keeping it.
+  [[nodiscard]] GemmMatrix make_hidden() const {
+    const Tensor hidden = for_slots(gates_.cols);
+    gpu_.swiglu(gates_, ups_, job_.limit, hidden);
+    return {activations(hidden)};
   }
 
   [[nodiscard]] GemmMatrix sent() const {
@@ -146,7 +155,7 @@ class GroupedExperts {
   Size routes_;
   int* ends_;
   int* tokens_;  // of the slots
-  Tensor slots_, gates_, ups_, hidden_, results_;
+  Tensor slots_, gates_, ups_, results_;
 };
 
 }  // namespace

@@ -40,13 +40,17 @@ QueryLayout query_layout(const QueryWidths& widths, int bands, int tile_entries)
 // the entries' gradients. Where a token has its own tiles, other tokens' warps would only wait.
 QueryLayout choose_layout(const QueryWidths& widths, Size wanted_queries) {
   constexpr int least_shared_bytes = 99 << 10;
-  constexpr int most_width = 16 * result_steps * block_warps;
+  constexpr int usual_width = 16 * usual_steps * block_warps;
+  constexpr int most_key_width = 16 * most_steps * block_warps;
+  if (widths.keys > most_key_width || widths.values > usual_width) {
+    fail(
+        "attention's keys are {} wide and its values {}, and to train on a GPU at most {} and {}: "
+        "use device 'cpu'",
+        widths.keys, widths.values, most_key_width, usual_width);
+  }
   const int width = std::max(widths.keys, widths.values);
-  if (width > most_width)
-    fail("attention's heads are {} wide, and to train on a GPU at most {}: use device 'cpu'", width,
-         most_width);
   for (int bands = block_warps; bands >= 1; bands /= 2) {
-    if (width * bands > most_width || (bands > 1 && 8 * bands >= wanted_queries)) continue;
+    if (width * bands > usual_width || (bands > 1 && 8 * bands >= wanted_queries)) continue;
     for (int entries = 16 * score_steps; entries >= (bands > 1 ? 32 : 16); entries /= 2) {
       const QueryLayout layout = query_layout(widths, bands, entries);
       if (layout.bytes <= least_shared_bytes) return layout;
@@ -130,8 +134,9 @@ void QueryLaunch::sum_heads(Interval tokens, FloatView table) {
 
 void QueryLaunch::backward(Interval tokens, FloatView table) {
   job.table = table;
-  run(Kernel::attend_backward_bf16, Kernel::attend_backward_f32, tokens, job.head_blocks,
-      2 * (queries_.cols + value_width_));
+  const bool is_wide = queries_.cols > Size{16} * usual_steps * block_warps;
+  run(is_wide ? Kernel::attend_backward_wide_bf16 : Kernel::attend_backward_bf16,
+      Kernel::attend_backward_f32, tokens, job.head_blocks, 2 * (queries_.cols + value_width_));
 }
 
 void QueryLaunch::start_sums(SumBoundJob bound, float share) {
@@ -144,6 +149,10 @@ void QueryLaunch::start_sums(SumBoundJob bound, float share) {
   for (Size s = 0; s < job.source_count; ++s) {
     EntrySource& source = job.sources[s];
     bound.values[s] = source.values.data != nullptr ? source.values : source.keys;
+    // Rows that layers share lie in a longer tensor, whose rest holds anything.
+    const CacheRows& keys = sources_[s].keys;
+    bound.values[s].rows = as_int(keys.pages.back().first_fresh +
+                                  plan_.segments().back().length() / keys.stream.stride);
     if (sources_[s].keys.fresh.grad == nullptr) continue;
     source.key_sums = std::exchange(next, next + count_of(sources_[s].keys.fresh));
     source.value_sums = std::exchange(next, next + count_of(sources_[s].values.fresh));

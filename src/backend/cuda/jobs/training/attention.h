@@ -11,8 +11,10 @@
 
 namespace kogia::cuda {
 
-constexpr int score_steps = 4;   // fragments of 16 entries that a warp scores
-constexpr int result_steps = 5;  // fragments of 16 columns of its results
+constexpr int score_steps = 4;  // fragments of 16 entries that a warp scores
+// Fragments of 16 columns of its results. More leave registers for only one block on a processor.
+constexpr int usual_steps = 4;
+constexpr int most_steps = 5;
 
 using FixedSum = std::uint64_t;
 
@@ -58,7 +60,9 @@ struct QueryLayout {
 struct QueryScratch {
   int rows[16 * score_steps];           // of the tile's entries
   float partials[block_warps * 16][2];  // of each slice's queries
-  float log_sums[block_warps * 16];
+  // Of each query: its log-sum, or an indexer's scaled weight for its head.
+  float factors[block_warps * 16];
+  float means[block_warps * 16];
 };
 
 struct QueriesJob {
@@ -135,15 +139,16 @@ struct IndexerLossJob {
   char spare[4] = {};
 };
 
-#define KOGIA_TRAIN_ATTENTION_KERNELS(X)                                    \
-  X(attend_bf16, QueriesJob, full_block, 2, attend_fresh<Half>)             \
-  X(attend_f32, QueriesJob, full_block, 1, attend_fresh<float>)             \
-  X(attend_backward_bf16, QueriesJob, full_block, 2, attend_backward<Half>) \
-  X(attend_backward_f32, QueriesJob, full_block, 1, attend_backward<float>) \
-  X(sum_heads_bf16, QueriesJob, full_block, 2, sum_heads<Half>)             \
-  X(sum_heads_f32, QueriesJob, full_block, 1, sum_heads<float>)             \
-  X(bound_sums, SumBoundJob, full_block, 4, bound_sums)                     \
-  X(add_sums, AddSumsJob, full_block, 4, add_sums)                          \
+#define KOGIA_TRAIN_ATTENTION_KERNELS(X)                                                       \
+  X(attend_bf16, QueriesJob, full_block, 2, (attend_fresh<Half>))                              \
+  X(attend_f32, QueriesJob, full_block, 1, (attend_fresh<float>))                              \
+  X(attend_backward_bf16, QueriesJob, full_block, 2, (attend_backward<Half, usual_steps>))     \
+  X(attend_backward_wide_bf16, QueriesJob, full_block, 1, (attend_backward<Half, most_steps>)) \
+  X(attend_backward_f32, QueriesJob, full_block, 1, (attend_backward<float, most_steps>))      \
+  X(sum_heads_bf16, QueriesJob, full_block, 2, sum_heads<Half>)                                \
+  X(sum_heads_f32, QueriesJob, full_block, 1, sum_heads<float>)                                \
+  X(bound_sums, SumBoundJob, full_block, 4, bound_sums)                                        \
+  X(add_sums, AddSumsJob, full_block, 4, add_sums)                                             \
   X(indexer_loss, IndexerLossJob, full_block, 4, indexer_loss)
 
 }  // namespace kogia::cuda

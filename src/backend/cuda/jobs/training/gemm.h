@@ -12,9 +12,12 @@ constexpr int stage_depth = 32;
 constexpr int shared_padding = 8;  // of a tile's rows, against bank conflicts
 constexpr int stage_values = train_tile * (stage_depth + shared_padding);  // of one factor
 
-// Two factors in three stages of BF16, or two of float32. The result then takes their place.
+// After a header, two factors in three stages of BF16, or two of float32. The result then takes
+// their place.
+constexpr int train_header_bytes = 128;
 constexpr int train_gemm_bytes(int value_bytes) {
-  return value_bytes == 2 ? 4 * train_tile * (train_tile + shared_padding) : 16 * stage_values;
+  return train_header_bytes +
+         (value_bytes == 2 ? 4 * train_tile * (train_tile + shared_padding) : 16 * stage_values);
 }
 
 // What `ends` cuts among the batch.

@@ -54,7 +54,7 @@ KOGIA_DEVICE void find_log_sums(const QueriesJob& job, const QueryBlock<Element>
     for (int slice = 0; slice < block.slices(); ++slice)
       all.add({block.partials(slice, query)[0], block.partials(slice, query)[1]});
     job.log_sums[block.row_of_query(query)] =
-        (block.scratch().log_sums[query] = all.peak + log2f(all.sum)) / log2_e;
+        (block.scratch().factors[query] = all.peak + log2f(all.sum)) / log2_e;
   }
   sync_block();
 }
@@ -62,7 +62,9 @@ KOGIA_DEVICE void find_log_sums(const QueriesJob& job, const QueryBlock<Element>
 // The tile's weights, to `to`.
 template <class Element, class To>
 KOGIA_DEVICE void find_weights(const QueriesJob& job, const QueryBlock<Element>& block,
-                               const EntryTile& tile, const float* log_sums, const To* to) {
+                               const EntryTile& tile, const To* to) {
+  float log_sums[2];
+  block.load_own(block.scratch().factors, log_sums);
   typename QueryBlock<Element>::Dots dots;
   block.find_dots(tile, block.queries(), block.keys(), job.queries.cols, dots);
   block.for_fragments(tile, dots, [&](float* scores, int entry) {
@@ -76,18 +78,16 @@ KOGIA_DEVICE void find_weights(const QueriesJob& job, const QueryBlock<Element>&
   });
 }
 
-// For the lane's two queries: their log-sums, or an indexer's scaled weights for their heads.
+// Fills the scratch's lists, which are there with the first tile.
 template <class Element>
-KOGIA_DEVICE void load_query_factors(const QueriesJob& job, const QueryBlock<Element>& block,
-                                     float* factors) {
-  KOGIA_UNROLL_ALL
-  for (int half = 0; half < 2; ++half) {
-    const int query = block.own_query(half);
-    factors[half] =
-        job.head_weights.data != nullptr
-            ? value_at(job.head_weights, block.token_of(query), block.head_of(query)) * job.scale
-            : job.log_sums[block.row_of_query(query)] * log2_e;
-  }
+KOGIA_DEVICE void load_query_factors(const QueriesJob& job, const QueryBlock<Element>& block) {
+  const int query = thread_index();
+  if (query >= block.count()) return;
+  block.scratch().factors[query] =
+      job.head_weights.data != nullptr
+          ? value_at(job.head_weights, block.token_of(query), block.head_of(query)) * job.scale
+          : job.log_sums[block.row_of_query(query)] * log2_e;
+  if (job.means != nullptr) block.scratch().means[query] = job.means[block.row_of_query(query)];
 }
 
 template <class Element>
@@ -96,13 +96,11 @@ KOGIA_DEVICE void attend_fresh(const QueriesJob& job) {
                                   block_index() % job.head_blocks);
   block.fetch_queries(job.queries, block.queries());
   find_log_sums(job, block);
-  const float log_sums[2] = {block.scratch().log_sums[block.own_query(0)],
-                             block.scratch().log_sums[block.own_query(1)]};
-  typename QueryBlock<Element>::Results results = {};
+  float results[1][usual_steps][8] = {};
   KOGIA_UNROLL_NONE
   for (int index = 0; index < job.source_count; ++index) {
     block.for_tiles(index, true, [&](const EntryTile& tile) {
-      find_weights(job, block, tile, log_sums, block.weights().data);
+      find_weights(job, block, tile, block.weights().data);
       sync_block();
       block.add_results(tile, block.weights(), block.values(job.sources[index]), job.out.cols,
                         results);
@@ -114,8 +112,9 @@ KOGIA_DEVICE void attend_fresh(const QueriesJob& job) {
 // A lane reads back only the weights that it has written.
 template <class Element>
 KOGIA_DEVICE void softmax_backward(const QueriesJob& job, const QueryBlock<Element>& block,
-                                   const EntrySource& source, const EntryTile& tile,
-                                   const float* means) {
+                                   const EntrySource& source, const EntryTile& tile) {
+  float means[2];
+  block.load_own(block.scratch().means, means);
   typename QueryBlock<Element>::Dots dots;
   block.find_dots(tile, block.douts(), block.values(source), job.out.cols, dots);
   block.for_fragments(tile, dots, [&](float* dweights, int entry) {
@@ -130,10 +129,14 @@ KOGIA_DEVICE void softmax_backward(const QueriesJob& job, const QueryBlock<Eleme
   });
 }
 
-// Of an indexer's score, Σ weight · relu(dot) over its heads.
+// Of an indexer's score, Σ weight · relu(dot) over its heads. The weights' gradients are summed
+// in the partials.
 template <class Element>
 KOGIA_DEVICE void relu_sum_backward(const QueriesJob& job, const QueryBlock<Element>& block,
-                                    const EntryTile& tile, const float* weights, float* dweights) {
+                                    const EntryTile& tile) {
+  float weights[2];
+  float dweights[2] = {};
+  block.load_own(block.scratch().factors, weights);
   typename QueryBlock<Element>::Dots dots;
   block.find_dots(tile, block.queries(), block.keys(), job.queries.cols, dots);
   const float* const dscores[2] = {
@@ -151,16 +154,15 @@ KOGIA_DEVICE void relu_sum_backward(const QueriesJob& job, const QueryBlock<Elem
     }
     store_fragment(own, block.fragment_in(block.dscores().data, entry), block.weight_pitch());
   });
+  KOGIA_UNROLL_ALL
+  for (int half = 0; half < 2; ++half) {
+    const float sum = sum_lanes(dweights[half], 4);
+    if (lane_index() % 4 == 0) *block.own_partials(half) += sum;
+  }
 }
 
 template <class Element>
-KOGIA_DEVICE void add_to_head_weights(const QueriesJob& job, const QueryBlock<Element>& block,
-                                      const float* own) {
-  KOGIA_UNROLL_ALL
-  for (int half = 0; half < 2; ++half) {
-    const float sum = sum_lanes(own[half], 4);
-    if (lane_index() % 4 == 0) *block.own_partials(half) = sum;
-  }
+KOGIA_DEVICE void add_to_head_weights(const QueriesJob& job, const QueryBlock<Element>& block) {
   sync_block();
   if (const int query = thread_index(); query < block.count()) {
     float sum = 0;
@@ -170,37 +172,31 @@ KOGIA_DEVICE void add_to_head_weights(const QueriesJob& job, const QueryBlock<El
 }
 
 // Of attention, or of an indexer's scores.
-template <class Element>
+template <class Element, int steps>
 KOGIA_DEVICE void attend_backward(const QueriesJob& job) {
   const QueryBlock<Element> block(job, block_index() / job.head_blocks,
                                   block_index() % job.head_blocks);
   const bool is_indexer = job.head_weights.data != nullptr;
   block.fetch_queries(job.queries, block.queries());
-  float factors[2];
-  float others[2] = {};  // attention's means, or the gradients of the indexer's weights
-  load_query_factors(job, block, factors);
-  if (!is_indexer) {
-    block.fetch_queries(job.out, block.douts());
-    KOGIA_UNROLL_ALL
-    for (int half = 0; half < 2; ++half)
-      others[half] = job.means[block.row_of_query(block.own_query(half))];
-  }
-  typename QueryBlock<Element>::Results dqueries = {};
+  if (!is_indexer) block.fetch_queries(job.out, block.douts());
+  load_query_factors(job, block);
+  if (thread_index() < 16 * block_warps) *block.scratch().partials[thread_index()] = 0;
+  float dqueries[1][steps][8] = {};
   KOGIA_UNROLL_NONE
   for (int index = 0; index < job.source_count; ++index) {
     block.for_tiles(index, true, [&](const EntryTile& tile) {
       if (is_indexer) {
-        relu_sum_backward(job, block, tile, factors, others);
+        relu_sum_backward(job, block, tile);
       } else {
-        find_weights(job, block, tile, factors, block.weights().data);
-        softmax_backward(job, block, job.sources[index], tile, others);
+        find_weights(job, block, tile, block.weights().data);
+        softmax_backward(job, block, job.sources[index], tile);
       }
       sync_block();
       block.add_results(tile, block.dscores(), block.keys(), job.queries.cols, dqueries);
       block.add_to_entries(job.sources[index], tile);
     });
   }
-  if (is_indexer) add_to_head_weights(job, block, others);
+  if (is_indexer) add_to_head_weights(job, block);
   block.write_results(dqueries, job.dqueries, true);
 }
 
@@ -243,12 +239,13 @@ KOGIA_DEVICE void sum_heads(const QueriesJob& job) {
     const QueryBlock<Element> block(job, block_index(), head_block);
     wait_for_tiles();
     block.fetch_queries(job.queries, block.queries());
-    float factors[2];
-    load_query_factors(job, block, factors);
+    load_query_factors(job, block);
     block.for_tiles(0, false, [&](const EntryTile& tile) {
       if (job.head_weights.data == nullptr) {
-        find_weights(job, block, tile, factors, terms);
+        find_weights(job, block, tile, terms);
       } else {
+        float factors[2];
+        block.load_own(block.scratch().factors, factors);
         typename QueryBlock<Element>::Dots dots;
         block.find_dots(tile, block.queries(), block.keys(), job.queries.cols, dots);
         block.for_fragments(tile, dots, [&](float* own, int entry) {

@@ -8,7 +8,6 @@ KOGIA_DEVICE std::byte* member_of(const GemmMatrix& matrix, int member) {
 }
 
 // One factor's way to shared memory. A thread takes two octets of one stored row.
-template <class Element>
 class FactorStream {
  public:
   KOGIA_DEVICE FactorStream(const GemmMatrix& matrix, int member, EntryRange outer)
@@ -19,19 +18,22 @@ class FactorStream {
         format_(matrix.x.format),
         transposed_(matrix.transposed) {}
 
+  template <class Element>
   [[nodiscard]] KOGIA_DEVICE SharedTile<Element> tile(const Element* stage) const {
     return {stage, (transposed_ ? train_tile : stage_depth) + shared_padding, transposed_};
   }
 
+  template <class Element>
   KOGIA_DEVICE void fetch(EntryRange depths, Element* stage) const {
     const int shift = transposed_ ? 3 : 1;  // of the threads that share a row
-    const int own_row = thread_index() >> shift;
-    const int own_col = 8 * (thread_index() - (own_row << shift));
+    const int thread = anew(thread_index());
+    const int own_row = thread >> shift;
+    const int own_col = 8 * (thread - (own_row << shift));
     const EntryRange rows = transposed_ ? depths : outer_;
     const EntryRange cols = transposed_ ? outer_ : depths;
     const int row = rows.begin + own_row;
     const std::byte* const from =
-        row < rows.end ? data_ + Size{rows_ != nullptr ? global(rows_)[row] : row} * pitch_
+        row < rows.end ? global(data_) + Size{rows_ != nullptr ? global(rows_)[row] : row} * pitch_
                        : nullptr;
     Element* const to = stage + own_row * tile(stage).pitch + own_col;
     KOGIA_UNROLL_NONE
@@ -56,6 +58,13 @@ struct GemmTile {
   EntryRange rows;
   EntryRange cols;
 };
+
+// In shared memory, where it takes no registers.
+struct GemmHeader {
+  GemmTile tile;
+  FactorStream left, right;  // of the current term
+};
+static_assert(sizeof(GemmHeader) <= train_header_bytes);
 
 KOGIA_DEVICE EntryRange ragged_range(const GemmTask& task, int member) {
   return {member > 0 ? task.ends[member - 1] : 0, task.ends[member]};
@@ -96,15 +105,18 @@ template <class Element>
 KOGIA_DEVICE void add_term(const GemmTerm& term, const GemmTile& tile, EntryRange depths,
                            float (&sums)[4][2][8]) {
   constexpr int stages = sizeof(Element) == 2 ? 3 : 2;
-  const FactorStream<Element> left(term.input, tile.member, tile.rows);
-  const FactorStream<Element> right(term.weight, tile.member, tile.cols);
+  FactorStream& left = shared_as<GemmHeader>()->left;
+  FactorStream& right = shared_as<GemmHeader>()->right;
+  if (thread_index() == 0) left = {term.input, tile.member, tile.rows};
+  if (thread_index() == warp_lanes) right = {term.weight, tile.member, tile.cols};
+  sync_block();
   const int first_row = warp_index() / 4 * 64;
   const int first_col = warp_index() % 4 * 32;
   const int used_rows = pieces_of(tile.rows.end - tile.rows.begin - first_row, 16);
   const int used_cols = pieces_of(tile.cols.end - tile.cols.begin - first_col, 16);
   const int count = pieces_of(depths.end - depths.begin, stage_depth);
   const auto stage = [](int step) {
-    return shared_as<Element>() + step % stages * 2 * stage_values;
+    return shared_as<Element>(train_header_bytes) + step % stages * 2 * stage_values;
   };
   KOGIA_UNROLL_NONE
   for (int step = 1 - stages; step < count; ++step) {
@@ -135,8 +147,8 @@ KOGIA_DEVICE void write_tile(const GemmTask& task, const GemmTile& tile) {
     for (int row = thread_index() / 16; row < train_tile; row += full_block / 16) {
       if (tile.rows.begin + row >= tile.rows.end || tile.cols.begin + col >= tile.cols.end) break;
       float sums[8];
-      load_floats<8>(shared_as<float>() + row * (train_tile + shared_padding), col, train_tile,
-                     sums);
+      load_floats<8>(shared_as<float>(train_header_bytes) + row * (train_tile + shared_padding),
+                     col, train_tile, sums);
       work(row, col, sums);
     }
   };
@@ -176,8 +188,10 @@ KOGIA_DEVICE void train_gemm(const TrainGemmJob& job) {
   int which = 0;
   while (block_index() >= job.tasks[which].end_block) ++which;
   const GemmTask& task = job.tasks[which];
-  const GemmTile tile =
-      gemm_tile(task, block_index() - (which > 0 ? job.tasks[which - 1].end_block : 0));
+  GemmTile& tile = shared_as<GemmHeader>()->tile;
+  if (thread_index() == 0)
+    tile = gemm_tile(task, block_index() - (which > 0 ? job.tasks[which - 1].end_block : 0));
+  sync_block();
   const GemmTerm* const terms = job.terms + task.first_term;
   if (tile.rows.begin >= tile.rows.end || member_of(task.out, tile.member) == nullptr ||
       member_of(terms->weight, tile.member) == nullptr) {
@@ -188,7 +202,8 @@ KOGIA_DEVICE void train_gemm(const TrainGemmJob& job) {
   for (int i = 0; i < task.terms; ++i)
     add_term<Element>(terms[i], tile, own_depths(task, terms[i], tile), sums);
   constexpr int pitch = train_tile + shared_padding;
-  float* const own = shared_as<float>() + warp_index() / 4 * 64 * pitch + warp_index() % 4 * 32;
+  float* const own =
+      shared_as<float>(train_header_bytes) + warp_index() / 4 * 64 * pitch + warp_index() % 4 * 32;
   KOGIA_UNROLL_ALL
   for (int f = 0; f < 8; ++f)
     store_fragment(sums[f / 2][f % 2], own + f / 2 * 16 * pitch + f % 2 * 16, pitch);

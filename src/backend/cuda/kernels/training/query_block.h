@@ -28,7 +28,6 @@ template <class Element>
 class QueryBlock {
  public:
   using Dots = float[1][score_steps][8];
-  using Results = float[1][result_steps][8];
   using Tile = SharedTile<Element>;
 
   KOGIA_DEVICE QueryBlock(const QueriesJob& job, int piece, int head_block)
@@ -76,6 +75,11 @@ class QueryBlock {
   }
   [[nodiscard]] KOGIA_DEVICE Tile dscores() const { return weights().from(16 * job_.layout.bands); }
   KOGIA_DEVICE static QueryScratch& scratch() { return *shared_as<QueryScratch>(); }
+  // From one of its lists, for the lane's two queries.
+  KOGIA_DEVICE void load_own(const float* list, float* two) const {
+    two[0] = list[own_query(0)];
+    two[1] = list[own_query(1)];
+  }
 
   // They arrive with the first tile.
   KOGIA_DEVICE void fetch_queries(const Activations& x, Tile to) const {
@@ -147,8 +151,9 @@ class QueryBlock {
   }
 
   // results += factors · entries, in the warp's columns.
+  template <int steps>
   KOGIA_DEVICE void add_results(const EntryTile& tile, Tile factors, Tile entries, int width,
-                                Results& results) const {
+                                float (&results)[1][steps][8]) const {
     const EntryRange cols = own_cols(width);
     if (!takes_part(tile) || cols.begin >= cols.end) return;
     multiply_tiles(factors.from(16 * band()), across(entries).from(cols.begin), {0, tile.count()},
@@ -156,13 +161,15 @@ class QueryBlock {
   }
 
   // To each query's row of x, or with `adds` on to it. All tiles are then gone.
-  KOGIA_DEVICE void write_results(Results& results, const Activations& x, bool adds) const {
+  template <int steps>
+  KOGIA_DEVICE void write_results(float (&results)[1][steps][8], const Activations& x,
+                                  bool adds) const {
     const int pitch = 16 * pieces_of(x.cols, 16) + shared_padding;
     auto* const all = shared_as<float>(job_.layout.queries);
     const EntryRange cols = own_cols(x.cols);
     wait_for_tiles();
     KOGIA_UNROLL_ALL
-    for (int step = 0; step < result_steps; ++step) {
+    for (int step = 0; step < steps; ++step) {
       const int col = cols.begin + 16 * step;
       if (col < cols.end) store_fragment(results[0][step], all + 16 * band() * pitch + col, pitch);
     }
@@ -254,9 +261,9 @@ class QueryBlock {
   template <class Work>
   KOGIA_DEVICE static void for_octets(int rows, int cols, const Work& work) {
     KOGIA_UNROLL_NONE
-    for (int row = thread_index() / 8; row < rows; row += full_block / 8) {
+    for (int row = anew(thread_index()) >> 3; row < rows; row += full_block / 8) {
       KOGIA_UNROLL_NONE
-      for (int col = thread_index() % 8 * 8; col < cols; col += 64) work(row, col);
+      for (int col = (anew(thread_index()) & 7) * 8; col < cols; col += 64) work(row, col);
     }
   }
 

@@ -44,16 +44,19 @@ KOGIA_DEVICE void wait_for_tiles() {
   sync_block();
 }
 
-// The four 8 × 8 matrices of a fragment. mma() wants a left factor's outer halves side by side, and
-// a right factor's halves of the depth.
-template <bool is_left>
-KOGIA_DEVICE void load_fragment(const SharedTile<Half>& tile, int outer, int depth, Word* words) {
-  const int first = lane_index() / 8 % 2 * 8;
-  const int second = lane_index() / 16 * 8;
-  const Half* const row =
-      tile.at(outer + (is_left ? first : second), depth + (is_left ? second : first)) +
-      lane_index() % 8 * tile.pitch;
-  tile.transposed ? load_four_transposed(row, words) : load_four_matrices(row, words);
+// The row that a lane names for the four 8 × 8 matrices of each fragment. mma() wants a left
+// factor's outer halves side by side, and a right factor's halves of the depth.
+KOGIA_DEVICE SharedTile<Half> lane_rows(const SharedTile<Half>& tile, bool is_left) {
+  const int lane = anew(lane_index());
+  const int first = lane & 8;
+  const int second = lane >> 1 & 8;
+  return {tile.at(is_left ? first : second, is_left ? second : first) + (lane & 7) * tile.pitch,
+          tile.pitch, tile.transposed};
+}
+
+KOGIA_DEVICE void load_fragment(const SharedTile<Half>& rows, int outer, int depth, Word* words) {
+  rows.transposed ? load_four_transposed(rows.at(outer, depth), words)
+                  : load_four_matrices(rows.at(outer, depth), words);
 }
 
 // sums += left · rightᵀ over a range of the depth, for the first `used` fragments of each.
@@ -61,22 +64,23 @@ template <int rows, int cols>
 KOGIA_DEVICE void multiply_tiles(const SharedTile<Half>& left, const SharedTile<Half>& right,
                                  EntryRange depths, int used_rows, int used_cols,
                                  float (&sums)[rows][cols][8]) {
+  // The side with fewer fragments stays in registers.
+  constexpr bool holds_left = rows < cols;
+  const SharedTile<Half> fewer = lane_rows(holds_left ? left : right, holds_left);
+  const SharedTile<Half> more = lane_rows(holds_left ? right : left, !holds_left);
   KOGIA_UNROLL_NONE
   for (int depth = depths.begin; depth < depths.end; depth += 16) {
-    // The side with fewer fragments stays in registers.
-    constexpr bool holds_left = rows < cols;
     Word held[holds_left ? rows : cols][4];
     const int used_held = holds_left ? used_rows : used_cols;
     KOGIA_UNROLL_ALL
     for (int i = 0; i < (holds_left ? rows : cols); ++i) {
-      if (i < used_held)
-        load_fragment<holds_left>(holds_left ? left : right, 16 * i, depth, held[i]);
+      if (i < used_held) load_fragment(fewer, 16 * i, depth, held[i]);
     }
     KOGIA_UNROLL_ALL
     for (int j = 0; j < (holds_left ? cols : rows); ++j) {
       if (j >= (holds_left ? used_cols : used_rows)) break;
       Word other[4];
-      load_fragment<!holds_left>(holds_left ? right : left, 16 * j, depth, other);
+      load_fragment(more, 16 * j, depth, other);
       KOGIA_UNROLL_ALL
       for (int i = 0; i < (holds_left ? rows : cols); ++i) {
         if (i >= used_held) break;

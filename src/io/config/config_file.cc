@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/fail.h"
+#include "io/adapter/peft_names.h"
 #include "io/config/storage_config.h"
 #include "io/families/family.h"
 
@@ -16,7 +17,7 @@ constexpr Size largest_config = 16'000'000;
 ModelConfig read_config(const std::filesystem::path& config_json) {
   std::error_code unreadable;
   if (!std::filesystem::exists(config_json, unreadable) && !unreadable) {
-    if (std::filesystem::exists(config_json.parent_path() / "adapter_config.json", unreadable)) {
+    if (std::filesystem::exists(config_json.parent_path() / adapter_config_file, unreadable)) {
       fail("{} is an adapter: name its base model, and give this folder with --adapter",
            config_json.parent_path().string());
     }

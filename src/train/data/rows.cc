@@ -7,6 +7,7 @@
 #include "base/fs/files.h"
 #include "base/ordered_json.h"
 #include "text/tokenizer/pattern.h"
+#include "train/data/row_tokens.h"
 
 namespace kogia {
 namespace {
@@ -20,16 +21,15 @@ bool is_blank(const RowJson& value) {
 }
 
 // Some exporters wrap all rows in one object.
-RowJson* wrapped_rows(RowJson& value) {
-  constexpr std::array of_a_row = {"text",    "messages",    "conversations", "prompt", "question",
-                                   "problem", "instruction", "query",         "ctx",    "chosen"};
-  const auto has = [&](const char* key) { return value.contains(key); };
-  if (!value.is_object() || std::ranges::any_of(of_a_row, has)) return nullptr;
+RowJson* wrapped_rows(RowJson& value, const std::string& place) {
   for (const char* key : {"data", "rows", "examples"}) {
     const auto list = value.find(key);
     if (list != value.end() && list->is_array() && !list->empty() && list->front().is_object() &&
         !list->front().contains("role")) {
-      return &*list;
+      const Row row(value, place);
+      const bool is_row =
+          prompt_field(row) || row.any_of({"text", "messages", "conversations", "chosen"});
+      return is_row ? nullptr : &*list;
     }
   }
   return nullptr;
@@ -230,7 +230,7 @@ std::optional<Row> RowReader::next() {
     if (!has_row) return std::nullopt;
     const auto is_chosen = [&](const auto& column) { return row_.contains(column.second); };
     if (RowJson* const rows =
-            std::ranges::any_of(columns_, is_chosen) ? nullptr : wrapped_rows(row_)) {
+            std::ranges::any_of(columns_, is_chosen) ? nullptr : wrapped_rows(row_, place_)) {
       inner_ = std::move(*rows);
       next_inner_ = 0;
       outer_place_ = place_;

@@ -23,7 +23,7 @@ struct EvaluateOptions {
   std::int64_t max_tokens = 512;        // of an answer
   std::optional<std::int64_t> limit{};  // the first so many documents or rows
   bool chat = true;                     // otherwise a prompt that is text is continued as it stands
-  std::filesystem::path chat_template{};  // as for ChatFormat
+  std::filesystem::path chat_template{};  // as for ChatFormat, or "plain"
   std::function<void(std::string_view)> notice = [](std::string_view /*message*/) {};
 };
 

@@ -9,7 +9,9 @@
 #include "io/config/config_file.h"
 #include "io/gguf/gguf_paths.h"
 #include "io/open_model.h"
+#include "kogia/train.h"
 #include "train/data/documents.h"
+#include "train/data/plain_template.h"
 
 namespace kogia {
 namespace {
@@ -35,6 +37,13 @@ DataFiles files_to_score(const EvaluateOptions& options) {
     paths.insert(paths.end(), split.begin(), split.end());
   }
   return list_data_files(paths);
+}
+
+std::optional<ChatFormat> format_to_ask_in(const std::filesystem::path& model,
+                                           const Tokenizer& tokenizer,
+                                           const std::filesystem::path& given) {
+  if (given != plain_template_name) return find_chat_format(model, tokenizer, given);
+  return format_of_template(model, tokenizer, plain_template(tokenizer));
 }
 
 class Scores {
@@ -146,7 +155,7 @@ class Evaluator::Questions {
     if (!chats && !options.chat_template.empty())
       fail("text and choices are scored without a chat template");
     row_tokenizer_.emplace(
-        tokenizer, chats ? find_chat_format(model, tokenizer, options.chat_template) : std::nullopt,
+        tokenizer, chats ? format_to_ask_in(model, tokenizer, options.chat_template) : std::nullopt,
         options.chat);
   }
 

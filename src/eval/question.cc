@@ -47,7 +47,7 @@ void add_choices(const Row& row, const RowTokenizer& tokenizer, Question& questi
   }
   if (choices.size() < 2) field.refuse("must have two or more");
   question.right = right_choice(row, choices);
-  const std::string prompt = prompt_field(row).written();
+  const std::string prompt = prompt_text(row);
   const std::size_t end = prompt.find_last_not_of(" \n") + 1;
   const std::vector<TokenId> shared = tokenizer.plain(std::string_view(prompt).substr(0, end));
   if (shared.empty()) prompt_field(row).refuse("is empty");

@@ -53,6 +53,23 @@ TEST_F(Evaluate, ChoosesByLikelihoodAndReadsAllKindsOfLabels) {
             nats("Q? a", 2) < nats("Q? bcdef", 2) / 5 ? 0.75 : 0.25);
 }
 
+TEST_F(Evaluate, AsksForAChoiceAfterItsContext) {
+  const Evaluation found =
+      of("a.jsonl", R"({"context": "C.", "question": "Q?", "choices": ["a", "b"], "label": 0})");
+  EXPECT_NEAR(std::log(found.perplexity.value().value), nats("C.\n\nQ? a", 6) / 2, 1e-5);
+}
+
+TEST_F(Evaluate, TakesThePlainTemplate) {
+  const std::filesystem::path base = data_path("../../models/stories");  // it has no chat format
+  const auto score = [&](std::string_view row, const std::filesystem::path& chat_template) {
+    const Evaluator evaluator(
+        base, {.data = {folder.write("a.jsonl", row)}, .chat_template = chat_template});
+    return evaluator.run(Model(base, {.threads = 1})).perplexity.value().value;
+  };
+  EXPECT_EQ(score(R"({"prompt": "Hi", "completion": "Tom"})", "plain"),
+            score(R"({"prompt": "User: Hi\n\nAssistant:", "completion": " Tom"})", ""));
+}
+
 TEST_F(Evaluate, ChecksGreedyAnswers) {
   GenerateOptions greedy;
   greedy.sampling.temperature = 0;

@@ -82,18 +82,6 @@ Conversation opening_of(const Row& row) {
   return conversation;
 }
 
-// Alpaca's, Dolly's and SQuAD's rows have it in two parts.
-std::string prompt_text(const Row& row) {
-  const Row field = prompt_field(row);
-  const auto is = [&](const char* key) { return row[key] && row[key].value() == field.value(); };
-  std::string text;
-  if ((is("instruction") || is("question")) && row["context"].is_text())
-    text = row["context"].text();
-  append_text(text, field.written());
-  if (is("instruction")) append_text(text, row["input"].text_or(""));
-  return text;
-}
-
 void add_prompt(const Row& row, Conversation& conversation) {
   if (!prompt_field(row) && messages_field(row))
     return add_messages(messages_field(row), {}, conversation);
@@ -123,6 +111,17 @@ std::vector<Transcript> replies_in(const Row& row, const ChatFormat& format,
 
 Row prompt_field(const Row& row) {
   return row.any_of({"prompt", "question", "problem", "instruction", "query", "ctx"});
+}
+
+std::string prompt_text(const Row& row) {
+  const Row field = prompt_field(row);
+  const auto is = [&](const char* key) { return row[key] && row[key].value() == field.value(); };
+  std::string text;
+  if ((is("instruction") || is("question")) && row["context"].is_text())
+    text = row["context"].text();
+  append_text(text, field.written());
+  if (is("instruction")) append_text(text, row["input"].text_or(""));
+  return text;
 }
 
 Row completion_field(const Row& row) {

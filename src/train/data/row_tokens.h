@@ -12,6 +12,8 @@ namespace kogia {
 // Whether it has messages, and so needs a chat format.
 bool is_conversation(const Row& row);
 Row prompt_field(const Row& row);
+// With the second part that Alpaca's, Dolly's and SQuAD's rows have.
+std::string prompt_text(const Row& row);
 Row completion_field(const Row& row);
 
 // As ChatFormat's constructor, but none for a model that has no format.

@@ -1,39 +1,13 @@
 #include "train/run/chat_choice.h"
 
-#include "base/fail.h"
 #include "io/chat_files.h"
 #include "kogia/generate.h"
 #include "text/chat_template.h"
+#include "train/data/plain_template.h"
 #include "train/data/row_tokens.h"
 
 namespace kogia {
 namespace {
-
-// For a base model, whose vocabulary may have no tokens for roles. They are words, as in R1-Zero's
-// template, and calls are written as Qwen's.
-constexpr std::string_view plain_template = R"jinja({{- bos_token or "" }}
-{%- if tools %}
-  {{- "Tools:\n" }}
-  {%- for tool in tools %}{{ tool | tojson }}{{ "\n" }}{% endfor %}
-  {{- "\n" }}
-{%- endif %}
-{%- for message in messages %}
-  {%- if message.role == "assistant" %}
-    {{- "Assistant:" }}
-    {%- generation %}
-      {%- if message.content %}{{ " " + message.content }}{% endif %}
-      {%- for call in message.tool_calls or [] %}
-        {{- '\n<tool_call>\n{"name": "' + call.function.name + '", "arguments": ' }}
-        {{- call.function.arguments | tojson }}{{ "}\n</tool_call>" }}
-      {%- endfor %}
-      {{- eos_token }}
-    {%- endgeneration %}
-  {%- else %}
-    {{- message.role | capitalize }}{{ ": " + message.content + "\n\n" }}
-  {%- endif %}
-{%- endfor %}
-{%- if add_generation_prompt %}Assistant:{% endif %}
-)jinja";
 
 bool starts_with_conversation(const Request& request, const RunFolder& folder) {
   const TrainCallbacks quiet;
@@ -61,8 +35,7 @@ std::string choose_template(const TrainOptions& options, const Request& request,
     callbacks.notice(
         "the model has no chat format, so it learns a plain one: User: … Assistant: …");
   }
-  if (!tokenizer.end_of_text()) fail("the tokenizer has no eos_token to end a reply with");
-  return std::string(plain_template);
+  return plain_template(tokenizer);
 }
 
 }  // namespace
@@ -88,9 +61,7 @@ void settle_chat_format(const TrainOptions& options, const Request& request,
   } else {
     std::erase_if(files.texts, [](const auto& file) { return is_template_or_encoder(file.first); });
     files.texts[default_template_file] = text;
-    const Staging staging(std::filesystem::temp_directory_path());
-    OpenFile(staging.folder() / default_template_file).write(0, text);
-    files.chat.emplace(model, files.tokenizer, staging.folder() / default_template_file);
+    files.chat = format_of_template(model, files.tokenizer, text);
   }
   files.end_ids = generation_defaults(model, &files.tokenizer).eos_ids;
   if (!files.chat) return;

@@ -134,7 +134,6 @@ Machine measure_machine(int threads) {
 
 ModelPlan plan(const std::filesystem::path& path, Size context, const Machine& machine,
                Precision precision) {
-  constexpr Size curve_points = 32;
   check_planned_context(context);
   const ModelShapes shapes(path, precision);
   const Transformer& model = shapes.model();
@@ -147,10 +146,9 @@ ModelPlan plan(const std::filesystem::path& path, Size context, const Machine& m
     (stays_on_disk(id.role) ? result.table_bytes : result.weight_bytes) += weight.bytes();
   result.cache_bytes_per_token = cache_bytes_per_token(model.registry().cache_streams);
   result.cost = cost_at(model, weights, context, machine, precision);
-  for (Size point = 0; point <= curve_points; ++point) {
-    result.curve.push_back(cost_at(
-        model, weights, std::max<Size>(context * point / curve_points, 1), machine, precision));
-  }
+  for (Size tokens = 1; tokens < context; tokens *= 2)
+    result.curve.push_back(cost_at(model, weights, tokens, machine, precision));
+  result.curve.push_back(result.cost);
   return result;
 }
 

@@ -42,7 +42,8 @@ Html plot(std::string_view legend, Size height, std::string_view shapes, std::st
 }
 
 bool can_draw(const LineChart& chart, Point point) {
-  return std::isfinite(point.x) && std::isfinite(point.y) && (point.y > 0 || !chart.logarithmic);
+  return std::isfinite(point.x) && std::isfinite(point.y) && (point.y > 0 || !chart.logarithmic) &&
+         (point.x > 0 || !chart.logarithmic_x);
 }
 
 std::string draw_line(const LineChart& chart, const LineChart::Line& line, const Axis& across,
@@ -84,7 +85,7 @@ Html draw(const LineChart& chart) {
       ys.include(point.y);
     }
   }
-  const Axis across(xs);
+  const Axis across(xs, chart.logarithmic_x);
   const Axis up(ys, chart.logarithmic);
 
   std::string shapes;

@@ -30,6 +30,7 @@ struct LineChart {
   std::vector<Mark> marks{};
   bool from_zero = false;
   bool logarithmic = false;  // in y
+  bool logarithmic_x = false;
 };
 
 // One labelled row of a bar chart or a spread chart.

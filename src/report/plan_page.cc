@@ -8,13 +8,12 @@ namespace kogia {
 namespace {
 
 template <class Value>
-Html draw_over_context(const std::vector<ModelPlan>& plans, Value ContextCost::*member,
-                       bool logarithmic) {
-  LineChart chart{
-      .x_name = "tokens of context", .from_zero = !logarithmic, .logarithmic = logarithmic};
+Html draw_over_context(const std::vector<ModelPlan>& plans, Value ContextCost::*member) {
+  LineChart chart{.x_name = "tokens of context", .logarithmic = true, .logarithmic_x = true};
   for (const ModelPlan& plan : plans) {
     std::vector<Point> points;
     for (const ContextCost& cost : plan.curve) {
+      if (cost.context < plan.cost.context / 1024) continue;  // nothing happens there
       points.push_back({static_cast<double>(cost.context), static_cast<double>(cost.*member)});
     }
     chart.lines.push_back({plan.name, points, std::ssize(chart.lines)});
@@ -37,15 +36,15 @@ void write_plan_page(const std::vector<ModelPlan>& plans, const std::filesystem:
   page.table(rows, "<>>>>>>");
   page.paragraph(
       "Speeds are estimates in tokens a second, for the machine that made this page, if all fits "
-      "in its memory.");
+      "in its memory. All axes are logarithmic.");
   page.figure("Cache", "Bytes for one sequence.",
-              draw_over_context(plans, &ContextCost::cache_bytes, false));
+              draw_over_context(plans, &ContextCost::cache_bytes));
   page.figure("Arithmetic", "Multiplications and additions for the next token.",
-              draw_over_context(plans, &ContextCost::flops_per_token, false));
+              draw_over_context(plans, &ContextCost::flops_per_token));
   page.figure("Decode", "Tokens a second.",
-              draw_over_context(plans, &ContextCost::decode_tokens_per_second, true));
+              draw_over_context(plans, &ContextCost::decode_tokens_per_second));
   page.figure("Prefill", "Tokens a second, at that depth.",
-              draw_over_context(plans, &ContextCost::prefill_tokens_per_second, true));
+              draw_over_context(plans, &ContextCost::prefill_tokens_per_second));
   NamedOutput(out, html_file).write(page.html());
 }
 

@@ -59,6 +59,18 @@ TEST(Page, ReplacesOnlyPages) {
               HasSubstr("is not an HTML page"));
 }
 
+TEST(Page, APlanKeepsSmallModelsOffTheAxis) {
+  const TemporaryFolder folder;
+  std::vector<ModelPlan> plans(3);
+  for (Size bytes = 1; ModelPlan & model : plans) {
+    bytes *= 100;
+    for (const Size context : {1, 10, 100}) model.curve.push_back({context, bytes});
+  }
+  write_plan_page(plans, folder.path() / "page");
+  EXPECT_THAT(read_file(folder.path() / "page", 1 << 20),
+              HasSubstr("'0.0,500.0 500.0,500.0 1000.0,500.0 '"));
+}
+
 TEST(Axis, MarksRoundValues) {
   EXPECT_THAT(labels({0, 0.003}),
               ElementsAre("0", "0.0005", "0.001", "0.0015", "0.002", "0.0025", "0.003"));
@@ -78,7 +90,7 @@ TEST(Charts, DrawOnlyFiniteNumbers) {
     }
     std::string markup = draw(chart).markup + draw_bars(rows).markup + draw_spread(rows).markup +
                          draw(HeatMap{"x", {{"y", values}}}).markup;
-    chart.logarithmic = true;
+    chart.logarithmic = chart.logarithmic_x = true;
     markup += draw(chart).markup;
     EXPECT_THAT(markup, AllOf(Not(HasSubstr("nan")), Not(HasSubstr("inf"))))
         << testing::PrintToString(values);

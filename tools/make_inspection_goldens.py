@@ -8,6 +8,7 @@ Each file has `ids`, some `positions`, and `cells` [layer][position], each with:
   index     the indexer's score for every row that it may choose
   experts   those chosen, in rising order, and their `expert_weights`
   mixings   mHC's `pre`, `post` and `matrix`, around attention and the feed-forward network
+  lens      the `ids` and `logprobs` of the 3 likeliest tokens if the head reads this layer's result
 """
 
 import json
@@ -37,8 +38,16 @@ def mixing(module: Any, streams: Tensor, post: Tensor, matrix: Tensor) -> dict[s
     return {"pre": listed(pre), "post": listed(post), "matrix": listed(matrix.flatten())}
 
 
-def cell(layer: Any, calls: dict[Any, Any], position: int) -> dict[str, Any]:
+def lens(model: Any, state: Tensor, position: int) -> dict[str, Any]:
+    if hasattr(model.model, "hc_head"):
+        state = model.model.hc_head(state)
+    logprobs, ids = model.lm_head(model.model.norm(state))[0, position].log_softmax(-1).topk(3)
+    return {"ids": ids.tolist(), "logprobs": listed(logprobs)}
+
+
+def cell(model: Any, layer: Any, calls: dict[Any, Any], position: int) -> dict[str, Any]:
     result: dict[str, Any] = {"sources": [], "mixings": []}
+    result["lens"] = lens(model, calls[layer][1], position)
     weights = calls[layer.self_attn][1][1][0, :, position]
     for part in weights.split(TOKENS, -1):
         rows = part.sum(0).nonzero()[:, 0]
@@ -83,7 +92,7 @@ def make(name: str) -> None:
         module.register_forward_hook(keep)
     with patch.object(modeling_deepseek_v32, "select_indexer_tokens", keep_scores):
         model(torch.tensor([ids]), use_cache=False)
-    cells = [[cell(layer, calls, at) for at in POSITIONS] for layer in model.model.layers]
+    cells = [[cell(model, layer, calls, at) for at in POSITIONS] for layer in model.model.layers]
     golden = {"ids": ids, "positions": POSITIONS, "cells": cells}
     (OUTPUT / f"{name}.json").write_text(json.dumps(golden, separators=(",", ":")) + "\n")
 

@@ -19,6 +19,9 @@ PICTURES = {  # name: (view, element)
     "indexer": ("position=144&layer=3", "#indexer-view"),
     "csa": ("position=144&layer=1", "#attention-view"),
     "hca": ("position=144&layer=2", "#attention-view"),
+    "matrix": ("position=144&layer=2", "#matrix-view"),
+    "heads": ("position=144&layer=3&head=0", "#heads-view"),
+    "lens": ("position=144&layer=3", "#lens-view"),
     "mhc": ("position=144&layer=3", "#mixing-view"),
 }
 
@@ -29,7 +32,7 @@ def take_pictures(program: Path) -> None:
         story = ["models/stories", "-f", "tests/data/story.txt"]
         subprocess.run([program, "inspect", *story, "--html", page], cwd=ROOT, check=True)
         for name, (view, element) in PICTURES.items():
-            browser.open(page, view, width=1200, height=2000 if element else 560)
+            browser.open(page, view, width=1200, height=3200 if element else 560)
             out = ROOT / "docs/pictures" / f"{name}.png"
             shrink = ["pngquant", "--force", "--nofs", "--output", str(out), "128", "-"]
             subprocess.run(shrink, input=browser.picture(element), check=True)

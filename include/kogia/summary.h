@@ -2,7 +2,9 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <memory>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace kogia {
@@ -35,5 +37,22 @@ ModelSummary summarize(const std::filesystem::path& path);
 
 // Whether `path` stands for a GGUF model: a file, any of its parts, or a folder with only that.
 bool is_gguf(const std::filesystem::path& path);
+
+// Whether `name` is a TOML file or a built-in recipe, with or without overrides after commas, as in
+// "v4,model.layers=8". Any other file or folder of that name comes first.
+bool is_recipe(std::string_view name);
+
+// The model that a recipe would train, as a temporary config.json for `summarize` and `plan`.
+class RecipeConfig {
+ public:
+  explicit RecipeConfig(std::string_view name);
+
+  // The file lasts as long as this or a copy does.
+  [[nodiscard]] const std::filesystem::path& path() const { return path_; }
+
+ private:
+  std::shared_ptr<const void> folder_;
+  std::filesystem::path path_;
+};
 
 }  // namespace kogia

@@ -1,13 +1,13 @@
 kogia_layer(report
   SOURCES axis.cc candidates.cc charts.cc compare.cc comparison.cc comparison_page.cc curve.cc
-          escape.cc inspection.cc page.cc plan_page.cc predictions.cc recorder.cc report.cc shown.cc
-          training_charts.cc
+          escape.cc inspection.cc page.cc plan_page.cc predictions.cc recipe_config.cc recorder.cc
+          report.cc shown.cc training_charts.cc
   USES train)
 kogia_cold(kogia_report)
 
 # The inspection page's files, as the three strings of a Page::Application.
-set(scripts data.js draw.js attention.js indexer.js experts.js mixing.js predictions.js text.js
-            page.js)
+set(scripts data.js draw.js attention.js matrix.js heads.js indexer.js experts.js mixing.js
+            predictions.js lens.js text.js page.js)
 set(parts "")
 foreach(files IN ITEMS page.html page.css "${scripts}")
   string(APPEND parts "R\"file(")

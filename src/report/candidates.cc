@@ -19,20 +19,6 @@ namespace {
 
 bool is_letter_or_digit(char c) { return std::isalnum(static_cast<unsigned char>(c)) != 0; }
 
-// A comma starts an override only before `key=`, since lists and paths have commas too.
-std::vector<std::string> split_overrides(std::string_view text) {
-  std::vector<std::string> parts(1);
-  for (std::size_t i = 0; i < text.size(); ++i) {
-    const std::size_t stop = text.find_first_of("=,/[]\"'", i + 1);
-    if (text[i] == ',' && stop != std::string_view::npos && text[stop] == '=') {
-      parts.emplace_back();
-    } else {
-      parts.back() += text[i];
-    }
-  }
-  return parts;
-}
-
 // Whether one of the overrides in a recipe's name is of `key`, which may stand between spaces.
 bool overrides_key(std::string_view name, std::string_view key) {
   std::vector<std::string> parts = split_overrides(name);
@@ -68,23 +54,9 @@ Size adjustable_width(const Recipe& recipe) {
   return recipe.model.has_experts() ? network.expert_width : network.width;
 }
 
-Candidate read_candidate(const std::string& name, std::vector<std::string> overrides) {
-  const std::vector<std::string> parts = split_overrides(name);
-  overrides.insert(overrides.end(), parts.begin() + 1, parts.end());
-  if (parts[0].empty()) fail("it has no name");
-  const RecipeDraft draft = draft_recipe(parts[0], overrides);
-  Candidate candidate{file_name_of(name), draft.checked(), {}, {}};
-  for (const auto& [key, from] : draft.keys) {
-    if (from.source == KeySource::setting) candidate.set_keys.push_back(key);
-  }
-  candidate.result.name = name;
-  return candidate;
-}
-
 RecipeResult measure(const Recipe& recipe, const std::string& name, Size vocabulary) {
-  const std::string json = config_json(recipe, vocabulary, TrainedTokenizer::begin_of_text,
-                                       TrainedTokenizer::end_of_text);
-  const ModelConfig config = translate_config(parse_json(json, name), name);
+  const ModelConfig config =
+      translate_config(parse_json(untrained_config(recipe, vocabulary), name), name);
   ConfigWeights shapes(config);
   const Transformer model(config, shapes, Precision::fast);
 
@@ -108,6 +80,38 @@ RecipeResult measure(const Recipe& recipe, const std::string& name, Size vocabul
 }
 
 }  // namespace
+
+// A comma starts an override only before `key=`, since lists and paths have commas too.
+std::vector<std::string> split_overrides(std::string_view text) {
+  std::vector<std::string> parts(1);
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    const std::size_t stop = text.find_first_of("=,/[]\"'", i + 1);
+    if (text[i] == ',' && stop != std::string_view::npos && text[stop] == '=') {
+      parts.emplace_back();
+    } else {
+      parts.back() += text[i];
+    }
+  }
+  return parts;
+}
+
+std::string untrained_config(const Recipe& recipe, Size vocabulary) {
+  return config_json(recipe, vocabulary, TrainedTokenizer::begin_of_text,
+                     TrainedTokenizer::end_of_text);
+}
+
+Candidate read_candidate(const std::string& name, std::vector<std::string> overrides) {
+  const std::vector<std::string> parts = split_overrides(name);
+  overrides.insert(overrides.end(), parts.begin() + 1, parts.end());
+  if (parts[0].empty()) fail("it has no name");
+  const RecipeDraft draft = draft_recipe(parts[0], overrides);
+  Candidate candidate{file_name_of(name), draft.checked(), {}, {}};
+  for (const auto& [key, from] : draft.keys) {
+    if (from.source == KeySource::setting) candidate.set_keys.push_back(key);
+  }
+  candidate.result.name = name;
+  return candidate;
+}
 
 std::vector<Candidate> read_candidates(const CompareOptions& options) {
   std::vector<std::string> shared = options.overrides;

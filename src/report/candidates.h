@@ -17,6 +17,15 @@ struct Candidate {
   RecipeResult result;                     // its name and sizes, with no runs yet
 };
 
+// "v4,model.layers=8" is a recipe and then its overrides.
+std::vector<std::string> split_overrides(std::string_view text);
+
+// Its config.json, with a tokenizer of this size that is trained along with it.
+std::string untrained_config(const Recipe& recipe, Size vocabulary);
+
+// Those in its name apply after `overrides`.
+Candidate read_candidate(const std::string& name, std::vector<std::string> overrides);
+
 // Each has the first one's steps, batch and sequence length. Errors name the recipe at fault.
 std::vector<Candidate> read_candidates(const CompareOptions& options);
 

@@ -87,17 +87,22 @@ Shown write_inspection_page(const std::filesystem::path& path, std::span<const s
   alone.gpu_memory = 0;
   Engine engine(path, alone, default_kernels(), progress);
   engine.check_ids(ids, 0);
-  Recorder recorder(engine, shown);
-  Predictions predictions(engine, ids, shown.positions);
+  Predictions predictions(engine, ids, shown);
+  Recorder recorder(engine, shown, predictions);
   History history(engine);
   prefill_observed(history, ids.first(shown.positions.back() + 1), recorder, progress,
                    [&](Step& step, Size first) { predictions.take(step, first); });
 
   std::set<TokenId> named(ids.begin(), ids.end());
+  std::vector<RawJson> lens;
+  lens.reserve(predictions.lens.size());
+  for (const std::vector<Prediction>& layer : predictions.lens)
+    lens.push_back({predictions_as_json(layer, named).dump()});
   JsonObject data;
   data.add("after_next", predictions_as_json(predictions.after_next, named))
       .add("ids", std::vector(ids.begin(), ids.end()))
       .add("layers", shown.layers)
+      .add("lens", lens)
       .add("model", model_as_json(engine.config(), summary))
       .add("next", predictions_as_json(predictions.next, named));
   data.add("pieces", options.tokenizer ? pieces_as_json(*options.tokenizer, named) : Json::object())

@@ -7,9 +7,12 @@
 
 namespace kogia {
 
-Predictions::Predictions(Engine& engine, std::span<const TokenId> ids,
-                         std::span<const Size> positions)
-    : engine_(engine), ids_(ids), positions_(positions), drafter_(make_module_drafter(engine)) {
+Predictions::Predictions(Engine& engine, std::span<const TokenId> ids, const Shown& shown)
+    : lens(shown.layers.size()),
+      engine_(engine),
+      ids_(ids),
+      positions_(shown.positions),
+      drafter_(make_module_drafter(engine)) {
   if (drafter_) text_.context.emplace(engine);
 }
 
@@ -38,6 +41,23 @@ void Predictions::take(Step& step, Size first) {
     }
   });
   if (drafter_) draft(step.drafter_states(), first);
+}
+
+void Predictions::take_early(const StepScope& step, const Carry& carry, std::span<const Size> rows,
+                             Size place) {
+  constexpr Size most_rows = 96;  // of logits
+  std::vector<Prediction>& own = lens[place];
+  Pass pass(step, {});
+  for (Size first = 0; first < std::ssize(rows); first += most_rows) {
+    const Pass::Scope scope(pass);
+    const IndexView some =
+        pass.arena().matrix<std::int32_t>(std::min(most_rows, std::ssize(rows) - first), 1);
+    for (Size i = 0; i < some.rows; ++i) some.data[i] = static_cast<std::int32_t>(rows[first + i]);
+    const FloatView logits =
+        engine_.model().logits(pass, gather(pass, {carry.residual, carry.pre}, some)).host();
+    for (Size i = 0; i < logits.rows; ++i)
+      own.push_back(from_logits(std::span(logits.row(i), logits.cols), positions_[own.size()], 1));
+  }
 }
 
 // As in generation, the module reads only the tokens that lead up to where it is asked.

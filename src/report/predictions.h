@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "kogia/generate.h"
+#include "kogia/inspect.h"
 #include "runtime/speculation/module_drafter.h"
 #include "runtime/step.h"
 
@@ -18,12 +19,16 @@ struct Prediction {
 // What the head, and the drafter if there is one, expect after some positions of one input.
 class Predictions {
  public:
-  Predictions(Engine& engine, std::span<const TokenId> ids, std::span<const Size> positions);
+  Predictions(Engine& engine, std::span<const TokenId> ids, const Shown& shown);
 
   // A step that wants all its tokens, which start at position `first`.
   void take(Step& step, Size first);
+  // The logit lens: the head reads `rows` of the carry that has left shown layer number `place`.
+  void take_early(const StepScope& step, const Carry& carry, std::span<const Size> rows,
+                  Size place);
 
-  std::vector<Prediction> next;  // [positions]
+  std::vector<Prediction> next;               // [positions]
+  std::vector<std::vector<Prediction>> lens;  // [layers][positions]
   // Of the token after that, given the input's next token or, at its end, the likeliest.
   std::vector<Prediction> after_next;
 

@@ -45,8 +45,8 @@ Json index_as_json(const ModelConfig& config, std::span<const float> scores) {
 
 }  // namespace
 
-Recorder::Recorder(const Engine& engine, const Shown& shown)
-    : engine_(engine), shown_(shown), layers_(shown.layers.size()) {
+Recorder::Recorder(const Engine& engine, const Shown& shown, Predictions& predictions)
+    : engine_(engine), shown_(shown), predictions_(predictions), layers_(shown.layers.size()) {
   for (Layer& layer : layers_) layer.cells.resize(shown.positions.size());
 }
 
@@ -114,6 +114,10 @@ void Recorder::mixed(FloatView pre, FloatView post, FloatView matrix) {
                       {"matrix", rounded_row(matrix, token)}};
     cell(token).mixings.push_back({mix.dump()});
   }
+}
+
+void Recorder::left_layer(const StepScope& step, const Carry& carry) {
+  if (!watched_.empty()) predictions_.take_early(step, carry, watched_, layer_ - layers_.data());
 }
 
 std::vector<JsonObject> Recorder::json() const {

@@ -15,9 +15,9 @@ constexpr Size most_page_bytes = 200'000'000;  // a browser's strings end at abo
 constexpr Size fewest_shown_tokens = 16;
 constexpr Size most_shown_tokens = 512;
 
-// About the most that Recorder writes for one layer and token.
+// About the most that the page holds for one layer and token.
 Size recorded_bytes(const ModelConfig& config, const LayerConfig& layer, Size position) {
-  Size bytes = 300 + 8 * config.attention.heads;
+  Size bytes = 500 + 8 * config.attention.heads;
   const auto add_source = [&](Size entries, bool indexed) {
     if (indexed) {
       bytes += 16 * std::min(entries, most_index_columns(config));

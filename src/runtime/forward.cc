@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <deque>
 
-#include "ops/pass/observer.h"
+#include "runtime/carry_observer.h"
 #include "runtime/tail.h"
 
 namespace kogia {
@@ -61,6 +61,8 @@ Carry run_layer_by_layer(const StepScope& step, const Transformer& model, const 
       const Pass::Scope scope(passes[i]);
       if (is_last) passes[i].replan(last_parts[i]);
       const Carry own = forward_as_needed(passes[i], model, rows_of_pass(i), {layer, layer + 1});
+      if (auto* observer = dynamic_cast<CarryObserver*>(batch.observer))
+        observer->left_layer(step, own);
       const Size count = total(is_last ? last_parts[i] : parts[i], &Segment::wanted);
       if (count > 0) copy_carry(backend, own, (is_last ? result : all).row_range(done, count));
       done += count;
@@ -90,7 +92,7 @@ Carry run_layers(const StepScope& step, const Transformer& model, const TokenBat
   };
   const PassOptions options{nullptr, ep_group, batch.observer, std::cref(before_sublayer)};
   Carry result;
-  if (passes > 1 && layers > 0) {
+  if ((passes > 1 || batch.observer != nullptr) && layers > 0) {
     result = run_layer_by_layer(step, model, batch, carry, options);
   } else {
     Pass pass(step, batch.segments, options);

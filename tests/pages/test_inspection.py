@@ -73,6 +73,94 @@ def shares(browser):
     return values
 
 
+def recorded(browser):
+    return json.loads(browser.evaluate("document.getElementById('data').textContent"))
+
+
+def coloured(browser, canvas, across, down):
+    """Whether that place, in shares of the canvas, is "blue", "orange" or neither."""
+    # From a copy, since Chromium warns of a canvas that is read often.
+    red, _, blue, _ = browser.evaluate(f"""{{
+        const canvas = document.querySelector({canvas!r});
+        const copy = new OffscreenCanvas(1, 1).getContext("2d");
+        const [x, y] = [{across} * canvas.width, {down} * canvas.height].map(Math.floor);
+        copy.drawImage(canvas, -x, -y);
+        [...copy.getImageData(0, 0, 1, 1).data];
+    }}""")
+    return "blue" if blue > red + 15 else "orange" if red > blue + 15 else None
+
+
+def test_the_matrix_has_a_window_and_blocks_below_the_diagonal(browser, inspect, page):
+    inspect(*STORY)
+    browser.open(page, "layer=0")
+    places = [(0.8, 0.2), (0.8, 0.8), (0.2, 0.8)]  # the future, the window, and before it
+    assert [coloured(browser, "#matrix", *place) for place in places] == [None, "blue", None]
+    browser.click("#matrix", *places[2])
+    assert "does not see" in browser.texts("#matrix-readout")[0]
+
+    browser.click("#layer-2")
+    assert coloured(browser, "#matrix", *places[2]) == "orange"
+    browser.click("#matrix", *places[2])
+    told = re.search(r"at (\d+) gives (.*)% to .* at 0\W31$", browser.texts("#matrix-readout")[0])
+    assert address(browser) == f"#position={told[1]}&layer=2"
+    blocks = recorded(browser)["recorded"][2]["cells"][int(told[1])]["attention"]["sources"][1]
+    mean = sum(head[0] for head in blocks["weights"]) / 4
+    assert float(told[2]) == pytest.approx(mean / 1000, abs=0.051)
+
+
+def test_the_overview_has_each_heads_mean_share(browser, inspect, page):
+    inspect(*STORY, "--positions", "100-")
+    browser.open(page)
+    data = recorded(browser)
+    ids = data["ids"]
+    targets = {  # whether the token at `t` counts the one at `s`
+        "the token before": lambda t, s: s == t - 1,
+        "the token itself": lambda t, s: s == t,
+        "what followed the same token earlier": lambda t, s: ids[s - 1] == ids[t],
+        "tokens 32 or more back": lambda t, s: t - s >= 32,
+    }
+    for name, counts in targets.items():
+        browser.evaluate(f"target.value = {name!r}; target.dispatchEvent(new Event('change'))")
+        browser.click("#heads-map", across=0.25, down=0.25)
+        assert address(browser) == "#position=150&layer=0&head=1"
+        total = 0
+        for t, cell in zip(data["positions"], data["recorded"][0]["cells"], strict=True):
+            (window,) = cell["attention"]["sources"]
+            total += sum(w for s, w in enumerate(window["weights"][1], t - 63) if counts(t, s))
+        share = total / 1000 / len(data["positions"])
+        assert browser.texts("#heads-readout") == [f"Layer 0, head 1 gives {share:.1f}% to {name}"]
+
+
+def test_the_lens_ends_in_the_models_own_guess(browser, inspect, page):
+    inspect(*STORY)
+    browser.open(page, "position=144&layer=0", width=360)
+    assert browser.texts("#early .bar") != browser.texts("#next .bar")
+    tokens = browser.texts("#lens tr:first-child th")
+    assert tokens == ["token", " and", " the", " duck"]
+    browser.click("#lens tr:nth-child(5) td:nth-child(2)")
+    assert address(browser) == "#position=143&layer=3"
+    assert browser.texts("#lens tr:first-child th") == tokens
+    cell = browser.box("#lens .current")  # the indexer's view has come in above it
+    assert cell["y"] < 800 / 2 < cell["y"] + cell["height"]
+    assert browser.texts("#lens .current.right-guess") == [" the"]
+    assert browser.texts("#early .bar") == browser.texts("#next .bar")
+
+
+def test_negative_scores_point_down(browser, inspect, page):
+    inspect(*STORY, "--layers", "1", "--positions", "144")
+    browser.open(page)
+    blocks = recorded(browser)["recorded"][0]["cells"][0]["attention"]["sources"][1]
+    scores = blocks["index"]["scores"]
+    width = browser.box("#indexer-chart")["width"]
+    zero = (8 + 84 * max(scores) / (max(scores) - min(scores))) / 114
+    for pick, colours in ((max, ["orange", None]), (min, [None, "orange"])):
+        block = pick(blocks["chosen"], key=scores.__getitem__)
+        across = (44 + (block + 0.4) * (width - 44) / len(scores)) / width
+        assert [
+            coloured(browser, "#indexer-chart", across, zero + d) for d in (-0.1, 0.1)
+        ] == colours
+
+
 def test_clicks_change_the_view(browser, inspect, page):
     inspect(*STORY)
     browser.open(page)
@@ -192,6 +280,21 @@ def test_a_long_input_gets_a_bounded_page(browser, inspect, golden, page):
     assert len(browser.texts(".token")) < 1000
     assert "share a column" in browser.texts("#attention-readout")[0]
     shares(browser)
+
+
+def test_a_recipe_is_described_and_planned_as_the_model_that_it_trains(kogia, page):
+    def result(*arguments):
+        return json.loads(kogia(*arguments, "--json").stdout)
+
+    trained, recipe = result("inspect", "models/stories"), result("inspect", "recipes/stories.toml")
+    for key in ("family", "parameters", "active_parameters", "layers"):
+        assert recipe[key] == trained[key]
+    assert len(result("inspect", "stories,model.layers=6")["layers"]) == 6
+    plans = result("plan", "stories", "models/stories", "--threads", "1")["models"]
+    assert [plan["model"] for plan in plans] == ["stories", "models/stories"]
+    assert plans[0]["cache_bytes"] == plans[1]["cache_bytes"]
+    assert "has no weights" in kogia("inspect", "v4", "-p", "a", "--html", page).stderr
+    assert "did you mean model.layers?" in kogia("plan", "v4,model.layerz=2").stderr
 
 
 @pytest.mark.parametrize(

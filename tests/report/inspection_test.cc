@@ -76,6 +76,14 @@ void expect_cell(const Json& cell, const Json& reference) {
   }
 }
 
+void expect_lens(const Json& likeliest, const Json& reference) {
+  for (std::size_t i = 0; i < reference.at("ids").size(); ++i) {
+    EXPECT_EQ(likeliest.at(i)[0], reference["ids"][i]);
+    EXPECT_NEAR(likeliest[i][1].get<double>(), reference["logprobs"][i].get<double>(),
+                inspection_tolerance);
+  }
+}
+
 // tools/make_inspection_goldens.py made the references.
 TEST(Inspection, HoldsWhatTransformersWorksOut) {
   for (const std::filesystem::path file : golden_cases("inspection")) {
@@ -87,6 +95,7 @@ TEST(Inspection, HoldsWhatTransformersWorksOut) {
       for (std::size_t i = 0; i < golden["positions"].size(); ++i) {
         SCOPED_TRACE(testing::Message() << file << ", layer " << layer << ", cell " << i);
         expect_cell(data["recorded"][layer]["cells"].at(i), golden["cells"][layer][i]);
+        expect_lens(data["lens"].at(layer).at(i)["likeliest"], golden["cells"][layer][i]["lens"]);
       }
     }
   }
@@ -115,6 +124,19 @@ TEST(Inspection, ChangesNoResultAndDependsOnNoChunk) {
           position == 99 ? Json() : Json({ids[position + 1], to_five_places(logprobs[position])}));
     }
   }
+}
+
+// V4.1 reads its streams with shares from the sublayer before, and its last layers skip tokens.
+TEST(Inspection, TheLastLayersLensIsTheModelsPrediction) {
+  const auto path = data_path("models/v41");
+  std::vector<TokenId> ids = read_json(path / "golden.json")["ids"];
+  ids.resize(110);  // more than the head takes at once
+  const Json data = inspected(path, ids, {});
+  EXPECT_TRUE(data["lens"].back() == data["next"]);
+  EXPECT_TRUE(data["lens"].front() != data["next"]);
+  const std::vector<float> logprobs = Model(path, exact_options).score(ids);
+  for (std::size_t i = 0; i < logprobs.size(); ++i)
+    EXPECT_EQ(data["next"].at(i)["actual"][1], to_five_places(logprobs[i])) << i;
 }
 
 TEST(Inspection, ShowsTheDraftsThatPyTorchMakes) {

@@ -178,8 +178,13 @@ void write_page(const InspectArguments& arguments, const std::filesystem::path& 
 }  // namespace
 
 void run_inspect(const InspectArguments& arguments) {
+  std::optional<RecipeConfig> recipe;
+  if (is_recipe(arguments.model)) recipe.emplace(arguments.model);
+  if (arguments.html && recipe)
+    fail("{} is a recipe, which has no weights to run: train it first", arguments.model);
   if (arguments.html) return write_page(arguments, *arguments.html);
-  const std::filesystem::path path = fetch(arguments.model, Files::config);
+  const std::filesystem::path path =
+      recipe ? recipe->path() : fetch(arguments.model, Files::config);
   if (path.extension() == ".safetensors") fail("give the folder that holds {}", arguments.model);
   // A hub name is described by its config, however much of it has been downloaded.
   const ModelSummary summary = path == arguments.model ? summarize(path) : summarize_config(path);

@@ -98,9 +98,11 @@ void run_plan(const PlanArguments& arguments) {
       arguments.html && check_page(*arguments.html, arguments.json,
                                    {arguments.models.begin(), arguments.models.end()});
   std::vector<std::filesystem::path> paths;
+  std::vector<RecipeConfig> recipes;
   Size longest = 0;
   for (const std::string& model : arguments.models) {
-    std::filesystem::path& path = paths.emplace_back(fetch(model, Files::config));
+    std::filesystem::path& path = paths.emplace_back(
+        is_recipe(model) ? recipes.emplace_back(model).path() : fetch(model, Files::config));
     // A hub name's folder may hold only some of its shards, or a GGUF model of the same repository.
     if (path != model && is_directory(path)) path /= "config.json";
     longest = std::max(longest, summarize_config(path).context);

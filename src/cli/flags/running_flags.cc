@@ -190,7 +190,7 @@ void declare_eval(Flags& flags, EvalArguments& arguments) {
   flags.number<Size>("--window", options.window, {0, most_tokens},
                      "Tokens of a text to read at once; 0 for the context, up to 8,192");
   flags.number<Size>("-n,--max-tokens", options.max_tokens, {1, most_tokens}, "Of an answer");
-  flags.value("--chat-template", "FILE", "A Jinja template in place of the model's",
+  flags.value("--chat-template", "FILE", "A Jinja template, or `plain`, in place of the model's",
               into(options.chat_template));
   flags.toggle("--no-chat", "Continue a prompt as it stands, without the chat format",
                [&] { options.chat = false; });
@@ -205,7 +205,7 @@ void declare_embed(Flags& flags, EmbedArguments& arguments) {
 }
 
 void declare_inspect(Flags& flags, InspectArguments& arguments) {
-  add_model(flags, arguments, "A checkpoint folder, a GGUF file, a hub name or a config.json");
+  add_model(flags, arguments, "A checkpoint folder, GGUF file, hub name, config.json or recipe");
   flags.value("--html", "OUT", "Run the model on the input, and write a page of its work",
               into(arguments.html));
   add_ranges(flags, "--layers", arguments.layers, "Those to show: all, or as in 0,4-7,30-");

@@ -28,7 +28,7 @@ void declare_tokenize(Flags& flags, TokenizeArguments& arguments) {
 
 void declare_plan(Flags& flags, PlanArguments& arguments) {
   flags
-      .value("MODEL", "", "Checkpoint folders, GGUF files, hub names or config.json files",
+      .value("MODEL", "", "Checkpoint folders, GGUF files, hub names, config.json files or recipes",
              onto(arguments.models))
       .with_many_values()
       .required();

@@ -39,7 +39,7 @@ function layOutStrips(sources, sinks, left, right) {
 }
 
 // Under narrow columns, only the first and last positions.
-function labelColumns({ context, write }, strip, y) {
+function labelColumns({ slant, write }, strip, y) {
   const { x, step, columns } = strip;
   if (strip.name === "sink") return;
   if (step < 13) {
@@ -47,14 +47,8 @@ function labelColumns({ context, write }, strip, y) {
     write(columns.at(-1).end - 1, x + step * columns.length, y + 10, "right");
     return;
   }
-  columns.forEach((column, i) => {
-    const characters = [...(strip.isBlocks ? placeOf(column) : excerpt(column).trim())];
-    context.save();
-    context.translate(x + (i + 0.5) * step + 2, y + 6);
-    context.rotate(-Math.PI / 3);
-    write(characters.slice(0, 8).join("") + (characters.length > 8 ? "…" : ""), 0, 0, "right");
-    context.restore();
-  });
+  columns.forEach((column, i) =>
+    slant(strip.isBlocks ? placeOf(column) : excerpt(column), x + (i + 0.5) * step, y));
 }
 
 function drawAttentionMap(sources, sinks) {
@@ -99,12 +93,7 @@ function drawAttentionMap(sources, sinks) {
     if (!column || headAt(y) === undefined) return null;
     const target = strip.name === "sink" ? ["the sink"] : describeColumn(strip, column);
     return [`Head ${headAt(y)} gives ${percent(column.weights[headAt(y)])} to `, ...target];
-  });
-  canvas.onclick = (event) => {
-    const head = headAt(event.offsetY);
-    if (head !== undefined) show({ head: head === view.head ? null : head });
-    canvas.onpointermove(event); // drawing has reset the readout, and a finger does not hover
-  };
+  }, (x, y) => headAt(y) !== undefined && { head: headAt(y) === view.head ? null : headAt(y) });
 }
 
 function drawAttention(sources) {

@@ -8,13 +8,15 @@ const WEIGHT_UNIT = 1e-5;
 const view = { position: data.positions.at(-1), layer: data.layers[0], head: null };
 
 const layerFacts = () => data.model.layers[view.layer];
-const recordedLayer = () => data.recorded[data.layers.indexOf(view.layer)];
-const recordedCell = () => recordedLayer().cells[data.positions.indexOf(view.position)];
+const shownRow = () => data.positions.indexOf(view.position);
+const recordedLayer = (layer = view.layer) => data.recorded[data.layers.indexOf(layer)];
+const recordedCell = () => recordedLayer().cells[shownRow()];
 const headCount = () => recordedCell().attention.sources[0].weights.length;
 
 const range = (length, first = 0) => Array.from({ length }, (_, i) => first + i);
 const sum = (values) => values.reduce((a, b) => a + b, 0);
 const largest = (values) => values.reduce((a, b) => Math.max(a, b), 0);
+const clamp = (value, least, most) => Math.min(Math.max(value, least), most);
 const best = (items, count, by) => [...items].sort((a, b) => by(b) - by(a)).slice(0, count);
 const ofHead = (values, head) => (head === null ? sum(values) / values.length : values[head]);
 
@@ -45,6 +47,9 @@ function textOf(ids) {
   return readable(ids.flatMap(bytesOf));
 }
 
+// For a token that stands alone, where white space would look like nothing.
+const wordOf = (id) => textOf([id]).replace(/^\s+$/, "␣");
+
 // The text of positions [start, end), without the middle of a long run.
 function excerpt({ start, end }) {
   const part = (from, to) => textOf(data.ids.slice(from, to));
@@ -62,13 +67,15 @@ function columnsOf(edges, stride, rowAt) {
   }));
 }
 
-// What the current token attends to: tokens, and in V4 also blocks. Columns have a weight per head.
-function attentionSources() {
-  return recordedCell().attention.sources.map((source, index) => {
+const attendedColumns = (source) =>
+  columnsOf(source.edges, source.stride, (i) => source.chosen?.[i] ?? source.first + i);
+
+// What a token attends to: tokens, and in V4 also blocks. Columns have a weight per head.
+function attentionSources(cell = recordedCell()) {
+  return cell.attention.sources.map((source, index) => {
     const isBlocks = index === 1;
     const noun = isBlocks ? "block" : "token";
-    const columns = columnsOf(
-      source.edges, source.stride, (i) => source.chosen?.[i] ?? source.first + i);
+    const columns = attendedColumns(source);
     columns.forEach((column, i) => {
       column.weights = source.weights.map((row) => row[i] * WEIGHT_UNIT);
     });
@@ -76,5 +83,14 @@ function attentionSources() {
     const name = isWindow ? "window" : `${source.chosen ? "chosen " : ""}${noun}s`;
     return { ...source, isBlocks, noun, name, columns, colour: isBlocks ? "c1" : "c0" };
   });
+}
+
+// `work`, which is done again only when its arguments change.
+function remembered(work) {
+  let [key, result] = [];
+  return (...values) => {
+    if (key !== `${values}`) [key, result] = [`${values}`, work(...values)];
+    return result;
+  };
 }
 

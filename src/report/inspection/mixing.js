@@ -7,8 +7,7 @@ function mixingTable(title, { pre, post, matrix }) {
   const total = (values) => element("td", { className: "total" }, sum(values).toFixed(2));
   const shaded = (value, colour) => {
     const cell = element("td", {}, value.toFixed(2));
-    const strength = 60 * Math.min(Math.abs(value), 1);
-    cell.style.background = `color-mix(in srgb, var(--${colour}) ${strength}%, transparent)`;
+    cell.style.background = shade(colour, Math.min(Math.abs(value), 1));
     return cell;
   };
   const row = (...cells) => element("tr", {}, ...cells);

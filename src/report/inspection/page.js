@@ -27,15 +27,21 @@ function draw() {
   byId("head").value = view.head ?? "";
   drawText(sources);
   drawAttention(sources);
+  drawMatrix(sources);
+  drawHeads();
   drawIndexer(sources);
   drawExperts();
   drawMixing();
   drawPredictions();
+  drawLens();
 }
 
-function show(change) {
+// `clicked` stays under the pointer, though the views above it may grow or shrink.
+function show(change, clicked) {
+  const before = clicked?.getBoundingClientRect().top;
   Object.assign(view, change);
   draw();
+  if (clicked) scrollBy(0, clicked.getBoundingClientRect().top - before);
   reveal(byId(`layer-${view.layer}`));
   reveal(tokenElements.get(view.position));
   const keys = Object.entries(view).filter(([, value]) => value !== null);
@@ -46,7 +52,7 @@ const choices = { position: data.positions, layer: data.layers, head: [null, ...
 
 function step(key, distance) {
   const list = choices[key];
-  const at = Math.min(Math.max(list.indexOf(view[key]) + distance, 0), list.length - 1);
+  const at = clamp(list.indexOf(view[key]) + distance, 0, list.length - 1);
   show({ [key]: list[at] });
 }
 
@@ -71,7 +77,7 @@ function onKey(event) {
   const isArrow = event.key.startsWith("Arrow");
   // Some keyboards need Alt for a bracket. With an arrow it is the browser's way back.
   if (!move || event.metaKey || (isArrow ? event.altKey : event.ctrlKey && !event.altKey)) return;
-  if (isArrow && event.target === byId("head")) return;
+  if (isArrow && event.target.tagName === "SELECT") return;
   event.preventDefault();
   step(isArrow && byId("layers").contains(event.target) ? "layer" : move[0], move[1]);
 }
@@ -97,6 +103,8 @@ byId("layers").append(...data.layers.map((layer) =>
 byId("head").append(...choices.head.map((head) =>
   element("option", { value: head ?? "" }, headName(head))));
 byId("head").onchange = ({ target }) => show({ head: choices.head[target.selectedIndex] });
+byId("target").append(...TARGETS.map(({ name }) => element("option", {}, name)));
+byId("target").onchange = drawHeads;
 byId("earlier").onclick = () => step("position", -1);
 byId("later").onclick = () => step("position", 1);
 addEventListener("keydown", onKey);

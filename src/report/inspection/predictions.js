@@ -10,8 +10,7 @@ function guessList(id, title, explanation, { likeliest, actual }, colour) {
 }
 
 function drawPredictions() {
-  const at = data.positions.indexOf(view.position);
-  const [next, afterNext] = [data.next[at], data.after_next[at]];
+  const [next, afterNext] = [data.next[shownRow()], data.after_next[shownRow()]];
   const lists = [guessList("next", "The next token", ["From the last layer."], next, "c0")];
   if (afterNext) {
     const [given] = next.actual ?? next.likeliest[0];

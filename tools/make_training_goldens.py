@@ -323,7 +323,9 @@ def autocast_errors(recipe: str) -> list[float]:
         return torch.cat([w.grad.flatten() for w in model.parameters() if w.grad is not None])
 
     errors = []
-    for texts in json.loads((OUTPUT / recipe / "golden.json").read_text())["batches"][:AUTOCAST_BATCHES]:
+    for texts in json.loads((OUTPUT / recipe / "golden.json").read_text())["batches"][
+        :AUTOCAST_BATCHES
+    ]:
         batch = [torch.tensor(ids) for ids in texts]
         exact = gradient(batch, False)
         errors.append(round(float((gradient(batch, True) - exact).norm() / exact.norm()), 6))

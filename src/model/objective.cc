@@ -235,9 +235,8 @@ class Batch {
                           IndexView rows) {
     if (teacher_ == nullptr || rows.rows == 0) return {};
     const Size layers = std::ssize(teacher_->config().layers);
-    Measurements unread;
-    unread.expert_load.resize(layers);
-    const TrainContext context{.indexer = IndexerStage::fixed, .measurements = &unread};
+    of_teacher_.expert_load.resize(layers);
+    const TrainContext context{.indexer = IndexerStage::fixed, .measurements = &of_teacher_};
     Tape tape(backend_, context);
     Pass pass(step, segments, {&tape});
     const Tensor states = backend_.tensor(rows.rows, teacher_->config().width);
@@ -377,6 +376,7 @@ class Batch {
   std::deque<ScoredGroup> scored_;
   std::vector<double> losses_;
   Measurements measured_;
+  Measurements of_teacher_;  // unread, but a GPU reports to it as late as the batch's end
   TrainContext train_context_;
 };
 

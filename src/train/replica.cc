@@ -160,6 +160,8 @@ GpuFit Replica::fit(const Objective& objective, StepSize size, Size wanted_token
     size.tokens = round_up(divide_up(size.tokens, ranks_->count()), size.longest);
   fit_ = gpu_->fit(config_, objective, size, wanted_tokens,
                    [&](std::span<const Excerpt> batch, const Objective& own) {
+                     if (finetune_.needs_reference())
+                       kogia::evaluate(backend(), *frozen_.start(), batch, own, nullptr, nullptr);
                      add_gradients(backend(), model_, batch, own, nullptr, {}, frozen_.teacher());
                      optimizer_.start({});
                    });

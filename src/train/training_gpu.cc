@@ -11,6 +11,8 @@
 namespace kogia {
 namespace {
 
+// More than the look-up tables of all quantized formats take.
+constexpr Size codebook_bytes = 256 << 10;
 // For tables, weights on their way, and the kernels that cuBLASLt loads.
 constexpr Size slack_bytes = 384 << 20;
 // Passes gain little speed past the first, and below the second lose more than recomputing costs.
@@ -64,14 +66,18 @@ TrainingGpu::TrainingGpu(Ranks* ranks, CpuBackend& cpu, Size most_bytes, Precisi
   limit_ = own_gpu_memory(ranks, backend_.device(), most_bytes);
   std::set<const void*> multiplied;
   Progress loading{"loading the GPU", Progress::Unit::bytes, 0, 0};
+  Size small_bytes = codebook_bytes;
   for (const Transformer* model : models) {
+    for (const Tensor& vector : model->registry().vectors)
+      small_bytes += vector.offset_bytes(vector.rows * vector.stride) + cuda::alignment;
     for (const WeightRegistry::Item& item : model->registry().weights) {
+      if (item.id.role == Role::router_table) small_bytes += item.weight.bytes() + cuda::alignment;
       if (is_multiplied(*model, item) && multiplied.insert(item.weight.data).second &&
           !item.weight.is_trainable())
         loading.total += cuda::matrix_bytes(item.weight);
     }
   }
-  held_ = loading.total + moment_bytes;
+  held_ = loading.total + small_bytes + moment_bytes;
   for (const Parameter& parameter : parameters) {
     held_ += 2 * aligned_bytes(Format::f32, parameter.count()) + cuda::alignment;
     if (precision == Precision::fast && multiplied.contains(parameter.value.data))

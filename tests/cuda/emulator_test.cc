@@ -23,7 +23,13 @@ class Emulator : public testing::Test {
 
   // Into shared memory.
   [[nodiscard]] cuda::RowsJob reading_row() const {
-    return {1, 1, {1}, {{.rows = 1, .width = 64, .threads = 32, .from = {row.data}}}};
+    return {1,
+            1,
+            {1},
+            {{.rows = 1,
+              .width = 64,
+              .threads = 32,
+              .from = {reinterpret_cast<std::byte*>(row.data)}}}};
   }
 
   CpuBackend cpu{default_kernels(), 1, Precision::fast};

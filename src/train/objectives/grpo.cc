@@ -1,5 +1,5 @@
 // A step samples a group of answers for each prompt, and learns from them in one or more updates.
-// The sampler has the trainer's weights and kernels, so π_old is the trainer's own measure.
+// The sampler has the trainer's weights, so π_old is the trainer's own measure.
 
 #include "train/objectives/finetuning.h"
 #include "train/objectives/grpo_loss.h"

@@ -187,6 +187,14 @@ TEST_F(GpuRun, DistillationNearsTheTeacher) {
   EXPECT_LT(result.validation.value().loss, result.initial_validation.value().loss);
 }
 
+// Its routers report their loads after its pass has ended.
+TEST_F(GpuRun, TeacherMayHaveExperts) {
+  TrainOptions run = finetuning(Method::distill, true, "cuda", "run");
+  run.teacher = data_path("models/v3");
+  run.steps = 1;
+  EXPECT_GT(finetune(run).validation.value().loss, 0);
+}
+
 TEST_F(GpuRun, ComparesRecipes) {
   const TrainOptions run = pretraining("mha", "cuda", "compared", 1);
   const Comparison compared = compare({.recipes = {run.recipe},

@@ -139,10 +139,15 @@ TEST_F(GpuCommand, RunsAsAPipeline) {
 TEST_F(GpuCommand, RanksTrainOnTheirOwnGpusAsTheCpuDoes) {
   KOGIA_NEEDS_MPI();
   emulate({{"GPUS", "2"}});
-  const Arguments train = {"train", folder.write("tiny.toml", tiny_recipe("v3")), "--data", folder.write("text.txt", tiny_text(100)),
-                           "--steps", "3", "--set", "model.layers=2", "--set", "optimizer.epsilon=1e-4", "--json", "--out"};
+  const Arguments train = {"train",   folder.write("tiny.toml", tiny_recipe("v3")),
+                           "--data",  folder.write("text.txt", tiny_text(100)),
+                           "--steps", "3",
+                           "--set",   "model.layers=2",
+                           "--set",   "optimizer.epsilon=1e-4",
+                           "--json",  "--out"};
   const Outcome alone = run(train + Arguments{folder.path() / "cpu"});
-  const Outcome both = run_on_ranks(2, train + Arguments{folder.path() / "gpus", "--device", "cuda", "--precision", "exact"});
+  const Outcome both = run_on_ranks(
+      2, train + Arguments{folder.path() / "gpus", "--device", "cuda", "--precision", "exact"});
   ASSERT_EQ(both.status, 0) << both.errors;
   EXPECT_THAT(both.errors, testing::HasSubstr("% of the GPU"));
   EXPECT_NEAR(Json::parse(both.output)["loss"], Json::parse(alone.output)["loss"], 1e-4);

@@ -14,9 +14,9 @@ cuda::WarpRows::WarpRows(CudaBackend& gpu, Size rows, std::initializer_list<Floa
     sums.width += round_up(vector.rows * vector.cols, 8);
   }
   constexpr Size most_sums = 8 << 20;
-  shape.blocks =
-      std::min(shape.blocks, std::clamp<Size>(most_sums / (block_warps * sums.width), 1, 256));
-  sums.rows = gpu.array<float>(shape.blocks * block_warps * sums.width);
+  const Size block_sums = std::max<Size>(block_warps * sums.width, 1);
+  shape.blocks = std::min(shape.blocks, std::clamp<Size>(most_sums / block_sums, 1, 256));
+  sums.rows = gpu.array<float>(shape.blocks * block_sums);
   sums.counters = gpu.counters();
 }
 

@@ -149,7 +149,7 @@ TEST_F(GpuCommand, RanksTrainOnTheirOwnGpusAsTheCpuDoes) {
   const Outcome both = run_on_ranks(
       2, train + Arguments{folder.path() / "gpus", "--device", "cuda", "--precision", "exact"});
   ASSERT_EQ(both.status, 0) << both.errors;
-  EXPECT_THAT(both.errors, testing::HasSubstr("% of the GPU"));
+  EXPECT_THAT(both.errors, testing::HasSubstr("training on Emulated GPU"));
   EXPECT_NEAR(Json::parse(both.output)["loss"], Json::parse(alone.output)["loss"], 1e-4);
   const auto state = [&](const char* out) {
     const std::string bytes = read_file(folder.path() / out / "training-state/state.bin", 1 << 30);

@@ -12,11 +12,11 @@
 
 namespace kogia {
 
-enum class Quantization : std::uint8_t { q8_0, q6_k, q4_k, mxfp4 };
+enum class Quantization : std::uint8_t { q8_0, q6_k, q4_k, mxfp4, q4_k_m, q5_k_m };
 
 struct ConvertOptions {
   // The routed experts' type, or without experts the feed-forward layers'. Other matrices get a
-  // wider one. Without it every weight keeps its value.
+  // wider one. The last two are llama.cpp's mixes. Without it every weight keeps its value.
   std::optional<Quantization> quantize;
   int threads = 0;                           // 0 for every physical core that the process may use
   std::int64_t shard_bytes = 5'000'000'000;  // of a safetensors file, unless one tensor is larger

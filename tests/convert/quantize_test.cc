@@ -116,6 +116,9 @@ TEST_P(Quantize, TakesAnyNumberOfBlocks) {
 INSTANTIATE_TEST_SUITE_P(Types, Quantize,
                          testing::Values(Quantizer{Format::q8_0, 0.00535, 1.0 / 122},
                                          Quantizer{Format::q6_k, 0.01755, 1.0 / 26},
+                                         Quantizer{Format::q5_k, 0.0361, 1.0 / 15},
+                                         Quantizer{Format::q5_1, 0.0378, 1.0 / 15},
+                                         Quantizer{Format::q5_0, 0.0427, 1.0 / 10},
                                          Quantizer{Format::q4_k, 0.0713, 1.0 / 7},
                                          Quantizer{Format::mxfp4, 0.114, 1.0 / 3}),
                          [](const auto& test) {

@@ -1,6 +1,7 @@
 #include <map>
 
 #include "base/fs/files.h"
+#include "io/gguf/gguf_file.h"
 #include "kogia/divergence.h"
 #include "models.h"
 
@@ -16,6 +17,16 @@ Types types_of(const Conversion& conversion) {
     std::string& list = types[group.name];
     list += (list.empty() ? "" : " ") + group.type;
   }
+  return types;
+}
+
+// By each tensor's name.
+Types types_in(const std::filesystem::path& gguf) {
+  const std::string file = read_file(gguf, 1 << 26);
+  const GgufContents contents = parse_gguf(std::as_bytes(std::span(file)), "");
+  Types types = {{"label", gguf_settings(contents.metadata)["general.file_type"].dump()}};
+  for (const GgufTensor& tensor : contents.tensors)
+    types[std::string(tensor.name)] = format_name(tensor.format);
   return types;
 }
 
@@ -48,6 +59,38 @@ TEST_F(Convert, GivesFeedForwardLayersTheTypeOnlyWithoutExperts) {
   EXPECT_EQ(types_of(last)["attention"], "Q8_0");
   to("b.gguf", checkpoint(wide_v3()), {Quantization::mxfp4});
   EXPECT_EQ(types_of(last)["feed-forward"], "Q8_0");
+}
+
+TEST_F(Convert, MakesTheMixesOfLlamaCpp) {
+  const auto dense = checkpoint(wide_llama({{"num_hidden_layers", 10}}));
+  Types types = types_in(to("a.gguf", dense, {Quantization::q4_k_m}));
+  const std::string_view wider = "6446446466";
+  for (int layer = 0; layer < 10; ++layer) {
+    const auto of = [&](const char* name) {
+      return types[fmt::format("blk.{}.{}.weight", layer, name)];
+    };
+    for (const char* name : {"attn_v", "ffn_down"})
+      EXPECT_EQ(of(name), fmt::format("Q{}_K", wider[layer])) << layer;
+    for (const char* name : {"attn_q", "attn_k", "attn_output", "ffn_gate", "ffn_up"})
+      EXPECT_EQ(of(name), "Q4_K") << name;
+  }
+  EXPECT_EQ(types["token_embd.weight"], "Q4_K");
+  EXPECT_EQ(types["output.weight"], "Q6_K");
+  EXPECT_EQ(types["label"], "15");
+
+  types = types_in(to("b.gguf", checkpoint(wide_v4()), {Quantization::q5_k_m}));
+  for (const char* name : {"ffn_down_exps", "ffn_down_shexp"}) {
+    EXPECT_EQ(types[fmt::format("blk.0.{}.weight", name)], "Q5_K");
+    EXPECT_EQ(types[fmt::format("blk.1.{}.weight", name)], "Q6_K");
+  }
+  EXPECT_EQ(types["blk.1.ffn_up_exps.weight"], "Q5_K");
+  EXPECT_EQ(types["label"], "17");
+
+  const auto narrow = checkpoint(wide_llama({{"hidden_size", 96}, {"tie_word_embeddings", true}}));
+  EXPECT_EQ(types_in(to("c.gguf", narrow, {Quantization::q4_k_m}))["blk.0.ffn_up.weight"], "Q5_0");
+  types = types_in(to("d.gguf", narrow, {Quantization::q5_k_m}));
+  EXPECT_EQ(types["blk.0.ffn_up.weight"], "Q5_1");
+  EXPECT_EQ(types["token_embd.weight"], "Q8_0");
 }
 
 TEST_F(Convert, WidensRowsThatAreNoWholeBlocks) {

@@ -16,7 +16,10 @@ Quantization parse_quantization(const std::string& text) {
   if (name == "q6_k") return Quantization::q6_k;
   if (name == "q4_k") return Quantization::q4_k;
   if (name == "mxfp4") return Quantization::mxfp4;
-  throw UsageError("--quantize takes Q8_0, Q6_K, Q4_K or MXFP4, not " + quote(text));
+  if (name == "q4_k_m") return Quantization::q4_k_m;
+  if (name == "q5_k_m") return Quantization::q5_k_m;
+  throw UsageError("--quantize takes Q4_K_M, Q5_K_M, Q8_0, Q6_K, Q4_K or MXFP4, not " +
+                   quote(text));
 }
 
 }  // namespace
@@ -75,7 +78,8 @@ void declare_convert(Flags& flags, ConvertArguments& arguments) {
   flags.value("OUT", "", "A new NAME.gguf, or a new folder for safetensors", into(arguments.out))
       .required();
   flags.value(
-      "--quantize", "TYPE", "Q8_0, Q6_K, Q4_K or MXFP4 for the experts, and more for the rest",
+      "--quantize", "TYPE",
+      "The mix Q4_K_M or Q5_K_M; or Q8_0, Q6_K, Q4_K or MXFP4 for the experts",
       [&](const std::string& text) { arguments.options.quantize = parse_quantization(text); });
   add_adapter(flags, arguments.options.adapter, "A LoRA adapter to merge into the weights");
   add_threads(flags, arguments.options.threads);

@@ -169,7 +169,7 @@ std::vector<PlannedTensor> from_gguf(const ConversionSource& source, GgufHeader&
 // llama.cpp's label for a file: the type that most of its bytes have.
 void add_file_type(std::span<const PlannedTensor> tensors, std::optional<Quantization> quantize,
                    GgufHeader& header) {
-  constexpr std::array quantized_labels = {7, 18, 15, 38};
+  constexpr std::array quantized_labels = {7, 18, 15, 38, 15, 17};
   std::map<Format, Size> bytes;
   for (const PlannedTensor& tensor : tensors) bytes[tensor.format] += tensor.bytes();
   const Format most =

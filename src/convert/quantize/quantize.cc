@@ -1,9 +1,9 @@
 #include "convert/quantize/quantize.h"
 
 #include <algorithm>
-#include <cassert>
 #include <cstdint>
 #include <cstring>
+#include <stdexcept>
 
 #include "convert/quantize/scale_search.h"
 #include "tensor/numbers.h"
@@ -140,7 +140,7 @@ struct StoredGrids {
   }
 };
 
-Grid best_q4_k_grid(const Blocks<32>& blocks, Levels levels) {
+Grid best_offset_grid(const Blocks<32>& blocks, Levels levels) {
   Best best{{(blocks.high - blocks.low) / levels.most, -blocks.low}};
   // How many steps the lowest and the highest value lie outside the grid.
   for (const float below : {-0.3F, 0.0F, 0.3F, 0.6F}) {
@@ -153,18 +153,59 @@ Grid best_q4_k_grid(const Blocks<32>& blocks, Levels levels) {
   return best.grid;
 }
 
-// Two float16 units, eight 6-bit scales and offsets in 12 bytes, and 256 unsigned 4-bit codes.
-std::optional<double> quantize_q4_k(Values values, Byte* out) {
-  constexpr Levels levels{0, 15};
+// A scale's sign puts the peak on the side that has one more level.
+template <int Count>
+Grid best_signed_grid(const Blocks<Count>& blocks, Levels levels) {
+  const Lanes peak = blocks.peak();
+  Best best{{peak / levels.least}};
+  for (int trial = 0; trial < 16; ++trial) {
+    const float peak_code = levels.least - 0.4F + 0.4F * static_cast<float>(trial);
+    blocks.template refit<false>({peak / peak_code}, levels, best);
+  }
+  return best.grid;
+}
+
+// A block is a float16 scale, in Q5_1 a float16 minimum, the 32 codes' fifth bits, and 16 bytes
+// with the rest of codes j and j + 16. Q5_0's codes are stored plus 16.
+template <bool WithOffset>
+std::optional<double> quantize_q5(Values values, Byte* out) {
+  constexpr Levels levels = WithOffset ? Levels{0, 31} : Levels{-16, 15};
+  const Blocks<32> blocks(values);
+  if (!blocks.has_finite_range()) return std::nullopt;
+  Grid grid = WithOffset ? best_offset_grid(blocks, levels) : best_signed_grid(blocks, levels);
+  for (int lane = 0; lane < lanes; ++lane) {
+    if (std::max(std::abs(grid.scale[lane]), grid.offset[lane]) > largest_f16) return std::nullopt;
+    grid.scale[lane] = storable(grid.scale[lane]);
+    grid.offset[lane] = decode_f16(encode_f16(grid.offset[lane]));
+  }
+  const auto codes = blocks.codes(grid, levels);
+  for (int lane = 0; lane < std::ssize(values) / 32; ++lane, out += 20) {
+    put_f16(grid.scale[lane], out);
+    if (WithOffset) put_f16(-grid.offset[lane], out + 2);
+    out += WithOffset ? 4 : 2;
+    std::fill_n(out, 20, 0);
+    for (int i = 0; i < 32; ++i) {
+      const int code = static_cast<int>(codes[i][lane] - levels.least);
+      out[i / 8] |= code >> 4 << i % 8;
+      out[4 + i % 16] |= (code & 15) << i / 16 * 4;
+    }
+  }
+  return total(blocks.error(grid, levels));
+}
+
+// Two float16 units, eight 6-bit scales and offsets in 12 bytes, in Q5_K 32 bytes of fifth bits,
+// and four bits of each of 256 unsigned codes.
+template <int Bits>
+std::optional<double> quantize_offset_k(Values values, Byte* out) {
+  constexpr Levels levels{0, (1 << Bits) - 1};
   constexpr Levels multiples{0, 63};
   const std::array groups{Blocks<32>(values), Blocks<32>(values.subspan(128))};
   std::array<Grid, 2> wanted;
   float scale = 0;
   float offset = 0;
   for (int group = 0; group < 2; ++group) {
-    // The search cannot start from a range that overflows a float.
-    if (!std::isfinite(total(groups[group].high - groups[group].low))) return std::nullopt;
-    wanted[group] = best_q4_k_grid(groups[group], levels);
+    if (!groups[group].has_finite_range()) return std::nullopt;
+    wanted[group] = best_offset_grid(groups[group], levels);
     raise_peak(scale, wanted[group].scale / multiples.most);
     raise_peak(offset, wanted[group].offset / multiples.most);
   }
@@ -183,9 +224,15 @@ std::optional<double> quantize_q4_k(Values values, Byte* out) {
     out[8 + i] = stored.offsets[i] | (stored.offsets[i + 4] >> 4) << 6;
     out[12 + i] = (stored.scales[i + 4] & 15) | (stored.offsets[i + 4] & 15) << 4;
   }
+  out += 16;
+  if (Bits == 5) {
+    std::fill_n(out, 32, 0);
+    for (int i = 0; i < 256; ++i) out[i % 32] |= stored.codes[i] >> 4 << i / 32;
+    out += 32;
+  }
   for (int pair = 0; pair < 4; ++pair) {
     const int* const codes = &stored.codes[64 * pair];
-    for (int i = 0; i < 32; ++i) out[16 + 32 * pair + i] = codes[i] | codes[32 + i] << 4;
+    for (int i = 0; i < 32; ++i) out[32 * pair + i] = (codes[i] & 15) | (codes[32 + i] & 15) << 4;
   }
   return stored.error;
 }
@@ -199,15 +246,8 @@ std::optional<double> quantize_q6_k(Values values, Byte* out) {
   std::array<Grid, 4> wanted;
   float scale = 0;
   for (int group = 0; group < 4; ++group) {
-    // A scale's sign puts the peak on the side that has one more level.
-    const Lanes peak = groups[group].peak();
-    Best best{{peak / levels.least}};
-    for (int trial = 0; trial < 16; ++trial) {
-      const float peak_code = levels.least - 0.4F + 0.4F * static_cast<float>(trial);
-      groups[group].refit<false>({peak / peak_code}, levels, best);
-    }
-    wanted[group] = best.grid;
-    raise_peak(scale, best.grid.scale / multiples.least);
+    wanted[group] = best_signed_grid(groups[group], levels);
+    raise_peak(scale, wanted[group].scale / multiples.least);
   }
   if (std::abs(scale) > largest_f16) return std::nullopt;
   const Grid unit{all(storable(scale))};
@@ -230,16 +270,24 @@ std::optional<double> quantize_q6_k(Values values, Byte* out) {
   return stored.error;
 }
 
+using Quantizer = std::optional<double> (*)(Values, Byte*);
+
+Quantizer quantizer_for(Format format) {
+  if (format == Format::q8_0) return quantize_q8_0;
+  if (format == Format::q5_0) return quantize_q5<false>;
+  if (format == Format::q5_1) return quantize_q5<true>;
+  if (format == Format::q4_k) return quantize_offset_k<4>;
+  if (format == Format::q5_k) return quantize_offset_k<5>;
+  if (format == Format::q6_k) return quantize_q6_k;
+  if (format == Format::mxfp4) return quantize_mxfp4;
+  throw std::logic_error("this format has no quantizer");
+}
+
 }  // namespace
 }  // namespace search
 
 std::optional<double> quantize(Format format, std::span<const float> values, std::byte* out) {
-  assert(format == Format::q8_0 || format == Format::q4_k || format == Format::q6_k ||
-         format == Format::mxfp4);
-  const auto encode = format == Format::q8_0   ? search::quantize_q8_0
-                      : format == Format::q4_k ? search::quantize_q4_k
-                      : format == Format::q6_k ? search::quantize_q6_k
-                                               : search::quantize_mxfp4;
+  const search::Quantizer encode = search::quantizer_for(format);
   const Size step = std::max(facts(format).block_values, search::Blocks<32>::size);
   double error = 0;
   for (Size first = 0; first < std::ssize(values); first += step) {

@@ -75,6 +75,8 @@ struct Blocks {
     }
   }
 
+  // A search cannot start from a range that overflows a float.
+  [[nodiscard]] bool has_finite_range() const { return std::isfinite(total(high - low)); }
   // The value of the largest magnitude, with its sign.
   [[nodiscard]] Lanes peak() const { return high > -low ? high : low; }
 

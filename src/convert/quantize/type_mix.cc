@@ -7,6 +7,7 @@
 #include <cmath>
 #include <set>
 
+#include "io/spare_tensors.h"
 #include "tensor/numbers.h"
 
 namespace kogia {
@@ -86,6 +87,60 @@ double bits_of(Format format) {
          static_cast<double>(facts(format).block_values);
 }
 
+// The type that each tensor is due, and the one for rows that are no whole blocks of it.
+class TypeMix {
+ public:
+  TypeMix(Quantization quantization, const ModelConfig& config,
+          std::span<const PlannedTensor> tensors)
+      : is_named_(quantization >= Quantization::q4_k_m) {
+    constexpr std::array formats = {Format::q8_0,  Format::q6_k, Format::q4_k,
+                                    Format::mxfp4, Format::q4_k, Format::q5_k};
+    low_ = formats[static_cast<int>(quantization)];
+    for (const LayerConfig& layer : config.layers) {
+      if (layer.feed_forward != FeedForwardKind::dense) bulk_ = WeightGroup::routed_experts;
+    }
+    for (const PlannedTensor& tensor : tensors) {
+      blocks_ = std::max(blocks_, layer_in_name(tensor.name) + 1);
+      if (tensor.name.starts_with("output.")) head_ = "output.";
+    }
+    is_70b_ = blocks_ == 80 && config.layers[0].attention == AttentionKind::grouped &&
+              config.layers[0].kv_heads < config.attention.heads;
+  }
+
+  [[nodiscard]] WeightGroup bulk() const { return bulk_; }
+
+  [[nodiscard]] Format due(const PlannedTensor& tensor) const {
+    if (is_named_) return due_by_name(tensor.name);
+    return tensor.group == bulk_ ? low_ : low_ == Format::q4_k ? Format::q6_k : Format::q8_0;
+  }
+
+  [[nodiscard]] Format fallback(Format format) const {
+    if (is_named_ && format == Format::q4_k) return Format::q5_0;
+    return format == Format::q5_k ? Format::q5_1 : Format::q8_0;
+  }
+
+ private:
+  // As llama.cpp chooses. The first and last eighth of the layers, and every third between them,
+  // get wider values and down projections.
+  [[nodiscard]] Format due_by_name(std::string_view name) const {
+    if (name.starts_with(head_)) return Format::q6_k;
+    const auto has = [&](std::string_view part) { return name.find(part) != name.npos; };
+    const bool values = has(".attn_v.") || has(".attn_qkv.") || has(".attn_kv_b.");
+    if (!values && !has(".ffn_down")) return low_;
+    const Size layer = layer_in_name(name);
+    const Size past_first = layer - blocks_ / 8;
+    if (past_first < 0 || past_first % 3 == 2 || layer >= 7 * blocks_ / 8) return Format::q6_k;
+    return values && is_70b_ ? Format::q5_k : low_;
+  }
+
+  bool is_named_;
+  Format low_;
+  WeightGroup bulk_ = WeightGroup::feed_forward;
+  Size blocks_ = 0;
+  std::string_view head_ = "token_embd.";
+  bool is_70b_ = false;
+};
+
 }  // namespace
 
 WeightGroup group_of(const WeightId& id) {
@@ -154,26 +209,21 @@ Format exact_gguf_format(const PlannedTensor& tensor) {
 
 void apply_type_mix(Quantization quantization, const ModelConfig& config,
                     std::span<PlannedTensor> tensors, std::vector<std::string>& notes) {
-  constexpr std::array formats = {Format::q8_0, Format::q6_k, Format::q4_k, Format::mxfp4};
-  const Format low = formats[static_cast<int>(quantization)];
-  const Format high = low == Format::q4_k ? Format::q6_k : Format::q8_0;
-  const bool has_experts = std::any_of(
-      config.layers.begin(), config.layers.end(),
-      [](const LayerConfig& layer) { return layer.feed_forward != FeedForwardKind::dense; });
-  const WeightGroup bulk = has_experts ? WeightGroup::routed_experts : WeightGroup::feed_forward;
-
+  const TypeMix mix(quantization, config, tensors);
   std::set<std::string> remarks;
   for (PlannedTensor& tensor : tensors) {
     if (stays_float(tensor.group) || splits_badly(tensor, config)) continue;
     const Format exact = tensor.format;
-    const Format due = tensor.group == bulk ? low : high;
+    const Format due = mix.due(tensor);
     const Size cols = tensor.shape.back();
     const auto divides = [&](Format format) { return cols % facts(format).block_values == 0; };
-    const Format fitting = divides(due) ? due : divides(Format::q8_0) ? Format::q8_0 : exact;
+    const Format fitting = divides(due)                 ? due
+                           : divides(mix.fallback(due)) ? mix.fallback(due)
+                                                        : exact;
     // Blocks that are as small already could only get worse, so that takes the very type asked for.
     const bool no_gain =
         (in_blocks(exact) || exact == Format::mxfp8) && bits_of(exact) <= bits_of(fitting);
-    const bool demanded = tensor.group == bulk && fitting == due;
+    const bool demanded = tensor.group == mix.bulk() && fitting == due;
     tensor.format = no_gain && !demanded ? exact : fitting;
 
     const std::string_view group = group_name(tensor.group);

@@ -72,6 +72,18 @@ TEST_F(GgufModel, RunsWithBareNamesNoRatiosAndATowerForImages) {
   EXPECT_EQ(score(write(bare)), score(data_path("gguf/v4-released")));
 }
 
+TEST_F(GgufModel, ReadsFusedQueriesKeysAndValues) {
+  for (const char* name : {"gqa", "qwen2", "qwen3"}) {
+    GgufDraft draft = GgufDraft::golden(name);
+    for (const char* end : {"weight", "bias"}) {
+      draft.fuse_attention(end);
+      EXPECT_EQ(score(write(draft)), score(data_path("gguf") / name)) << name << end;
+    }
+    --draft.tensors.at("blk.1.attn_qkv.weight").shape[0];
+    EXPECT_THAT(load_error(draft), HasSubstr("blk.1.attn_qkv.weight is "));
+  }
+}
+
 TEST_F(GgufModel, PassesOverIndexersInLayersThatShareAChoice) {
   GgufDraft draft = GgufDraft::golden("glm52");
   draft.tensors["blk.1.indexer.proj.weight"] = draft.tensors.at("blk.0.indexer.proj.weight");

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <fmt/format.h>
+
 #include <map>
 #include <nlohmann/json.hpp>
 #include <optional>
@@ -56,6 +58,21 @@ struct GgufDraft {
   void rename(const std::string& from, const std::string& to) {
     tensors[to] = tensors.at(from);
     tensors.erase(from);
+  }
+
+  // Of the query, key and value. `end` is "weight" or "bias".
+  void fuse_attention(const char* end) {
+    for (int layer = 0; tensors.contains(fmt::format("blk.{}.attn_q.{}", layer, end)); ++layer) {
+      const auto name = [&](const char* part) {
+        return fmt::format("blk.{}.attn_{}.{}", layer, part, end);
+      };
+      rename(name("q"), name("qkv"));
+      for (const char* part : {"k", "v"}) {
+        const Tensor more = tensors.extract(name(part)).mapped();
+        tensors[name("qkv")].shape[0] += more.shape[0];
+        tensors[name("qkv")].bytes += more.bytes;
+      }
+    }
   }
 
   [[nodiscard]] std::string bytes() const {

@@ -4,6 +4,7 @@
 
 #include "base/fail.h"
 #include "io/gguf/architectures/architectures.h"
+#include "io/gguf/gguf_names.h"
 
 namespace kogia {
 namespace {
@@ -58,7 +59,8 @@ ModelConfig read_gguf_config(GgufParts& parts) {
 
   const auto has_bias = [&](Role role) { return present.in_any_layer(role, true); };
   AttentionConfig& attention = config.attention;
-  attention.input_bias = has_bias(Role::key) || has_bias(Role::key_value_down);
+  attention.input_bias = has_bias(Role::key) || has_bias(Role::key_value_down) ||
+                         parts.find(gguf_fused_attention_name(0, true)) != nullptr;
   attention.output_bias = has_bias(Role::output);
   attention.split_up = present.has({Role::key_up, 0}) && present.has({Role::value_up, 0});
   config.feed_forward.bias = has_bias(Role::dense_up) || has_bias(Role::shared_up);

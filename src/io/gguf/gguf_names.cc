@@ -148,4 +148,8 @@ std::string gguf_fused_experts_name(Size layer) {
   return fmt::format("blk.{}.ffn_gate_up_exps.weight", layer);
 }
 
+std::string gguf_fused_attention_name(Size layer, bool bias) {
+  return fmt::format("blk.{}.attn_qkv.{}", layer, bias ? "bias" : "weight");
+}
+
 }  // namespace kogia

@@ -33,5 +33,7 @@ inline constexpr const char* gguf_noise_key = "tokenizer.ggml.mask_token_id";
 
 // Some files fuse a layer's expert_gate and expert_up: [experts, 2 × rows, cols], gate first.
 std::string gguf_fused_experts_name(Size layer);
+// And some the rows of its query, key and value, or their biases, in that order.
+std::string gguf_fused_attention_name(Size layer, bool bias);
 
 }  // namespace kogia

@@ -34,6 +34,9 @@ Weight GgufWeights::find(const WeightId& id, Size rows, Size cols) {
   }
   const Entry* entry = use(gguf_spellings(id, config_));
   if (entry == nullptr && id.role == Role::engram_table) return joined_table(id.layer, rows, cols);
+  if (entry == nullptr &&
+      (id.role == Role::query || id.role == Role::key || id.role == Role::value))
+    return part_of_fused_attention(id, rows, cols);
   Size fused = 1;  // matrices for each expert
   if (entry == nullptr && (id.role == Role::expert_gate || id.role == Role::expert_up)) {
     entry = use({gguf_fused_experts_name(id.layer)});
@@ -53,6 +56,23 @@ Weight GgufWeights::find(const WeightId& id, Size rows, Size cols) {
       parts_.refuse(*entry, *problem);
     }
   }
+  return weight;
+}
+
+Weight GgufWeights::part_of_fused_attention(const WeightId& id, Size rows, Size cols) {
+  const LayerConfig& layer = config_.layers[std::min(id.layer, std::ssize(config_.layers) - 1)];
+  const Entry* const entry = use({gguf_fused_attention_name(id.layer, id.bias)});
+  if (entry == nullptr || layer.attention != AttentionKind::grouped) refuse_missing(id);
+  const Size queries = config_.attention.heads * config_.attention.head_width;
+  const Size keys = layer.kv_heads * config_.attention.head_width;
+  const Size all = queries + 2 * keys;
+  check_format(*entry, id.role);
+  check_shape(*entry, id, id.bias ? 0 : all, id.bias ? all : cols);
+  if (cols % facts(entry->format).block_values != 0)
+    parts_.refuse(*entry, fmt::format("has parts that are no whole blocks; {}", gguf_mismatch));
+  const Size first = id.role == Role::query ? 0 : id.role == Role::key ? queries : queries + keys;
+  Weight weight{entry->format, std::max<Size>(rows, 1), cols, entry->bytes.data()};
+  if (weight.data != nullptr) weight.data += bytes_of(weight.format, first * (id.bias ? 1 : cols));
   return weight;
 }
 

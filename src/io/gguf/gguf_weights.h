@@ -25,6 +25,7 @@ class GgufWeights : public WeightSource {
  private:
   using Entry = GgufParts::Entry;
 
+  Weight part_of_fused_attention(const WeightId& id, Size rows, Size cols);
   Weight joined_table(Size layer, Size rows, Size cols);
   [[noreturn]] void refuse_missing(const WeightId& id) const;
   const Entry* use(const std::vector<std::string>& spellings);

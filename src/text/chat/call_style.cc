@@ -182,10 +182,10 @@ std::string function_object(const Tool& tool) {
   return to_json(object);
 }
 
-PromptText calls_text(const CallStyle& style, std::span<const ToolCall> calls) {
+PromptText calls_text(const CallStyle& style, std::span<const ToolCall> calls, bool with_gap) {
   PromptText out;
   if (calls.empty()) return out;
-  out.markup(style.gap).markup(style.open);
+  out.markup(with_gap ? style.gap : "").markup(style.open);
   for (std::size_t i = 0; i < calls.size(); ++i) {
     out.markup(i > 0 ? style.between : "").markup(style.before_name).text(calls[i].name);
     if (!style.number_mark.empty()) out.markup(style.number_mark).markup(std::to_string(i));

@@ -109,6 +109,7 @@ std::string arguments_object(const ToolCall& call);
 std::string function_object(const Tool& tool);
 
 // What follows an answer, with nothing for no calls.
-PromptText calls_text(const CallStyle& style, std::span<const ToolCall> calls);
+PromptText calls_text(const CallStyle& style, std::span<const ToolCall> calls,
+                      bool with_gap = true);
 
 }  // namespace kogia::chat

@@ -195,8 +195,9 @@ void check_tool_use(const Conversation& conversation, const Renderer& format) {
     if (!format.calls_error.empty())
       fail("{}; leave out the tools, or give another template", format.calls_error);
     fail(
-        "this model's chat template has no tool calls in a form that kogia reads (DeepSeek's, "
-        "Kimi's, GLM-4.7's, Qwen3's or Llama 3's): leave out the tools, or give another template");
+        "this model's chat template lists tools, but writes no calls in a form that kogia reads "
+        "(DeepSeek's, Kimi's, GLM-4.7's, Qwen3's or Llama 3's): leave out the tools, or give "
+        "another template");
   }
   if (conversation.tool_choice == ToolChoice::required && tools.empty()) {
     fail("a tool call is required, but there are no tools");

@@ -56,8 +56,8 @@ PromptText v31_tools(const std::vector<Tool>& tools) {
   return out;
 }
 
-// DeepSeek has published no way to list them for V3 and R1.
-PromptText v3_tools(const std::vector<Tool>& tools) {
+// For models with no published way to list them, such as V3 and R1.
+PromptText listed_tools(const std::vector<Tool>& tools, const CallStyle& style) {
   PromptText out;
   out.markup("## Tools\n\nYou can call these tools:\n\n");
   for (const Tool& tool : tools) {
@@ -65,7 +65,7 @@ PromptText v3_tools(const std::vector<Tool>& tools) {
   }
   const std::array example = {ToolCall{"", "TOOL_NAME", R"({"PARAMETER": VALUE})"}};
   out.markup("\nTo call them, end your reply in exactly this form, with one or more calls:\n\n");
-  out.append(calls_text(v3_calls, example));
+  out.append(calls_text(style, example, false));
   return out;
 }
 
@@ -77,7 +77,9 @@ bool gets_v31_tools(const Conversation& conversation, const TemplateCaps& caps) 
 PromptText system_additions(const Conversation& conversation, const TemplateCaps& caps) {
   PromptText out;
   if (!caps.lists_tools && !conversation.tools.empty()) {
-    out = (gets_v31_tools(conversation, caps) ? v31_tools : v3_tools)(conversation.tools);
+    out = gets_v31_tools(conversation, caps)
+              ? v31_tools(conversation.tools)
+              : listed_tools(conversation.tools, *caps.calls_as_content);
   }
   if (!conversation.response_schema.empty() && !caps.has_v41_layout) {
     out.markup(out.whole().empty() ? "" : "\n\n");
@@ -122,6 +124,7 @@ Ordered TemplateInput::tool_value(const Tool& tool) const {
 
 void TemplateInput::add_tools(const std::vector<Tool>& tools) {
   variables["tools"] = caps_.takes_no_tools ? Ordered() : Ordered::array();
+  if (!caps_.knows_tools) return;
   for (const Tool& tool : tools) {
     if (!tool.deferred) variables["tools"].push_back(tool_value(tool));
   }
@@ -149,7 +152,8 @@ Ordered TemplateInput::message_value(const Message& message) {
     value["content"] =
         placeholder(PromptText()
                         .text(message.content)
-                        .append(calls_text(*caps_.calls_as_content, message.tool_calls)));
+                        .append(calls_text(*caps_.calls_as_content, message.tool_calls,
+                                           !message.content.empty())));
     return value;
   }
   for (const ToolCall& call : message.tool_calls) {
@@ -174,6 +178,24 @@ void TemplateInput::add_call_by_call(const Message& caller, std::span<const Mess
     values.push_back(message_value(rest[0]));
     rest = rest.subspan(1);
   }
+}
+
+// Takes a run of results from `rest`. Many templates need the turns to alternate, so what else
+// would be the user's joins them.
+Ordered TemplateInput::results_value(std::span<const Message>& rest) {
+  PromptText text;
+  for (; !rest.empty() && rest[0].role != ChatRole::assistant; rest = rest.subspan(1)) {
+    if (rest[0].role == ChatRole::system && caps_.keeps_system_in_place) break;
+    text.markup(text.whole().empty() ? "" : "\n");
+    if (rest[0].role == ChatRole::tool) {
+      text.markup("<tool_response>\n").text(rest[0].content).markup("\n</tool_response>");
+    } else {
+      text.markup("\n").text(rest[0].content);
+    }
+  }
+  Ordered value = message_value({.role = ChatRole::user});
+  value["content"] = placeholder(std::move(text));
+  return value;
 }
 
 Ordered TemplateInput::message_values(const Conversation& conversation) {
@@ -211,6 +233,10 @@ Ordered TemplateInput::message_values(const Conversation& conversation) {
     values[0]["response_format"] = ordered_value(v41_response_format(conversation));
   }
   while (!rest.empty()) {
+    if (rest[0].role == ChatRole::tool && !caps_.knows_tools) {
+      values.push_back(results_value(rest));
+      continue;
+    }
     const Message& message = *take(rest[0].role);
     if (message.tool_calls.size() > 1 && !caps_.takes_several_calls) {
       add_call_by_call(message, rest, values);

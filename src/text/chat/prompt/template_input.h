@@ -22,6 +22,8 @@ struct TemplateCaps {
   // DeepSeek's templates up to V3.1 leave a lone call open, drop calls that have content, or open
   // only the first turn's. So calls in this style reach them as content.
   const CallStyle* calls_as_content = nullptr;
+  // One that knows nothing of tools gets their calls in that way too, and results as the user's.
+  bool knows_tools = true;
   // V4.1's takes a `response_format` in its first message, and `tools` in later ones.
   bool has_v41_layout = false;
   // Kimi's tokenizers sort the tools' keys, and K2.5's also declares them in `tools_ts_str`.
@@ -49,6 +51,7 @@ class TemplateInput {
   nlohmann::ordered_json message_value(const Message& message);
   void add_call_by_call(const Message& caller, std::span<const Message>& rest,
                         nlohmann::ordered_json& values);
+  nlohmann::ordered_json results_value(std::span<const Message>& rest);
   nlohmann::ordered_json message_values(const Conversation& conversation);
 
   TemplateCaps caps_;

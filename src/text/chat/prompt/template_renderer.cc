@@ -88,6 +88,9 @@ class TemplateRenderer : public Renderer {
       caps_.lists_tools = lists_tools;
     } else if (lists_tools) {
       find_calls(user, tokenizer);
+    } else {
+      calls = caps_.calls_as_content = &qwen_calls;
+      caps_.lists_tools = caps_.knows_tools = false;
     }
     pads_thinking =
         calls == nullptr || calls == &v3_calls || calls->name == CallStyle::Name::member;
@@ -219,8 +222,7 @@ class TemplateRenderer : public Renderer {
     Message caller = caller_of(call);
     const Message result = result_of(call);
     const std::string text = tried({.messages = {user, caller, result}, .tools = {probe_tool()}});
-    const std::string expected =
-        calls_text(style, caller.tool_calls).whole().substr(style.gap.size());
+    const std::string expected = calls_text(style, caller.tool_calls, false).whole();
     // A bare call is the whole turn, so no tag of the template's may lead up to it.
     if (!holds(text, style.is_bare() ? "\n\n" + expected : expected)) return;
     calls = &style;

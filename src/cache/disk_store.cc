@@ -19,7 +19,7 @@ namespace fs = std::filesystem;
 
 constexpr std::string_view format_line = "kogia cache 1\n";
 constexpr std::string_view label_file = "kogia-cache-of.txt";
-constexpr std::array<std::string_view, 4> suffixes = {".block", ".state", ".end", ".heat"};
+constexpr std::array<std::string_view, 5> suffixes = {".block", ".state", ".end", ".heat", ".hash"};
 constexpr Size digits = 64;
 constexpr Size disk_block = 4096;
 
@@ -116,16 +116,41 @@ Size default_cache_limit(const fs::path& folder) {
   return static_cast<Size>(std::min<std::uintmax_t>(disk / 10, 32'000'000'000));
 }
 
-DiskStore::DiskStore(fs::path folder, const std::string& identity, std::string label, Size limit)
+DiskStore::DiskStore(fs::path folder, const std::string& identity, std::string label, Size limit,
+                     std::function<std::string()> shared_identity)
     : folder_(std::move(folder)),
-      own_(folder_ / identity),
+      unshared_(folder_ / identity),
+      shared_identity_(std::move(shared_identity)),
       label_(std::move(label)),
       limit_(limit > 0 ? limit : default_cache_limit(folder_)) {
+  follow_identity();
+}
+
+void DiskStore::follow_identity() {
+  const std::string shared = shared_identity_ ? shared_identity_() : "";
+  const fs::path due = shared.empty() ? unshared_ : folder_ / shared;
+  if (due == own_) return;
+  own_ = due;
+  trusted_ = false;
+  const bool inherits = !shared.empty() && is_private_folder(unshared_);
+  std::error_code taken;
+  if (inherits) fs::rename(unshared_, own_, taken);
   try {
     claim_folder();
+    if (taken) adopt_entries();
   } catch (const Error&) {
     // The first write meets it again, and reports it.
   }
+}
+
+void DiskStore::adopt_entries() const {
+  for (const StoredEntry& entry : stored_entries(unshared_)) {
+    const fs::path path = own_ / entry.path.filename();
+    set_modified(entry.path, later_use(path, entry.used));
+    std::error_code ignored;
+    fs::rename(entry.path, path, ignored);
+  }
+  remove_stored_model(unshared_);
 }
 
 // A staging lists its home, which for a model's own folder would take long.
@@ -222,6 +247,7 @@ bool DiskStore::make_room(Size bytes, Size time, std::span<const std::string> le
 
 bool DiskStore::write(const Name& name, std::span<const char> bytes, Size time,
                       std::span<const std::string> lead_up) {
+  follow_identity();
   const Size size = round_up(std::ssize(format_line) + std::ssize(bytes) + digits, disk_block);
   if (!make_room(size, time, lead_up)) {
     problem_ = room_ < limit_

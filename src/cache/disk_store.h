@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
@@ -16,8 +17,8 @@ namespace kogia {
 // Entries appear whole, so processes need no lock.
 class DiskStore {
  public:
-  // The last is for the expert cache: a float32 for each expert.
-  enum class Kind : std::uint8_t { block, state, end, heat };
+  // `heat` is for the expert cache, a float32 for each expert, and `hash` for FileHashes.
+  enum class Kind : std::uint8_t { block, state, end, heat, hash };
 
   struct Name {
     std::string key;
@@ -28,8 +29,12 @@ class DiskStore {
   static constexpr std::size_t family_digits = 56;
 
   // `label` is for people. `limit` is for the whole folder, and 0 chooses one that suits the disk.
+  // Whenever `shared_identity` gives one, that takes the place of `identity` and gets its entries.
   DiskStore(std::filesystem::path folder, const std::string& identity, std::string label,
-            Size limit);
+            Size limit, std::function<std::string()> shared_identity = {});
+
+  // Asks for the shared identity, as every write does.
+  void follow_identity();
 
   [[nodiscard]] bool holds(const Name& name) const;
   // The same, and moves its time of last use forward.
@@ -51,9 +56,12 @@ class DiskStore {
   void put(const std::filesystem::path& path, std::initializer_list<std::string_view> parts,
            Size time) const;
   void claim_folder();
+  void adopt_entries() const;
   bool make_room(Size bytes, Size time, std::span<const std::string> lead_up);
 
   std::filesystem::path folder_;
+  std::filesystem::path unshared_;
+  std::function<std::string()> shared_identity_;
   std::filesystem::path own_;
   std::string label_;
   Size limit_;

@@ -5,6 +5,7 @@
 
 #include "base/digest.h"
 #include "base/fs/private_files.h"
+#include "cache/cache_size.h"
 
 namespace kogia {
 namespace {
@@ -83,33 +84,63 @@ Size StoredHistory::last_state(Interval positions) const {
   return at;
 }
 
-// Returns how far the blocks were whole.
-Size StoredHistory::read_blocks(SequenceCache& cache, Interval positions, ThreadPool& pool,
-                                const ProgressCallback& progress) const {
-  const Size batch = 32 * tokens_per_block * pool.threads();
-  const Size ahead = 8 * tokens_per_block * pool.threads();
-  std::vector<std::vector<char>> buffers(pool.threads());
-  for (Size first = positions.begin; first < positions.end; first += batch) {
-    progress({"restoring", Progress::Unit::tokens, first, positions.end});
-    const Interval tokens{first, std::min(positions.end, first + batch)};
-    for (const CacheStream& stream : cache.streams()) {
-      if (!stream.forgets()) cache.own_rows(stream, rows_between(stream, tokens));
-    }
-    std::vector<char> whole((tokens.end - first) / tokens_per_block);
-    pool.for_each(std::ssize(whole), [&](Size i, int thread) {
-      const Size end = first + (i + 1) * tokens_per_block;
-      // Or the disk would have only one small read for each thread, and none while they hash.
-      if (end + ahead <= positions.end) store_->read_ahead(name_at(end + ahead, Kind::block));
-      whole[i] = scatter(*store_, name_at(end, Kind::block), buffers[thread], cache.pool(),
-                         [&](const auto& visit) { visit_block(cache, end, visit); })
-                     ? 1
-                     : 0;
-    });
-    const auto damaged = std::ranges::find(whole, 0);
-    if (damaged != whole.end()) return first + (damaged - whole.begin()) * tokens_per_block;
+void StoredHistory::find_blocks(const SequenceCache& cache, std::span<const TokenId> prompt) {
+  name_blocks(prompt);
+  const Size start = cache.length() / tokens_per_block * tokens_per_block;
+  Size end = start;
+  while (end < last_boundary(std::ssize(prompt)) &&
+         store_->holds(name_at(end + tokens_per_block, Kind::block))) {
+    end += tokens_per_block;
   }
-  progress({"restoring", Progress::Unit::tokens, positions.end, positions.end});
-  return positions.end;
+  if (cache.has_state()) end = last_state({start, end});
+  if (end <= cache.length()) return fetched_.reset();
+  const bool goes_on = fetched_ && fetched_->cache.length() == cache.length();
+  const Size done = goes_on ? std::min(end, fetched_->left.begin) : start;
+  const Size last = done / tokens_per_block - 1;
+  if (done > start && fetched_->keys[last] == keys_[last]) {
+    fetched_->keys = keys_;
+    fetched_->left = {done, end};
+  } else {
+    fetched_ = Fetched{cache, keys_, {start, end}};
+  }
+}
+
+Size StoredHistory::next_fetch(const ThreadPool& pool) const {
+  if (!fetched_ || fetched_->left.begin == fetched_->left.end) return 0;
+  constexpr double bytes_per_thread = 4 << 20;
+  const double block = cache_bytes_per_token(fetched_->cache.streams()) * tokens_per_block;
+  const auto blocks = static_cast<Size>(std::clamp(bytes_per_thread / (block + 1), 1.0, 32.0));
+  return std::min(fetched_->left.end,
+                  fetched_->left.begin + blocks * pool.threads() * tokens_per_block);
+}
+
+void StoredHistory::fetch(Size until, ThreadPool& pool) {
+  if (!fetched_) return;
+  SequenceCache& cache = fetched_->cache;
+  Interval& left = fetched_->left;
+  const Interval tokens{left.begin, std::clamp(until, left.begin, left.end)};
+  if (tokens.begin == tokens.end) return;
+  for (const CacheStream& stream : cache.streams()) {
+    if (!stream.forgets()) cache.own_rows(stream, rows_between(stream, tokens));
+  }
+  const auto block_before = [&](Size end) {
+    return DiskStore::Name{fetched_->keys[end / tokens_per_block - 1], Kind::block};
+  };
+  const Size ahead = 8 * tokens_per_block * pool.threads();
+  fetched_->buffers.resize(pool.threads());
+  std::vector<char> whole((tokens.end - tokens.begin) / tokens_per_block);
+  pool.for_each(std::ssize(whole), [&](Size i, int thread) {
+    const Size end = tokens.begin + (i + 1) * tokens_per_block;
+    // Or the disk would have only one small read for each thread, and none while they hash.
+    if (end + ahead <= left.end) store_->read_ahead(block_before(end + ahead));
+    whole[i] = scatter(*store_, block_before(end), fetched_->buffers[thread], cache.pool(),
+                       [&](const auto& visit) { visit_block(cache, end, visit); })
+                   ? 1
+                   : 0;
+  });
+  left.begin += (std::ranges::find(whole, 0) - whole.begin()) * tokens_per_block;
+  if (left.begin < tokens.end) left.end = left.begin;  // at a damaged block
+  if (left.begin == left.end) fetched_->buffers.clear();
 }
 
 bool StoredHistory::read_state(SequenceCache& cache, Size position) const {
@@ -128,22 +159,18 @@ bool StoredHistory::read_state(SequenceCache& cache, Size position) const {
 
 void StoredHistory::restore(SequenceCache& cache, std::span<const TokenId> prompt, ThreadPool& pool,
                             const ProgressCallback& progress) {
-  name_blocks(prompt);
   const Size held = inherited_ = cache.length();
   const Size start = held / tokens_per_block * tokens_per_block;
-  Size end = start;
-  while (end < last_boundary(std::ssize(prompt)) &&
-         store_->holds(name_at(end + tokens_per_block, Kind::block))) {
-    end += tokens_per_block;
-  }
-  if (cache.has_state()) end = last_state({start, end});
-  if (end <= held) return;
   // In forks, so that a damaged entry or an interruption leaves the sequence as it was.
-  SequenceCache with_blocks = cache;
-  for (end = read_blocks(with_blocks, {start, end}, pool, progress); end > held;
-       end -= tokens_per_block) {
+  find_blocks(cache, prompt);
+  if (!fetched_) return;
+  for (const Interval& left = fetched_->left;; fetch(next_fetch(pool), pool)) {
+    progress({"restoring", Progress::Unit::tokens, left.begin, left.end});
+    if (left.begin == left.end) break;
+  }
+  for (Size end = fetched_->left.end; end > held; end -= tokens_per_block) {
     if (cache.has_state()) end = last_state({start, end});
-    SequenceCache whole = with_blocks;
+    SequenceCache whole = fetched_->cache;
     if (end > held && (!cache.has_state() || read_state(whole, end))) {
       whole.jump(inherited_ = end);
       cache = std::move(whole);

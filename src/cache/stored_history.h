@@ -20,6 +20,14 @@ class StoredHistory {
   // `cache` holds a start of `prompt`. Takes it as far as the disk allows, short of the last token.
   void restore(SequenceCache& cache, std::span<const TokenId> prompt, ThreadPool& pool,
                const ProgressCallback& progress);
+  // The same in parts, with other work between them. This finds the blocks that restore() will
+  // want, and fetch() reads them into a fork that it keeps until forget_fetched().
+  void find_blocks(const SequenceCache& cache, std::span<const TokenId> prompt);
+  // The position that some milliseconds of fetching would reach, or 0 if no block is left.
+  [[nodiscard]] Size next_fetch(const ThreadPool& pool) const;
+  void fetch(Size until, ThreadPool& pool);
+  void take_fetched(StoredHistory& other) { fetched_ = std::move(other.fetched_); }
+  void forget_fetched() { fetched_.reset(); }
   // Stores what is new in `cache`, which holds a start of `ids`.
   void save(const SequenceCache& cache, std::span<const TokenId> ids);
   // The newest state ends a prompt or a reply. A history keeps four of those.
@@ -28,14 +36,19 @@ class StoredHistory {
   void rewind(Size length);
 
  private:
+  struct Fetched {
+    SequenceCache cache;
+    std::vector<std::string> keys;
+    Interval left;  // positions; the cache has all blocks before them
+    std::vector<std::vector<char>> buffers{};
+  };
+
   void name_blocks(std::span<const TokenId> ids);
   // Of the block that ends at `position`, or of the state there.
   [[nodiscard]] DiskStore::Name name_at(Size position, DiskStore::Kind kind) const;
   [[nodiscard]] Size time_at(Size position) const;
 
   [[nodiscard]] Size last_state(Interval positions) const;
-  Size read_blocks(SequenceCache& cache, Interval positions, ThreadPool& pool,
-                   const ProgressCallback& progress) const;
   bool read_state(SequenceCache& cache, Size position) const;
   bool write(Size position, DiskStore::Kind kind, std::span<const char> bytes);
   bool save_through(const SequenceCache& cache, Size end);
@@ -44,6 +57,7 @@ class StoredHistory {
 
   std::shared_ptr<DiskStore> store_;
   std::vector<std::string> keys_;
+  std::optional<Fetched> fetched_;
   Size stamp_;          // the time of use that its entries get
   Size inherited_ = 0;  // tokens that it did not compute, whose entries are taken to be whole
   Size saved_ = 0;

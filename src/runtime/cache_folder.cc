@@ -3,7 +3,7 @@
 #include "base/fail.h"
 #include "base/fs/private_files.h"
 #include "base/fs/staging.h"
-#include "cache/disk_store.h"
+#include "cache/file_hashes.h"
 #include "cache/sequence_cache.h"
 #include "kogia/cache.h"
 
@@ -49,6 +49,11 @@ std::int64_t clear_cache(const std::filesystem::path& folder) {
     remove_stored_model(model);
   }
   remove_abandoned_stagings(folder);
+  if (const std::filesystem::path hashes = hashes_folder(folder); !stored_models(hashes).empty()) {
+    clear_cache(hashes);
+    std::error_code ignored;
+    std::filesystem::remove(hashes, ignored);
+  }
   return bytes;
 }
 

@@ -42,18 +42,18 @@ Size History::reach(std::span<const TokenId> prompt) const {
 }
 
 void History::start_storing(Size tokens) {
-  if (!stored_ && tokens >= ModelOptions::shortest_stored && engine_.caches().disk() != nullptr) {
-    stored_.emplace(engine_.caches().disk());
-  }
+  if (stored_ || tokens < ModelOptions::shortest_stored) return;
+  if (std::shared_ptr<DiskStore> disk = engine_.weights().disk()) stored_.emplace(std::move(disk));
 }
 
 // Each rank has its own disk, which may have lost entries. They try less until all get as far.
 void History::restore(std::span<const TokenId> prompt, const ProgressCallback& progress) {
+  if (!stored_) return;
   constexpr Size gave_up = -1;
-  for (Interval reached{0, 1}; stored_ && reached.begin != reached.end && reached.begin != gave_up;
+  std::exception_ptr stop;
+  for (Interval reached{0, 1}; reached.begin != reached.end && reached.begin != gave_up;
        prompt = prompt.first(reached.begin + 1)) {
     SequenceCache fork = cache_;
-    std::exception_ptr stop;
     try {
       stored_->restore(fork, prompt, engine_.cpu().pool, progress);
     } catch (...) {
@@ -63,16 +63,34 @@ void History::restore(std::span<const TokenId> prompt, const ProgressCallback& p
     reached = engine_.runner() != nullptr ? engine_.runner()->range_of(own) : Interval{own, own};
     if (!stop && reached.begin == reached.end) cache_ = std::move(fork);
     stored_->rewind(cache_.length());  // it has named blocks that the sequence does not hold
-    if (stop) std::rethrow_exception(stop);
   }
+  stored_->forget_fetched();
+  if (stop) std::rethrow_exception(stop);
+}
+
+void History::turn_to(std::span<const TokenId> prompt, DistributedRunner::Command command) {
+  engine_.check_ids(prompt, 0);
+  replicas_.tell(command, 0, prompt);
+  cut(reach(prompt));
+  std::optional<StoredHistory> earlier = std::exchange(stored_, std::nullopt);
+  start_storing(std::ssize(prompt));
+  if (stored_ && earlier) stored_->take_fetched(*earlier);
+}
+
+void History::begin_fetch(std::span<const TokenId> prompt) {
+  turn_to(prompt, DistributedRunner::Command::begin_fetch);
+  if (!stored_) return;
+  stored_->find_blocks(cache_, prompt);
+  stored_->rewind(cache_.length());
+}
+
+void History::fetch(Size until) {
+  replicas_.tell(DistributedRunner::Command::fetch, until);
+  if (stored_) stored_->fetch(until, engine_.cpu().pool);
 }
 
 Size History::resume(std::span<const TokenId> prompt, const ProgressCallback& progress) {
-  engine_.check_ids(prompt, 0);
-  replicas_.tell(DistributedRunner::Command::resume, 0, prompt);
-  cut(reach(prompt));
-  stored_.reset();
-  start_storing(std::ssize(prompt));
+  turn_to(prompt, DistributedRunner::Command::resume);
   restore(prompt, progress);
   ids_.assign(prompt.begin(), prompt.begin() + cache_.length());
   return length();

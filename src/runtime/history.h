@@ -29,6 +29,13 @@ class History {
   // What resume(prompt) would give without the disk cache.
   [[nodiscard]] Size reach(std::span<const TokenId> prompt) const;
   Size resume(std::span<const TokenId> prompt, const ProgressCallback& progress);
+  // Before resume(), these read its blocks from the disk cache a few at a time, so that steps can
+  // run between them. fetch() goes as far as next_fetch(), which is 0 once nothing is left.
+  void begin_fetch(std::span<const TokenId> prompt);
+  [[nodiscard]] Size next_fetch() const {
+    return stored_ ? stored_->next_fetch(engine_.cpu().pool) : 0;
+  }
+  void fetch(Size until);
   // Adds ids that are yet to be read, and advance() takes on those that a pass has just read.
   void extend(std::span<const TokenId> ids, const ProgressCallback& progress);
   void advance(Size tokens);
@@ -67,6 +74,7 @@ class History {
 
   void cut(Size tokens);
   void start_storing(Size tokens);
+  void turn_to(std::span<const TokenId> prompt, DistributedRunner::Command command);
   void restore(std::span<const TokenId> prompt, const ProgressCallback& progress);
   void take_on(Size tokens);
 

@@ -23,12 +23,4 @@ Size KvCacheManager::expected_bytes(Size tokens) const {
   return most;
 }
 
-std::shared_ptr<DiskStore> KvCacheManager::disk() {
-  if (!disk_ && !loaded_.identity().empty()) {
-    disk_ = std::make_shared<DiskStore>(options_.cache_folder, loaded_.identity(), loaded_.label(),
-                                        options_.cache_limit);
-  }
-  return disk_;
-}
-
 }  // namespace kogia

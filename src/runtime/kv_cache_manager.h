@@ -1,11 +1,10 @@
 #pragma once
 
-#include "cache/disk_store.h"
 #include "runtime/loading/loaded_model.h"
 
 namespace kogia {
 
-// Makes one rank's KV caches, and holds what they share: the page pool and the disk cache.
+// Makes one rank's KV caches, which share its page pool.
 class KvCacheManager {
  public:
   KvCacheManager(const LoadedModel& loaded, const ModelOptions& options);
@@ -21,16 +20,10 @@ class KvCacheManager {
   // For one sequence, on the rank that needs most.
   [[nodiscard]] Size expected_bytes(Size tokens) const;
 
-  // Null without a cache folder. Made when it is first wanted, so short prompts leave no trace.
-  std::shared_ptr<DiskStore> disk();
-  // Empty for none.
-  [[nodiscard]] std::string disk_problem() const { return disk_ ? disk_->problem() : ""; }
-
  private:
   const LoadedModel& loaded_;
   ModelOptions options_;
   std::vector<CacheStream> streams_;
-  std::shared_ptr<DiskStore> disk_;
 };
 
 }  // namespace kogia

@@ -1,1 +1,1 @@
-kogia_test(cache page_table_test.cc)
+kogia_test(cache file_hashes_test.cc page_table_test.cc)

@@ -177,6 +177,19 @@ TEST_P(OnRanks, TheDiskCacheReachesAsFarAsEveryRanksDoes) {
   expect_cached(512);
   expect_cached(1024);
 
+  // In parts, as the scheduler does. They are then not wanted from the disk again.
+  with_model(options, [&](Model& model) {
+    Sequence sequence(model);
+    History& history = history_of(sequence);
+    history.begin_fetch(prompt);
+    history.fetch(256);
+    Sequence other(model);
+    read(other, draw(3));
+    std::filesystem::resize_file(blocks.back(), 20);
+    EXPECT_EQ(sequence.resume(prompt), 1024);
+    EXPECT_EQ(read(sequence, std::span(prompt).subspan(sequence.length())), expected);
+  });
+
   with_model(options, [&](Model& model) {
     Sequence sequence(model);
     EXPECT_THROW(sequence.resume(prompt, stop_at(0)), Stopped);

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "base/fs/files.h"
-#include "cache/disk_store.h"
+#include "cache/file_hashes.h"
 #include "kogia/cache.h"
 #include "kogia/generate.h"
 #include "sequence_fixture.h"
@@ -161,6 +161,19 @@ TEST_F(DiskCache, WhateverChangesTheBitsMisses) {
   EXPECT_EQ(list_cache(cache).size(), 4U);
 }
 
+TEST_F(DiskCache, ServesCopiesAndLinksOfAModel) {
+  const Tokens prompt = draw(1030);
+  turn(prompt);
+  const fs::path first = path;
+  for (const auto how : {fs::copy_options::none, fs::copy_options::create_hard_links,
+                         fs::copy_options::create_symlinks}) {
+    fs::create_directory(path += "+");
+    for (const fs::path& file : contents_of(first)) fs::copy(file, path / file.filename(), how);
+    EXPECT_EQ(turn(prompt), 1024);
+  }
+  EXPECT_EQ(list_cache(cache).size(), 1U);
+}
+
 TEST_F(DiskCache, DamageCostsOnlyRecomputation) {
   const Tokens prompt = draw(1200);
   turn(prompt);
@@ -265,7 +278,9 @@ TEST_F(DiskCache, ClearingRemovesOnlyItsOwnFiles) {
   const CachedPrompts listed = list_cache(cache).at(0);
   EXPECT_EQ(listed.tokens, 1024);
   EXPECT_THAT(listed.model, testing::HasSubstr(path.string()));
+  DiskStore(hashes_folder(cache), digest, "", 0).write({digest, DiskStore::Kind::hash}, {}, 1, {});
   EXPECT_EQ(clear_cache(cache), listed.bytes);
+  EXPECT_FALSE(fs::exists(hashes_folder(cache)));
   EXPECT_TRUE(list_cache(cache).empty());
   EXPECT_TRUE(fs::exists(notes) && fs::exists(inside) && fs::exists(lookalike));
   EXPECT_THAT(error_of([&] { list_cache(notes); }), testing::HasSubstr("cannot read"));

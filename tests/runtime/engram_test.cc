@@ -145,12 +145,12 @@ TEST_F(EngramModel, GivesTheSameBitsInTailLayersChunksAndForks) {
 
 TEST_F(EngramModel, HasAnotherDiskCacheWithAnotherTokenMap) {
   const ModelOptions options{.threads = 1, .cache_folder = folder.path() / "cache"};
-  const std::string identity = load(options).weights().identity();
-  EXPECT_EQ(load(options).weights().identity(), identity);
+  const std::string identity = load(options).weights().identity("");
+  EXPECT_EQ(load(options).weights().identity(""), identity);
   Json settings = read_json(path / "tokenizer.json");
   std::swap(settings["model"]["vocab"].at("a"), settings["model"]["vocab"].at("b"));
   folder.write("model/tokenizer.json", settings.dump());
-  EXPECT_NE(load(options).weights().identity(), identity);
+  EXPECT_NE(load(options).weights().identity(""), identity);
 }
 
 TEST_F(EngramModel, RefusesNanOnlyInRowsThatItReads) {

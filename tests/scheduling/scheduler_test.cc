@@ -170,6 +170,39 @@ TEST_F(Steps, AFollowerAndAShortPromptsLongReplyAreOnDiskAfterARestart) {
   expect_as_alone(again[1], talk, tokens_wanted(1));
 }
 
+class Restores : public Steps, public testing::WithParamInterface<std::string> {};
+
+// One thread reads 4,096 of these tokens at a time.
+TEST_P(Restores, HoldUpNeitherAReplyNorAShortPrompt) {
+  cache_folder = folder.path() / "cache";
+  load(GetParam());
+  const Tokens prompt = draw(4300);
+  const Box cold = send(prompt, tokens_wanted(2));
+  finish();
+  restart();
+  const Box writer = send(draw(5), tokens_wanted(100'000));
+  step();
+  const Box dropped = send(prompt, tokens_wanted(2));
+  const Box restored[] = {send(prompt, tokens_wanted(2)), send(prompt, tokens_wanted(2))};
+  const Box latecomer = send(draw(20), tokens_wanted(1));
+  for (int i = 0; i < 2; ++i) {
+    const std::size_t written = writer->news.tokens.size();
+    step();
+    EXPECT_GT(writer->news.tokens.size(), written);
+    EXPECT_TRUE(latecomer->news.finish);
+    EXPECT_EQ(requests->statistics().waiting, 3 - i);
+    dropped->cancelled = true;
+  }
+  writer->cancelled = true;
+  finish();
+  for (const Box& box : restored) {
+    EXPECT_EQ(box->news.cached_tokens, 4224);
+    EXPECT_EQ(ids_and_scores(box->news.tokens), ids_and_scores(cold->news.tokens));
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Families, Restores, testing::Values("gqa", "v4"), test::case_name);
+
 class Secrets : public Steps, public testing::WithParamInterface<std::string> {
  protected:
   Size cached(const Tokens& prompt) {

@@ -45,7 +45,8 @@ class MappedFile {
 
   // As it was when it was opened.
   [[nodiscard]] const FileFacts& facts() const { return facts_; }
-  // Fails if it has been written to since, so that what was read from it means nothing. For any
+  [[nodiscard]] FileFacts facts_now() const { return file_facts(descriptor_); }
+  // Fails if it has been written to, so that what was read from it means nothing. For any
   // thread.
   void check_unchanged() const;
 

@@ -26,6 +26,8 @@ struct FileFacts {
   Size modified = 0;
   Size changed = 0;  // set by the system alone
   Size inode = 0;
+
+  bool operator==(const FileFacts&) const = default;
 };
 
 Size file_time_now();

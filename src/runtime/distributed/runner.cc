@@ -21,7 +21,7 @@ Size DistributedRunner::open(Size source) {
 void DistributedRunner::tell(Command command, Size sequence, Size number,
                              std::span<const TokenId> ids) {
   if (command == Command::rewind || command == Command::resume || command == Command::extend ||
-      command == Command::aim) {
+      command == Command::aim || command == Command::begin_fetch) {
     past_has_changed();
   }
   send_to_workers(RankMessage().put(command).put(sequence).put(number).put_list(ids));

@@ -16,6 +16,8 @@ class DistributedRunner {
     open,
     close,
     rewind,
+    begin_fetch,
+    fetch,
     resume,
     extend,
     aim,

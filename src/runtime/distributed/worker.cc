@@ -45,6 +45,8 @@ void change_sequence(Engine& engine, Histories& histories, Command kind, RankMes
   History& history = histories.at(sequence);
   if (kind == Command::close) histories.erase(sequence);
   if (kind == Command::rewind) history.rewind(number);
+  if (kind == Command::begin_fetch) history.begin_fetch(ids);
+  if (kind == Command::fetch) history.fetch(number);
   if (kind == Command::resume) history.resume(ids, ignore_progress);
   if (kind == Command::extend) history.extend(ids, ignore_progress);
   if (kind == Command::aim) history.aim(number);
@@ -75,7 +77,7 @@ void run_worker(Engine& engine) {
     } else {
       change_sequence(engine, histories, kind, command);
     }
-    if (const std::string problem = engine.caches().disk_problem(); problem != told_problem) {
+    if (const std::string problem = engine.weights().disk_problem(); problem != told_problem) {
       ranks.send(0, Channel::notices, RankMessage().put_list(told_problem = problem));
     }
   }
@@ -94,7 +96,7 @@ Size others_cache_bytes(const Engine& engine) {
 }
 
 std::string cache_problem(const Engine& engine) {
-  const std::string own = engine.caches().disk_problem();
+  const std::string own = engine.weights().disk_problem();
   return own.empty() && engine.runner() != nullptr ? engine.runner()->cache_problem() : own;
 }
 

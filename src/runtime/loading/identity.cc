@@ -7,27 +7,16 @@
 #include "base/digest.h"
 #include "base/fs/files.h"
 #include "base/json.h"
-#include "cache/disk_store.h"
+#include "cache/file_hashes.h"
+#include "io/config/quantization_config.h"
 #include "io/gguf/gguf_paths.h"
+#include "io/safetensors/safetensors.h"
 
 namespace kogia {
 namespace {
 
 // Goes up with every change to the order or the rounding of a sum that reaches the cache.
 constexpr int numerics_version = 3;
-
-// A small file's all, and a large one's samples.
-void add_bytes(Digest& digest, const MappedFile& file) {
-  constexpr Size small_file = 16 << 20;
-  constexpr Size samples = 16;
-  const Size size = std::ssize(file.bytes());
-  const Size count = size <= small_file ? 1 : samples;
-  std::string bytes(size <= small_file ? size : 4096, 0);
-  for (Size i = 0; i < count; ++i) {
-    file.read(size / count * i, std::ssize(bytes), reinterpret_cast<std::byte*>(bytes.data()));
-    digest.add(bytes);
-  }
-}
 
 // It may come from the tokenizer, which is no part of the weights' files.
 void add_token_map(Digest& digest, const ModelConfig& config) {
@@ -37,9 +26,8 @@ void add_token_map(Digest& digest, const ModelConfig& config) {
 
 }  // namespace
 
-std::string model_identity(const std::filesystem::path& path, const WeightSource& weights,
-                           const Transformer& model, const CpuBackend& cpu,
-                           const CudaBackend* gpu) {
+std::string model_identity(const std::filesystem::path& path, const Transformer& model,
+                           const CpuBackend& cpu, const CudaBackend* gpu) {
   Digest digest = Digest::sha256();
   digest.add(fmt::format("{} cpu {} {}\n", numerics_version, cpu.kernels.numerics,
                          precision_name(cpu.precision())));
@@ -51,16 +39,9 @@ std::string model_identity(const std::filesystem::path& path, const WeightSource
     digest.add(fmt::format("{} {} {} {} {} {}\n", stream.width, stream.stride, stream.block,
                            stream.keep, format_name(stream.format), stream.int8_width));
   }
-  // Any write moves a file's change time, which no program can set back. The bytes are for file
-  // systems whose clocks are coarse.
-  for (const auto& file : weights.files()) {
-    const FileFacts& stored = file->facts();
-    digest.add(
-        fmt::format("{} {} {} {}\n", stored.size, stored.modified, stored.changed, stored.inode));
-    add_bytes(digest, *file);
-  }
-  if (std::error_code ignored; std::filesystem::exists(path / "config.json", ignored)) {
-    digest.add(read_file(path / "config.json", Size{1} << 30));
+  for (const char* name : {"config.json", modelopt_config_file, shard_index_file}) {
+    if (std::error_code ignored; !find_gguf(path) && std::filesystem::exists(path / name, ignored))
+      digest.add(name + read_file(path / name, Size{1} << 30));
   }
   add_token_map(digest, model.config());
   return digest.finish();
@@ -82,7 +63,7 @@ std::string model_fingerprint(const std::filesystem::path& path, const HeldWeigh
   for (const auto& file : weights.files()) {
     const std::span<const std::byte> all = file->bytes();
     digest.add(std::to_string(all.size()));
-    add_bytes(digest, *file);
+    add_samples(digest, *file);
     const auto end = weights.landmarks().lower_bound(all.data() + all.size());
     for (auto start = weights.landmarks().lower_bound(all.data()); start != end; ++start) {
       const Size offset = *start - all.data();

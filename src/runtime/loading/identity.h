@@ -9,9 +9,9 @@
 
 namespace kogia {
 
-// A SHA-256 of all that decides the bits of a model's cache, found without reading large files.
-std::string model_identity(const std::filesystem::path& path, const WeightSource& weights,
-                           const Transformer& model, const CpuBackend& cpu, const CudaBackend* gpu);
+// A SHA-256 of all that decides the bits of a model's cache, but for its weights.
+std::string model_identity(const std::filesystem::path& path, const Transformer& model,
+                           const CpuBackend& cpu, const CudaBackend* gpu);
 
 // That of some layers in a pipeline of that many stages.
 std::string stage_identity(const std::string& identity, int stages, Interval layers);

@@ -87,7 +87,7 @@ LoadedModel::LoadedModel(const std::filesystem::path& path, const ModelOptions& 
   name_for_disk_cache(path, options);
   residency_.emplace(*source_, *model_, cpu_, gpu_.get(), memory, available, progress);
   cpu_.host().experts = {};  // of the self-check
-  if (gpu_ && gpu_->experts().misses()) fill_expert_cache(options, progress);
+  if (gpu_ && gpu_->experts().misses()) fill_expert_cache(progress);
   damage_->check_all();
   streams_experts_ = residency_->streams_experts();
   if (!gpu_) {
@@ -104,15 +104,13 @@ LoadedModel::LoadedModel(const std::filesystem::path& path, const ModelOptions& 
 }
 
 // It starts with what was hot in earlier runs.
-void LoadedModel::fill_expert_cache(const ModelOptions& options, const ProgressCallback& progress) {
+void LoadedModel::fill_expert_cache(const ProgressCallback& progress) {
   cuda::ExpertHeat& heat = gpu_->experts().heat();
-  if (!identity_.empty()) {
-    open_disk_ = [this, options] {
-      return DiskStore(options.cache_folder, identity_, label_, options.cache_limit);
-    };
+  keeps_heat_ = disk() != nullptr;
+  if (keeps_heat_) {
     std::vector<float> usual(heat.usual().size());
     std::vector<char> buffer;
-    const std::span bytes = open_disk_().read(heat_entry(heat), 4 * std::ssize(usual), buffer);
+    const std::span bytes = disk_->read(heat_entry(heat), 4 * std::ssize(usual), buffer);
     std::ranges::copy(bytes, reinterpret_cast<char*>(usual.data()));
     heat.start_from(usual);
   }
@@ -122,11 +120,12 @@ void LoadedModel::fill_expert_cache(const ModelOptions& options, const ProgressC
 }
 
 LoadedModel::~LoadedModel() {
-  if (!open_disk_) return;
+  if (disk_) disk_->follow_identity();
+  if (!keeps_heat_) return;
   const cuda::ExpertHeat& heat = gpu_->experts().heat();
   const std::span bytes = std::as_bytes(heat.usual());
-  open_disk_().write(heat_entry(heat), {reinterpret_cast<const char*>(bytes.data()), bytes.size()},
-                     file_time_now(), {});
+  disk_->write(heat_entry(heat), {reinterpret_cast<const char*>(bytes.data()), bytes.size()},
+               file_time_now(), {});
 }
 
 // Finds this rank's weights in their files.
@@ -174,11 +173,35 @@ void LoadedModel::name_for_disk_cache(const std::filesystem::path& path,
   if (!options.adapter.empty())
     label_ += " with " + std::filesystem::absolute(options.adapter).lexically_normal().string();
   if (options.cache_folder.empty() || source_->files().empty()) return;
-  identity_ = with_adapter(model_identity(path, *source_, *model_, cpu_, gpu_.get()), adapter_);
+  settings_ = with_adapter(model_identity(path, *model_, cpu_, gpu_.get()), adapter_);
+  cache_folder_ = options.cache_folder;
+  cache_limit_ = options.cache_limit;
+}
+
+std::string LoadedModel::identity(const std::string& weights) const {
+  Digest digest = Digest::sha256();
+  digest.add(settings_ + weights);
   const Interval own = placement_->layers();
-  if (own.end - own.begin < std::ssize(model_->config().layers)) {
-    identity_ = stage_identity(identity_, placement_->working_ranks(), own);
-  }
+  if (own.end - own.begin == std::ssize(model_->config().layers)) return digest.finish();
+  return stage_identity(digest.finish(), placement_->working_ranks(), own);
+}
+
+// Until the files are hashed, their entries are theirs alone.
+std::shared_ptr<DiskStore> LoadedModel::disk() {
+  if (disk_) disk_->follow_identity();
+  if (disk_ || settings_.empty()) return disk_;
+  hashes_.emplace(source_->files(), cache_folder_);
+  const auto of_all_copies = [this] {
+    const std::string contents = hashes_->contents();
+    return contents.empty() ? "" : identity("holds " + contents);
+  };
+  return disk_ = std::make_shared<DiskStore>(cache_folder_, identity(hashes_->stamp()), label_,
+                                             cache_limit_, of_all_copies);
+}
+
+void LoadedModel::prepare_disk() {
+  const auto is_large = [](const auto& file) { return file->facts().size > small_file_bytes; };
+  if (std::ranges::any_of(source_->files(), is_large)) disk();
 }
 
 void LoadedModel::load_gpu_share(const GpuShare& share, Size spill_bytes, cuda::Rules rules,

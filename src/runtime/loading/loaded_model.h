@@ -3,7 +3,7 @@
 #include <limits>
 #include <optional>
 
-#include "cache/disk_store.h"
+#include "cache/file_hashes.h"
 #include "comm/ranks.h"
 #include "io/adapter/adapted_weights.h"
 #include "kogia/model.h"
@@ -53,9 +53,14 @@ class LoadedModel {
   // Fails if one sequence of that many tokens cannot be held.
   void check_length(Size tokens) const;
 
-  // For the disk cache: model_identity, or empty if there is to be none, and a name for people.
-  [[nodiscard]] const std::string& identity() const { return identity_; }
-  [[nodiscard]] const std::string& label() const { return label_; }
+  // Its name in the disk cache, given FileHashes' name for its weights.
+  [[nodiscard]] std::string identity(const std::string& weights) const;
+  // Null if there is to be none. Made when it is first wanted, so short prompts leave no trace.
+  std::shared_ptr<DiskStore> disk();
+  // Starts hashing large files now, if the disk cache will need that.
+  void prepare_disk();
+  // Empty for none.
+  [[nodiscard]] std::string disk_problem() const { return disk_ ? disk_->problem() : ""; }
 
   // The same for all copies of the model and its adapter.
   [[nodiscard]] std::string fingerprint(const std::filesystem::path& path) const;
@@ -71,7 +76,7 @@ class LoadedModel {
   std::string open_share(const std::filesystem::path& path, const ModelOptions& options,
                          const MemoryRules& memory);
   void name_for_disk_cache(const std::filesystem::path& path, const ModelOptions& options);
-  void fill_expert_cache(const ModelOptions& options, const ProgressCallback& progress);
+  void fill_expert_cache(const ProgressCallback& progress);
   void agree_on_limits(Ranks& ranks);
 
   void load_gpu_share(const GpuShare& share, Size spill_bytes, cuda::Rules rules,
@@ -97,9 +102,13 @@ class LoadedModel {
   Size longest_held_ = std::numeric_limits<Size>::max();
   Size same_bits_tokens_ = any_length;
   std::optional<std::vector<Size>> taps_;  // DSpark's, once the ranks have agreed on them
-  std::string identity_;
+  std::string settings_;                   // model_identity, or empty without a disk cache
   std::string label_;
-  std::function<DiskStore()> open_disk_;  // if the experts' heat is to be kept
+  std::filesystem::path cache_folder_;
+  Size cache_limit_ = 0;
+  std::optional<FileHashes> hashes_;
+  std::shared_ptr<DiskStore> disk_;
+  bool keeps_heat_ = false;
 };
 
 }  // namespace kogia

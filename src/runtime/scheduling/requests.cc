@@ -27,12 +27,14 @@ Requests::Requests(std::shared_ptr<Engine> engine, const Tokenizer* tokenizer,
       counted_(std::move(counted)),
       most_running_(options.streams),
       memory_(engine_->weights().cache_budget(options.memory)),
-      speculator_(*engine_) {}
+      speculator_(*engine_) {
+  engine_->weights().prepare_disk();
+}
 
 SchedulerStatistics Requests::statistics() const {
   SchedulerStatistics now = totals_;
   now.running = std::ssize(running_);
-  now.waiting = std::ssize(waiting_);
+  now.waiting = std::ssize(waiting_) + std::ssize(restoring_);
   now.kept_prefixes = kept_.count();
   now.cache_bytes = std::max(engine_->caches().bytes_in_use(), others_cache_bytes_);
   now.expert_routes = engine_->backend().host().experts.routes;
@@ -69,70 +71,103 @@ bool Requests::must_follow(Request& request) {
   });
 }
 
-// What another process has stored is restored here, since nothing but the disk knows of it.
-Size Requests::reusable_from_disk(Request& request, Size shared, const ProgressCallback& progress) {
+// A prompt that cannot use the disk counts as known.
+StoredPrompts::Match Requests::on_disk(Request& request) const {
   if (std::ssize(request.prompt) < ModelOptions::shortest_stored || request.options.score_prompt ||
-      engine_->caches().disk() == nullptr) {
-    return 0;
+      engine_->weights().disk() == nullptr) {
+    return {.known = std::ssize(request.prompt)};
   }
   const auto [known, reusable] = stored_.match(request.prompt);
-  if (known < last_boundary(std::ssize(request.prompt))) {
-    History restored = *request.history;
-    if (restored.resume(request.prompt, progress) > known) {
-      return std::max(reusable, request.history.emplace(std::move(restored)).length());
-    }
-  }
   // Memory thins out the snapshots that the disk keeps.
   const Size interval = request.history->cache().snapshot_interval();
-  return std::max(reusable, shared / interval * interval);
+  return {known, std::max(reusable, request.shared / interval * interval)};
 }
 
-void Requests::start(Request& request, const std::atomic<bool>& stopping) {
-  const ProgressCallback progress = [&](const Progress& /*progress*/) {
-    if (stopping || request.mailbox->cancelled) throw Unwanted();
-  };
+// From the best sequence in memory, with the blocks that start() will want from the disk found.
+void Requests::fork(Request& request) {
   Reuse reuse = kept_.best_for(request.prompt);
   for (const Request& other : running_) {
     reuse.consider(*other.history, points_of(other), request.prompt);
   }
   request.history.emplace(reuse.source != nullptr ? *reuse.source : History(*engine_))
       .rewind(reuse.reach);
-  const Size reusable = std::max(reuse.reach, reusable_from_disk(request, reuse.shared, progress));
+  request.shared = reuse.shared;
+  const auto [known, reusable] = on_disk(request);
+  const Size length = std::ssize(request.prompt);
+  const Size wanted = known < last_boundary(length) ? length : std::min(length, reusable + 1);
+  if (wanted > reuse.reach + 1)
+    request.history->begin_fetch(std::span(request.prompt).first(wanted));
+}
+
+void Requests::start(Request& request, const ProgressCallback& progress) {
+  const StoredPrompts::Match stored = on_disk(request);
+  // Nothing but the disk knows of what another process has stored.
+  if (stored.known < last_boundary(std::ssize(request.prompt))) {
+    History restored = *request.history;
+    if (restored.resume(request.prompt, progress) > stored.known)
+      request.history.emplace(std::move(restored));
+  }
   History& history = *request.history;
-  request.continuation =
-      std::make_unique<Continuation>(history, std::move(request.prompt), tokenizer_,
-                                     std::move(request.options), progress, &speculator_, reusable);
+  request.continuation = std::make_unique<Continuation>(
+      history, std::move(request.prompt), tokenizer_, std::move(request.options), progress,
+      &speculator_, std::max(history.length(), stored.reusable));
   stored_.add(points_of(request), history.length());
-  const Size branch = points_of(request).last_within(reuse.shared);
+  const Size branch = points_of(request).last_within(request.shared);
   if (branch - history.length() >= shortest_branch) request.branch = branch;
   totals_.cached_tokens += history.length();
 }
 
+// One that has much to read from the disk gets half of the time, and the others' steps the rest.
+void Requests::bring_in(std::list<Request>& from, std::list<Request>::iterator request,
+                        const std::atomic<bool>& stopping) {
+  const ProgressCallback progress = [&](const Progress& /*progress*/) {
+    if (stopping || request->mailbox->cancelled) throw Unwanted();
+  };
+  try {
+    const bool is_new = &from == &waiting_;
+    if (is_new) fork(*request);
+    History& history = *request->history;
+    for (double left = is_new ? 0 : std::exchange(step_seconds_, 0); history.next_fetch() > 0;) {
+      progress({});
+      left -= seconds_of([&] { history.fetch(history.next_fetch()); });
+      if (left <= 0) break;
+    }
+    if (history.next_fetch() > 0) {
+      if (!is_new) return;
+      if (restoring_.empty()) return restoring_.splice(restoring_.end(), from, request);
+      request->awaits_disk = true;
+      return request->history.reset();
+    }
+    start(*request, progress);
+  } catch (const Unwanted&) {
+    return;
+  } catch (const std::exception&) {
+    request->mailbox->post({}, std::current_exception());
+    from.erase(request);
+    return;
+  }
+  running_.splice(running_.end(), from, request);
+  counted_();
+  request->mailbox->post(request->continuation->news(), nullptr);
+}
+
 void Requests::admit(const std::atomic<bool>& stopping) {
-  waiting_.remove_if([](const Request& request) { return request.mailbox->cancelled.load(); });
+  for (std::list<Request>* requests : {&restoring_, &waiting_})
+    requests->remove_if([](const Request& request) { return request.mailbox->cancelled.load(); });
+  if (!restoring_.empty()) bring_in(restoring_, restoring_.begin(), stopping);
+  const auto admitted = [&] { return std::ssize(running_) + std::ssize(restoring_); };
   for (auto next = waiting_.begin();
-       next != waiting_.end() && std::ssize(running_) < most_running_;) {
+       next != waiting_.end() && admitted() < most_running_ && !stopping;) {
     const auto request = next++;
     if (request->bytes == 0) {
       request->bytes = engine_->caches().expected_bytes(
           std::ssize(request->prompt) + std::min(request->options.max_tokens, expected_reply));
     }
-    Size bytes = request->bytes;
+    Size bytes = request->bytes + (restoring_.empty() ? 0 : restoring_.front().bytes);
     for (const Request& other : running_) bytes += other.bytes;
-    if (!running_.empty() && bytes > memory_) return;
-    if (must_follow(*request)) continue;
-    try {
-      start(*request, stopping);
-    } catch (const Unwanted&) {
-      return;
-    } catch (const std::exception&) {
-      request->mailbox->post({}, std::current_exception());
-      waiting_.erase(request);
-      continue;
-    }
-    running_.splice(running_.end(), waiting_, request);
-    counted_();
-    request->mailbox->post(request->continuation->news(), nullptr);
+    if (admitted() > 0 && bytes > memory_) return;
+    if ((request->awaits_disk && !restoring_.empty()) || must_follow(*request)) continue;
+    bring_in(waiting_, request, stopping);
   }
 }
 
@@ -190,6 +225,7 @@ void Requests::run(std::span<Request* const> batch, const std::atomic<bool>& sto
   const double seconds = seconds_of([&] {
     run_step(*engine_, continuations, std::cref(on_progress), batch.size() == running_.size());
   });
+  step_seconds_ = seconds;
   owed_seconds_ = reads_long_prompt ? seconds / 2 : owed_seconds_ - seconds;
 
   std::vector<Update> updates;
@@ -262,6 +298,7 @@ void Requests::step(const std::atomic<bool>& stopping) {
 }
 
 void Requests::drop_all(const std::exception_ptr& reason) {
+  running_.splice(running_.end(), restoring_);
   running_.splice(running_.end(), waiting_);
   for (const Request& request : running_) request.mailbox->post({}, reason);
   running_.clear();

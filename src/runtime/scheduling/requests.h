@@ -41,9 +41,11 @@ class Requests {
     // While it waits for another to read that many tokens of its prompt.
     std::shared_ptr<Ticket::Mailbox> leader{};
     Size awaited = 0;
+    bool awaits_disk = false;  // or for another to be restored
 
-    // Once it runs.
+    // Once it is restored or runs.
     std::optional<History> history{};
+    Size shared = 0;  // as Reuse's
     std::unique_ptr<Continuation> continuation{};
     Size bytes = 0;        // set aside for it
     Size branch = 0;       // a place in its prompt where others part from it, to keep a fork of
@@ -54,7 +56,9 @@ class Requests {
   Requests(std::shared_ptr<Engine> engine, const Tokenizer* tokenizer,
            const SchedulerOptions& options, std::function<void()> counted);
 
-  [[nodiscard]] bool empty() const { return waiting_.empty() && running_.empty(); }
+  [[nodiscard]] bool empty() const {
+    return waiting_.empty() && restoring_.empty() && running_.empty();
+  }
   [[nodiscard]] SchedulerStatistics statistics() const;
 
   void add(std::list<Request>& more) { waiting_.splice(waiting_.end(), more); }
@@ -66,9 +70,12 @@ class Requests {
   // Of its prompt, or with `and_reply` of all that it holds.
   [[nodiscard]] ReusePoints points_of(const Request& request, bool and_reply = false) const;
   [[nodiscard]] bool must_follow(Request& request);
+  [[nodiscard]] StoredPrompts::Match on_disk(Request& request) const;
+  void fork(Request& request);
+  void start(Request& request, const ProgressCallback& progress);
+  void bring_in(std::list<Request>& from, std::list<Request>::iterator request,
+                const std::atomic<bool>& stopping);
   void admit(const std::atomic<bool>& stopping);
-  Size reusable_from_disk(Request& request, Size shared, const ProgressCallback& progress);
-  void start(Request& request, const std::atomic<bool>& stopping);
   std::vector<Request*> plan();
   void run(std::span<Request* const> batch, const std::atomic<bool>& stopping);
   void retire();
@@ -81,11 +88,13 @@ class Requests {
   Size memory_;
   Speculator speculator_;
   std::list<Request> waiting_;
+  std::list<Request> restoring_;  // one at most, whose blocks are read between the steps
   std::list<Request> running_;
   KeptPrefixes kept_;
   StoredPrompts stored_;
   Size others_cache_bytes_ = 0;  // on the fullest other rank, when the prefixes were last trimmed
   double owed_seconds_ = 0;      // to the replies, before a long prompt goes on
+  double step_seconds_ = 0;      // of the last one, which a restore may take in turn
   SchedulerStatistics totals_;
 };
 

@@ -425,7 +425,7 @@ TEST(Prompt, GivesToolsToATemplateThatHasNone) {
   EXPECT_THAT(plain.text(conversation),
               AllOf(StartsWith("<|im_start|>S\n\n## Tools"),
                     HasSubstr(R"({"name": "g", "description": "é"})"),
-                    EndsWith("</tool_call>\n\nU<|im_end|><|im_start|>" + calls +
+                    EndsWith("in words.\n\nU<|im_end|><|im_start|>" + calls +
                              "<|im_end|><|im_start|><tool_response>\none\n</tool_response>\n"
                              "<tool_response>\ntwo\n</tool_response>\n\nV<|im_end|>")));
   const ChatPrompt prompt = plain.format.prompt(conversation);

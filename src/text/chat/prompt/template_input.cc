@@ -80,6 +80,11 @@ PromptText system_additions(const Conversation& conversation, const TemplateCaps
     out = gets_v31_tools(conversation, caps)
               ? v31_tools(conversation.tools)
               : listed_tools(conversation.tools, *caps.calls_as_content);
+    if (!caps.knows_tools) {
+      out.markup(
+          "\n\nEach result comes back between <tool_response> tags. Once you have what you need, "
+          "answer in words.");
+    }
   }
   if (!conversation.response_schema.empty() && !caps.has_v41_layout) {
     out.markup(out.whole().empty() ? "" : "\n\n");

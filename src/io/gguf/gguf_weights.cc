@@ -60,7 +60,8 @@ Weight GgufWeights::find(const WeightId& id, Size rows, Size cols) {
 }
 
 Weight GgufWeights::part_of_fused_attention(const WeightId& id, Size rows, Size cols) {
-  const LayerConfig& layer = config_.layers[std::min(id.layer, std::ssize(config_.layers) - 1)];
+  const LayerConfig& layer =
+      config_.layers[std::min<Size>(id.layer, std::ssize(config_.layers) - 1)];
   const Entry* const entry = use({gguf_fused_attention_name(id.layer, id.bias)});
   if (entry == nullptr || layer.attention != AttentionKind::grouped) refuse_missing(id);
   const Size queries = config_.attention.heads * config_.attention.head_width;

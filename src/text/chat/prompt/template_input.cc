@@ -82,8 +82,7 @@ PromptText system_additions(const Conversation& conversation, const TemplateCaps
               : listed_tools(conversation.tools, *caps.calls_as_content);
     if (!caps.knows_tools) {
       out.markup(
-          "\n\nEach result comes back between <tool_response> tags. Once you have what you need, "
-          "answer in words.");
+          "\n\nYou will then be given the results. Once you have what you need, answer in words.");
     }
   }
   if (!conversation.response_schema.empty() && !caps.has_v41_layout) {

@@ -30,6 +30,24 @@ function(kogia_cold target)
   target_compile_options(${target} PRIVATE $<IF:$<CONFIG:Debug>,-O0,-O1>)
 endfunction()
 
+# kogia_embed(TARGET FOLDER "FILE..."...) writes FOLDER_files.inc, with a string literal for each
+# quoted group. That holds the group's files, one after the other.
+function(kogia_embed target folder)
+  set(parts "")
+  foreach(files IN LISTS ARGN)
+    separate_arguments(files)
+    string(APPEND parts "R\"file(")
+    foreach(file IN LISTS files)
+      set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${folder}/${file})
+      file(READ ${folder}/${file} text)
+      string(APPEND parts "${text}")
+    endforeach()
+    string(APPEND parts ")file\",\n")
+  endforeach()
+  file(CONFIGURE OUTPUT ${folder}_files.inc CONTENT "@parts@" @ONLY)
+  target_include_directories(${target} PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+endfunction()
+
 # Fills a folder for the include path with links to the current source folder's entries, but for
 # those that are layers of their own. A layer inherits these from the layers that it uses, so an
 # include that points up does not compile.

@@ -7,6 +7,7 @@ import select
 import shutil
 import subprocess
 import tempfile
+import time
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ PATIENCE = 60  # seconds for any one answer
 
 
 class Browser:
-    """One tab. `problems` gathers its errors, console messages and requests beyond the page."""
+    """One tab. `problems` has its errors, console messages and requests to other servers."""
 
     def __init__(self) -> None:
         program = shutil.which("chromium-headless-shell") or shutil.which("chromium")
@@ -23,6 +24,7 @@ class Browser:
         self.problems: list[Any] = []
         self._events: list[str] = []
         self._unread = b""
+        self._server: tuple[str, ...] = ()
         self._session: dict[str, str] = {}
         self._profile = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
         flags = ["--headless", "--remote-debugging-pipe", "--disable-gpu", "--hide-scrollbars"]
@@ -59,7 +61,9 @@ class Browser:
         event = message.get("method", "")
         self._events.append(event)
         if event in ("Runtime.exceptionThrown", "Runtime.consoleAPICalled", "Log.entryAdded") or (
-            event == "Network.requestWillBeSent" and message["params"]["type"] != "Document"
+            event == "Network.requestWillBeSent"
+            and message["params"]["type"] != "Document"
+            and not message["params"]["request"]["url"].startswith(self._server)
         ):
             self.problems.append(message["params"])
         return message
@@ -75,21 +79,29 @@ class Browser:
         return message["result"]
 
     def open(
-        self, page: Path, view: str = "", width: int = 1280, height: int = 800, dark: bool = False
+        self,
+        page: Path | str,
+        view: str = "",
+        width: int = 1280,
+        height: int = 800,
+        dark: bool = False,
     ) -> None:
-        """`view` is the address's part after #."""
+        """`page` is a file, or a server's address. `view` is the address's part after #."""
+        self._server = (f"{page}/",) if isinstance(page, str) else ()
+        address = page if isinstance(page, str) else page.resolve().as_uri()
         screen = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": False}
         self.call("Emulation.setDeviceMetricsOverride", **screen)
         scheme = {"name": "prefers-color-scheme", "value": "dark" if dark else "light"}
         self.call("Emulation.setEmulatedMedia", features=[scheme])
-        for url in ("about:blank", f"{page.resolve().as_uri()}#{view}"):
+        for url in ("about:blank", f"{address}#{view}"):
             self._events.clear()
             self.call("Page.navigate", url=url)
             while "Page.loadEventFired" not in self._events:
                 self._receive()
 
     def evaluate(self, script: str) -> Any:
-        result = self.call("Runtime.evaluate", expression=script, returnByValue=True)
+        how = {"returnByValue": True, "awaitPromise": True}
+        result = self.call("Runtime.evaluate", expression=script, **how)
         if "exceptionDetails" in result:
             raise RuntimeError(f"{script}: {result['result']['description']}")
         return result["result"].get("value")
@@ -98,6 +110,15 @@ class Browser:
         """Of the visible elements that match."""
         found = f"[...document.querySelectorAll({selector!r})].filter(e => e.checkVisibility())"
         return list(self.evaluate(f"{found}.map(e => e.textContent)"))
+
+    def wait_for(self, selector: str, text: str = "") -> str:
+        """The text of the last visible element that matches, once it holds `text`."""
+        deadline = time.monotonic() + PATIENCE
+        while not (found := self.texts(selector)) or text not in found[-1]:
+            if time.monotonic() > deadline:
+                raise RuntimeError(f"{selector} stays at {found}, without {text!r}")
+            time.sleep(0.02)
+        return found[-1]
 
     def box(self, selector: str) -> dict[str, float]:
         """Within the window."""
@@ -117,6 +138,17 @@ class Browser:
         for kind in ("keyDown", "keyUp"):
             self.call("Input.dispatchKeyEvent", type=kind, key=key)
 
+    def write(self, selector: str, text: str) -> None:
+        """In place of what the field holds."""
+        self.click(selector)
+        self.evaluate(f"document.querySelector({selector!r}).select()")
+        self.call("Input.insertText", text=text)
+
+    def choose_files(self, selector: str, *files: Path) -> None:
+        field = self.call("Runtime.evaluate", expression=f"document.querySelector({selector!r})")
+        paths = [str(file) for file in files]
+        self.call("DOM.setFileInputFiles", files=paths, objectId=field["result"]["objectId"])
+
     def picture(self, selector: str = "") -> bytes:
         """A PNG of the window, or of one element that it shows without scrolling."""
         part = {}
@@ -125,3 +157,9 @@ class Browser:
             box |= {"x": box["x"] - margin, "width": box["width"] + 2 * margin}
             part = {"clip": box | {"height": box["height"] + margin, "scale": 1}}
         return base64.b64decode(self.call("Page.captureScreenshot", **part)["data"])
+
+
+def save_picture(picture: bytes, file: Path) -> None:
+    """In few colours, which keeps the repository small."""
+    shrink = ["pngquant", "--force", "--nofs", "--output", str(file), "128", "-"]
+    subprocess.run(shrink, input=picture, check=True)

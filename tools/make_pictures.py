@@ -9,7 +9,7 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
-from browser import Browser
+from browser import Browser, save_picture
 
 ROOT = Path(__file__).resolve().parent.parent
 PICTURES = {  # name: (view, element)
@@ -34,8 +34,7 @@ def take_pictures(program: Path) -> None:
         for name, (view, element) in PICTURES.items():
             browser.open(page, view, width=1200, height=3200 if element else 560)
             out = ROOT / "docs/pictures" / f"{name}.png"
-            shrink = ["pngquant", "--force", "--nofs", "--output", str(out), "128", "-"]
-            subprocess.run(shrink, input=browser.picture(element), check=True)
+            save_picture(browser.picture(element), out)
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include "kogia/schema.h"
 #include "server/field.h"
 #include "server/log.h"
 #include "server/server.h"
@@ -17,6 +18,14 @@ struct Service {
   ServedModel served;
   Size context = 0;
   Size vocabulary = 0;
+  std::optional<SchemaCompiler> schemas{};  // if it has a tokenizer
+
+  // Refuses the request if there is none.
+  [[nodiscard]] const Tokenizer& tokenizer() const {
+    if (!served.tokenizer)
+      throw Refusal(400, "the model has no tokenizer, and takes only token ids");
+    return *served.tokenizer;
+  }
 };
 
 struct Request {
@@ -46,6 +55,12 @@ void read_completion(const Request& request, Work& work);
 void read_chat_completion(const Request& request, Work& work);
 void read_response(const Request& request, Work& work);
 void read_message(const Request& request, Work& work);
+
+// The routes that only tokenize, in the terms of both llama.cpp and vLLM.
+Document tokenize(const Request& request);
+Document detokenize(const Request& request);
+Document apply_template(const Request& request);
+Document describe_tokenizer(const Service& service);
 
 Document openai_error(const Refusal& refusal);
 Document anthropic_error(const Refusal& refusal);

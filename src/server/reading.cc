@@ -103,12 +103,9 @@ void read_format(const Field& format, Conversation& conversation, bool replaces)
 
 Conversation start_conversation(const Request& request) {
   const Field& body = request.body;
-  for (const Field& choices : {body["n"], body["best_of"]}) {
-    choices.must_be(1, "send a request for each reply");
-  }
   body["add_special_tokens"].must_be(false);
   body["skip_special_tokens"].must_be(true);
-  Conversation conversation;
+  Conversation conversation = request.service.served.conversation;
   read_format(body["response_format"], conversation);
   read_thinking(body, conversation);
   conversation.template_variables = body["chat_template_kwargs"].object_text();
@@ -121,21 +118,31 @@ ChatPrompt render(const Request& request, const Conversation& conversation) {
   return served.chat->prompt(conversation, request.most_tokens);
 }
 
-void add_chat_generation(const Request& request, Conversation conversation, GenerateOptions options,
-                         Work& work) {
-  const Field& body = request.body;
-  check_tool_choice(body["tool_choice"], conversation);
-  if (conversation.tools.empty() && !body["tools"].list().empty()) {
+void settle_tool_choice(const Request& request, Conversation& conversation) {
+  check_tool_choice(request.body["tool_choice"], conversation);
+  if (conversation.tools.empty() && !request.body["tools"].list().empty()) {
     tell_of_missing_tools(conversation);
   }
+}
+
+GenerationRequest chat_generation(const Request& request, const Conversation& conversation,
+                                  GenerateOptions options) {
   ChatPrompt prompt = render(request, conversation);
-  if (!body["ignore_eos"].flag_or(false)) {
+  if (!request.body["ignore_eos"].flag_or(false)) {
     options.eos_ids.insert(options.eos_ids.end(), prompt.end_ids.begin(), prompt.end_ids.end());
   }
   options.constraint = prompt.constraint;
   ReplyParser parser(prompt, std::exchange(options.stop_strings, {}));
-  work.generations.push_back(
-      {std::move(prompt.ids), std::move(options), std::move(parser), false, prompt.end_ids});
+  return {std::move(prompt.ids), std::move(options), std::move(parser), false, prompt.end_ids};
+}
+
+void add_chat_generation(const Request& request, Conversation conversation, GenerateOptions options,
+                         Work& work) {
+  for (const char* name : {"n", "best_of"}) {
+    request.body[name].must_be(1, "send a request for each reply");
+  }
+  settle_tool_choice(request, conversation);
+  work.generations.push_back(chat_generation(request, conversation, std::move(options)));
 }
 
 }  // namespace kogia::server

@@ -33,6 +33,9 @@ class Relay {
           &writer_.begin_reply({{std::ssize(generation_.prompt), update.cached_tokens.value_or(0)},
                                 generation_.repeats_prompt});
     }
+    if (update.read_tokens > std::exchange(read_tokens_, update.read_tokens)) {
+      writer_.note_prefill(read_tokens_);
+    }
     reply_->prompt_scores.insert(reply_->prompt_scores.end(), update.prompt_scores.begin(),
                                  update.prompt_scores.end());
     for (const Token& token : update.tokens) {
@@ -86,7 +89,10 @@ class Relay {
   }
 
   bool end(Finish finish) {
-    reply_->finish = finish;
+    // The server's context reaches the scheduler as a limit on length.
+    const bool is_full =
+        finish == Finish::length && reply_->usage.new_tokens < generation_.options.max_tokens;
+    reply_->finish = is_full ? Finish::context_full : finish;
     if (generation_.parser) {
       pass_on(generation_.parser->finish(reply_->is_cut() || is_interrupted_));
       if (const std::optional<std::string>& stop = generation_.parser->stopped_at()) {
@@ -101,6 +107,7 @@ class Relay {
   GenerationRequest& generation_;
   Writer& writer_;
   Reply* reply_ = nullptr;
+  Size read_tokens_ = -1;  // of the prompt
   std::vector<Token> pending_tokens_;
   bool is_in_content_ = false;
   bool is_interrupted_ = false;  // by a stop token that does not end a turn

@@ -78,9 +78,9 @@ GenerateOptions read_options(const Request& request, Size default_tokens) {
   GenerateOptions options = request.service.served.defaults;
   read_sampling(body, vocabulary, options.sampling);
 
-  // The scheduler ends a reply where the context does.
   constexpr Size unlimited = GenerateOptions::unlimited;
-  options.max_length = unlimited;
+  // The last token is never read, so it needs no room.
+  options.max_length = request.service.context + 1;
   std::optional<Size> lowest;
   for (const char* name : {"max_tokens", "max_new_tokens", "max_completion_tokens",
                            "max_output_tokens", "n_predict", "num_predict"}) {
@@ -88,7 +88,7 @@ GenerateOptions read_options(const Request& request, Size default_tokens) {
       lowest = std::min(lowest.value_or(unlimited), read_limit(limit).value_or(unlimited));
     }
   }
-  options.max_tokens = lowest.value_or(default_tokens);
+  options.max_tokens = lowest.value_or(request.service.served.max_tokens.value_or(default_tokens));
   if (auto stops = read_stop_strings(body); !stops.empty()) options.stop_strings = std::move(stops);
   const std::vector<TokenId> stop_ids = body["stop_token_ids"].ids(vocabulary);
   if (stop_ids.size() > most_stop_tokens) {

@@ -8,6 +8,8 @@
 #include "server/http/acceptor.h"
 #include "server/http/access.h"
 #include "server/http/parse_limiter.h"
+#include "server/page/markdown.h"
+#include "server/page/page.h"
 #include "server/relay.h"
 #include "server/unread_fields.h"
 
@@ -16,20 +18,38 @@ namespace {
 
 constexpr int client_left = 499;  // nginx's status, for the log and the metrics alone
 
-// A route that takes a JSON body. It generates, unless it has an object for the count of tokens.
+Document count_tokens(const Request& request, void (*read)(const Request&, Work&)) {
+  Work work;
+  read(request, work);
+  return {{"input_tokens", work.generations.front().prompt.size()}};
+}
+
+Document count_response(const Request& request) {
+  Document count = count_tokens(request, read_response);
+  count["object"] = "response.input_tokens";
+  return count;
+}
+
+Document count_message(const Request& request) { return count_tokens(request, read_message); }
+
+// A route that takes a JSON body. It either reads generations or answers at once.
 struct Endpoint {
   std::string_view path;
-  void (*read)(const Request&, Work&);
-  const char* count = nullptr;
+  void (*read)(const Request&, Work&) = nullptr;
+  Document (*answer)(const Request&) = nullptr;
 };
 
-constexpr std::array<Endpoint, 6> endpoints{{
+constexpr std::array<Endpoint, 10> endpoints{{
     {"/v1/completions", read_completion},
     {"/v1/chat/completions", read_chat_completion},
     {"/v1/responses", read_response},
-    {"/v1/responses/input_tokens", read_response, R"({"object": "response.input_tokens"})"},
     {"/v1/messages", read_message},
-    {"/v1/messages/count_tokens", read_message, "{}"},
+    {.path = "/v1/responses/input_tokens", .answer = count_response},
+    {.path = "/v1/messages/count_tokens", .answer = count_message},
+    {.path = "/tokenize", .answer = tokenize},
+    {.path = "/detokenize", .answer = detokenize},
+    {.path = "/apply-template", .answer = apply_template},
+    {.path = "/markdown", .answer = render_markdown},
 }};
 
 // A client's base URL may lack /v1, or end in /beta or /anthropic as DeepSeek's do.
@@ -87,7 +107,8 @@ Document describe_model(const Service& service, std::time_t since) {
           {"display_name", name},
           {"created_at", written.data()},
           {"lifecycle", "active"},
-          {"max_input_tokens", service.context}};
+          {"max_input_tokens", service.context},
+          {"can_think", service.served.chat && service.served.chat->can_think()}};
 }
 
 }  // namespace
@@ -97,7 +118,7 @@ class Server::Router {
   Router(const ServerOptions& options, Log::Sink log, Socket listener)
       : port(listener.port()),
         options_(options),
-        access_(options.host, options.api_key),
+        access_(options.host, options.api_key, options.allowed_origins),
         log_(std::move(log)),
         acceptor_(std::move(listener), options.limits,
                   [this](Connection& connection) { serve_request(connection); }) {}
@@ -111,7 +132,10 @@ class Server::Router {
 
   void serve(const Model& model, ServedModel served) {
     scheduler_ = std::make_unique<Scheduler>(model, served.tokenizer, options_.scheduler);
-    service_ = {std::move(served), model.context(), model.vocabulary()};
+    if (served.tokenizer) service_.schemas.emplace(*served.tokenizer, served.defaults.eos_ids);
+    service_.context = std::min(model.context(), served.context.value_or(model.context()));
+    service_.vocabulary = model.vocabulary();
+    service_.served = std::move(served);
     is_ready_ = true;
   }
 
@@ -159,13 +183,21 @@ class Server::Router {
       if (!is_ready_) throw Refusal(503, "the model is still loading");
       return true;
     };
-    access_.check_origin(head);
+    access_.check_origin(connection);
+    if (access_.answer_preflight(connection)) return;
+    if (serve_page(connection)) {
+      exchange.route = "/";
+      return;
+    }
     if (is_at("/health", false)) return report_health(connection);
     if (is_at("/metrics", false)) {
       return connection.respond(200, "text/plain; version=0.0.4",
                                 log_.metrics(scheduler_->statistics(), acceptor_.connections()));
     }
     if (is_at("/v1/models", false)) return list_models(connection);
+    if (is_at("/tokenizer_info", false)) {
+      return respond_with(connection, describe_tokenizer(service_));
+    }
     for (const Endpoint& endpoint : endpoints) {
       if (is_at(endpoint.path, true)) return post(endpoint, connection, exchange.work);
     }
@@ -183,21 +215,22 @@ class Server::Router {
   }
 
   void post(const Endpoint& endpoint, Connection& connection, Work& work) {
-    if (endpoint.count != nullptr) {
-      Work counted;
-      read(endpoint, connection, counted, std::max(most_counted_tokens, service_.context));
-      Document count = parse_body(endpoint.count);
-      count["input_tokens"] = counted.generations.front().prompt.size();
-      return respond_with(connection, count);
+    if (endpoint.answer != nullptr) {
+      Document answer;
+      read(connection, std::max(most_counted_tokens, service_.context),
+           [&](const Request& request) { answer = endpoint.answer(request); });
+      return respond_with(connection, answer);
     }
     // Clients shorten a prompt by what the refusal says, so one that nearly fits is counted.
-    read(endpoint, connection, work, 2 * service_.context);
+    read(connection, 2 * service_.context,
+         [&](const Request& request) { endpoint.read(request, work); });
     run_generations(work, {*scheduler_, service_.context, options_.limits.keep_alive, log_},
                     connection);
     note_cache_problem();
   }
 
-  void read(const Endpoint& endpoint, Connection& connection, Work& work, Size most_tokens) {
+  void read(Connection& connection, Size most_tokens,
+            const std::function<void(const Request&)>& reader) {
     if (const std::string coding = connection.head().header("content-encoding");
         !coding.empty() && coding != "identity") {
       throw Refusal(415, "the body must not be compressed");
@@ -208,7 +241,7 @@ class Server::Router {
     Reads reads;
     const Request request{{body, reads}, service_, connection, log_, most_tokens};
     try {
-      endpoint.read(request, work);
+      reader(request);
     } catch (const TooManyTokens&) {
       throw overflow(most_tokens, service_.context, false);
     }

@@ -15,6 +15,10 @@ Reply& Writer::begin_reply(Reply reply) {
   return replies_.back();
 }
 
+void Writer::note_prefill(Size read_tokens) {
+  if (streams_) on_prefill(replies_.back(), read_tokens);
+}
+
 void Writer::add(const ReplyEvent& event, std::span<const Token> tokens) {
   using Event = ReplyEvent::Kind;
   std::vector<Part>& parts = replies_.back().parts;

@@ -59,6 +59,7 @@ class Writer {
   virtual ~Writer() = default;
 
   Reply& begin_reply(Reply reply);
+  void note_prefill(Size read_tokens);  // of the last reply's prompt so far
   // `tokens` are those that gave the event's text.
   void add(const ReplyEvent& event, std::span<const Token> tokens = {});
   void end_reply();
@@ -74,6 +75,7 @@ class Writer {
  protected:
   // Each is about the last reply, and the last part of it. A call gets on_call alone.
   virtual void on_begin(const Reply& /*reply*/) {}
+  virtual void on_prefill(const Reply& /*reply*/, Size /*read_tokens*/) {}
   virtual void on_open(const Part& /*part*/) {}
   virtual void on_text(const Part& part, const std::string& text,
                        std::span<const Token> tokens) = 0;

@@ -1,4 +1,4 @@
-"""The inspection page and the manual's commands: KOGIA=build/kogia pytest tests/pages"""
+"""The web pages and the manual's commands: KOGIA=build/kogia pytest tests/pages"""
 
 import os
 from pathlib import Path

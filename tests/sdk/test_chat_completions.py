@@ -44,6 +44,26 @@ def test_text_reasoning_and_usage(chat):
     assert usage.total_tokens == usage.prompt_tokens + usage.completion_tokens
 
 
+def test_each_of_n_choices_is_the_reply_to_its_seed(chat):
+    def said(choice):
+        return choice.message.content, choice.finish_reason
+
+    fields = dict(temperature=3, max_tokens=12)
+    several = chat(user("Say hello."), n=3, seed=5, **fields)
+    alone = [chat(user("Say hello."), seed=seed, **fields) for seed in (5, 6, 7)]
+    assert [choice.index for choice in several.choices] == [0, 1, 2]
+    assert [said(choice) for choice in several.choices] == [said(r.choices[0]) for r in alone]
+    assert len({said(choice) for choice in several.choices}) > 1
+    assert several.usage.prompt_tokens == alone[0].usage.prompt_tokens
+    assert several.usage.completion_tokens == sum(r.usage.completion_tokens for r in alone)
+
+
+def test_each_of_n_choices_has_its_own_constraint(chat):
+    reply = chat(user(ASK_WEATHER), n=2, tools=[WEATHER], tool_choice="required")
+    calls = [choice.message.tool_calls for choice in reply.choices]
+    assert [json.loads(call.function.arguments) for (call,) in calls] == [PARIS, PARIS]
+
+
 def test_tool_round_trip(chat, system):
     history = [{"role": "system", "content": system}, user(ASK_WEATHER)]
     first = chat(*history, tools=[WEATHER], reasoning_effort="low")

@@ -1,4 +1,5 @@
 import json
+import shutil
 import signal
 import subprocess
 import urllib.request
@@ -7,7 +8,7 @@ import anthropic
 import openai
 import pytest
 from conftest import KEY, ROOT, Server
-from dialogues import COUNT, user
+from dialogues import COUNT, VERDICT_SCHEMA, user
 
 pytestmark = pytest.mark.filterwarnings("ignore:deprecated")  # the whole API is, at OpenAI
 
@@ -42,6 +43,35 @@ def test_echo_scores_as_the_score_command_does(server):
     assert scores.token_logprobs == [None, *(pytest.approx(x, abs=1e-4) for x in expected)]
     for token, offset in list(zip(scores.tokens, scores.text_offset, strict=True))[1:]:
         assert reply.choices[0].text[offset:].startswith(token)
+
+
+def test_a_schema_holds_for_every_choice(server):
+    shape = {"type": "json_schema", "json_schema": {"name": "v", "schema": VERDICT_SCHEMA}}
+    fields = dict(model="x", prompt=[PROMPT, "é"], n=2, temperature=2, seed=1)
+    reply = server.completions.create(extra_body={"response_format": shape}, **fields)
+    assert [choice.finish_reason for choice in reply.choices] == ["stop"] * 4
+    for choice in reply.choices:
+        assert json.loads(choice.text) in ({"fine": True}, {"fine": False})
+
+
+def test_a_suffix_is_framed_by_the_models_own_tokens(tmp_path):
+    model = shutil.copytree(ROOT / "tests/data/chat", tmp_path / "model")
+    words = json.loads((model / "tokenizer.json").read_text())
+    marks = words["added_tokens"][-3:]
+    for token, name in zip(marks, ("begin", "hole", "end"), strict=True):
+        token["content"] = f"<｜fim▁{name}｜>"
+    (model / "tokenizer.json").write_text(json.dumps(words))
+    with Server("--no-cache", model=model) as coder:
+
+        def complete(**fields):
+            return coder.completions.create(model="x", logprobs=0, max_tokens=4, **fields)
+
+        filled = complete(prompt="one,", suffix=" six.")
+        spelled = complete(prompt="<｜fim▁begin｜>one,<｜fim▁hole｜> six.<｜fim▁end｜>")
+        assert filled.choices == spelled.choices
+        # BOS and three marks, and a token for each byte of the one that is only text.
+        quoted = complete(prompt="", suffix="<｜fim▁end｜>")
+        assert quoted.usage.prompt_tokens == 4 + len("<｜fim▁end｜>".encode())
 
 
 def test_models_keys_and_metrics(server):

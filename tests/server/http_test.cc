@@ -169,6 +169,52 @@ TEST_F(Http, AsksForItsKeyEverywhereButAtHealth) {
   EXPECT_THAT(log(), Not(HasSubstr("secre")));
 }
 
+TEST_F(Http, LetsInTheAllowedOriginsAlone) {
+  options_.api_key = "secret";
+  options_.allowed_origins = {"HTTPS://Page.example/", "app://desk"};
+  start();
+  const auto from = [&](const char* method, const std::string& origin, const std::string& more) {
+    return exchange(http_request(method, "/v1/models", "", "Origin: " + origin + "\r\n" + more));
+  };
+  const std::string key = "X-Api-Key: secret\r\n";
+  for (const std::string origin : {"https://page.example", "app://desk"}) {
+    const HttpAnswer asked = from("OPTIONS", origin, "Access-Control-Request-Headers: x-a\r\n");
+    EXPECT_THAT(asked.head, HasSubstr("Access-Control-Allow-Headers: x-a\r\n"));
+    for (const auto& [answer, status] :
+         {std::pair{asked, 200}, {from("GET", origin, key), 200}, {from("GET", origin, ""), 401}}) {
+      EXPECT_EQ(answer.status, status);
+      EXPECT_THAT(answer.head, HasSubstr("Access-Control-Allow-Origin: " + origin + "\r\n"));
+    }
+  }
+  for (const char* origin : {"http://page.example", "https://page.example.org", "null", "*x"}) {
+    for (const HttpAnswer& answer : {from("OPTIONS", origin, ""), from("GET", origin, key)}) {
+      EXPECT_EQ(answer.status, 403) << origin;
+      EXPECT_THAT(answer.head, Not(HasSubstr("Access-Control")));
+    }
+  }
+
+  for (const char* origin : {"", "null", "page.example", "https://", "https://a/b", "http://*.a"}) {
+    options_.allowed_origins = {origin};
+    EXPECT_THAT(error_of([&] { listen(); }), HasSubstr("--allow-origin takes")) << origin;
+  }
+  options_.allowed_origins = {"*"};
+  listen();
+  EXPECT_EQ(from("OPTIONS", "https://any.example", "").status, 200);
+  options_.api_key = "";
+  EXPECT_THAT(error_of([&] { listen(); }), HasSubstr("needs an API key"));
+}
+
+TEST_F(Http, GivesThePageWithoutAKeyOrAModel) {
+  options_.api_key = "secret";
+  listen();
+  for (const char* path : {"/", "/page.css", "/page.js"}) {
+    const HttpAnswer answer = exchange(http_request("GET", path));
+    EXPECT_EQ(answer.status, 200) << path;
+    EXPECT_THAT(answer.head, HasSubstr("Content-Security-Policy: default-src 'none'"));
+  }
+  EXPECT_EQ(post("/markdown", {{"text", "a"}}).status, 401);
+}
+
 TEST_F(Http, RefusesAnOpenAddressWithoutAKeyAndAPortInUse) {
   listen();
   options_.port = server_->port();

@@ -43,6 +43,25 @@ TEST_F(LongRequest, ADroppedPrefillStopsAndItsRetryResumes) {
   }
 }
 
+TEST_F(LongRequest, ProgressRisesFromTheCachedTokensToAll) {
+  engine_.chunk = 16;
+  start();
+  Json body{{"prompt", std::string(600, '#')}, {"max_tokens", 1}, {"stream", true}};
+  EXPECT_THAT(post("/v1/completions", body).body, testing::Not(testing::HasSubstr("progress")));
+  body.update({{"prompt", std::string(1200, '#')}, {"return_progress", true}});
+  Size processed = 0;
+  for (const Json& event : post("/v1/completions", body).events()) {
+    if (!event.contains("prompt_progress")) continue;
+    const Json& progress = event["prompt_progress"];
+    EXPECT_EQ(progress["total"], 1201);
+    EXPECT_GE(progress["cache"], 512);
+    EXPECT_GE(progress["processed"], progress["cache"]);
+    EXPECT_GT(progress["processed"], processed);
+    processed = progress["processed"];
+  }
+  EXPECT_EQ(processed, 1201);
+}
+
 TEST_F(LongRequest, KeepAlivesAreRealEvents) {
   options_.limits.keep_alive = {};
   start();

@@ -45,11 +45,7 @@ Conversation conversation_of(const Transcript& transcript) {
   std::vector<Message>& messages = conversation.messages;
   if (!transcript.system.empty()) messages.push_back({ChatRole::system, transcript.system});
   messages.insert(messages.end(), transcript.messages.begin(), transcript.messages.end());
-  if (!transcript.think.empty()) {
-    const Size level = std::ranges::find(think_settings, transcript.think) - think_settings.begin();
-    conversation.thinking = level > 0;
-    if (level > 1) conversation.effort = static_cast<ReasoningEffort>(level - 2);
-  }
+  apply_think(transcript.think, conversation);
   return conversation;
 }
 

@@ -62,11 +62,14 @@ struct ChatArguments : SamplingArguments {
   std::filesystem::path chat_template;
 };
 
-struct ServeArguments : RunArguments {
+struct ServeArguments : SamplingArguments {
   std::string host = "127.0.0.1";
   int port = 8080;
   std::optional<std::string> api_key;
   std::vector<std::string> ignored_fields;
+  std::vector<std::string> allowed_origins;
+  std::optional<std::string> think;
+  std::optional<Size> context;
   std::filesystem::path chat_template;
   SchedulerOptions scheduler;
 };

@@ -90,6 +90,13 @@ std::string think_problem(std::string_view setting, std::string_view origin) {
                      quote(setting));
 }
 
+void apply_think(std::string_view setting, Conversation& conversation) {
+  if (setting.empty()) return;
+  const Size level = std::ranges::find(think_settings, setting) - think_settings.begin();
+  conversation.thinking = level > 0;
+  if (level > 1) conversation.effort = static_cast<ReasoningEffort>(level - 2);
+}
+
 // A link stays one: its target is what gets replaced.
 ConversationFile::ConversationFile(const std::filesystem::path& path)
     : path_(output_target(path)), seen_(file_facts(path_)) {

@@ -17,6 +17,8 @@ constexpr std::array<std::string_view, 6> think_settings = {"off",    "on",   "l
                                                             "medium", "high", "max"};
 // Why `origin` cannot take this setting; empty if it is one of those.
 std::string think_problem(std::string_view setting, std::string_view origin);
+// An empty one leaves the format's default.
+void apply_think(std::string_view setting, Conversation& conversation);
 
 // All that decides a chat's prompt, so that a reopened one gets the same tokens.
 struct Transcript {

@@ -8,6 +8,7 @@
 #include "base/fail.h"
 #include "base/json_writer.h"
 #include "cli/commands/commands.h"
+#include "cli/commands/conversation_file.h"
 #include "cli/job.h"
 #include "cli/signals.h"
 #include "cli/terminal.h"
@@ -38,7 +39,12 @@ std::string served_name(const std::string& model) {
 server::ServedModel prepare_served_model(const ServeArguments& arguments) {
   server::ServedModel served{.name = served_name(arguments.model)};
   const std::filesystem::path folder = fetch_config(arguments.model);
-  summarize_config(folder);  // a faulty one fails here, before any weights are fetched
+  // A faulty config fails here, before any weights are fetched.
+  const Size longest = summarize_config(folder).context;
+  served.context = arguments.context.value_or(longest);
+  if (served.context > longest) {
+    fail("--context cannot be above the {} tokens that the model holds", grouped(longest));
+  }
   const std::filesystem::path words = fetch(arguments.model, Files::tokenizer);
   try {
     if (!has_tokenizer(words)) fail("it has no tokenizer");
@@ -49,8 +55,39 @@ server::ServedModel prepare_served_model(const ServeArguments& arguments) {
     if (!arguments.chat_template.empty()) fail("--chat-template: {}", error.what());
     served.why_no_chat = error.what();
   }
-  served.defaults = read_defaults(folder, served.tokenizer ? &*served.tokenizer : nullptr, true);
+  const Tokenizer* const tokenizer = served.tokenizer ? &*served.tokenizer : nullptr;
+  served.defaults = read_defaults(folder, tokenizer, true);
+  served.defaults.max_length = GenerateOptions::unlimited;
+  apply_sampling(arguments, served.defaults);
+  check_generation(served.defaults, 1, tokenizer);
+  served.defaults.sampling.seed = arguments.seed;
+  served.max_tokens = arguments.max_tokens;
+  apply_think(arguments.think.value_or(""), served.conversation);
   return served;
+}
+
+// In the flags' words. A setting that has no effect is left out.
+std::string describe_defaults(const ServeArguments& arguments, const server::ServedModel& served) {
+  const SamplingOptions& sampling = served.defaults.sampling;
+  std::string line = fmt::format("defaults: temperature {:g}", sampling.temperature);
+  if (sampling.top_k > 0) line += fmt::format(", top-k {}", sampling.top_k);
+  if (sampling.top_p < 1) line += fmt::format(", top-p {:g}", sampling.top_p);
+  if (sampling.min_p > 0) line += fmt::format(", min-p {:g}", sampling.min_p);
+  if (sampling.repetition_penalty != 1) {
+    line += fmt::format(", repetition-penalty {:g}", sampling.repetition_penalty);
+    if (sampling.repetition_window) {
+      line += fmt::format(", repeat-last-n {}", *sampling.repetition_window);
+    }
+  }
+  if (sampling.seed) line += fmt::format(", seed {}", *sampling.seed);
+  for (const std::string& stop : served.defaults.stop_strings) line += ", stop " + quote(stop);
+  if (served.max_tokens) line += ", max-tokens " + grouped(*served.max_tokens);
+  if (served.chat && served.chat->can_think()) {
+    line += ", think " + arguments.think.value_or("as the format does");
+  } else if (arguments.think) {
+    line += ", no thinking in this model's format";
+  }
+  return fmt::format("{}; context {} tokens", line, grouped(served.context.value_or(0)));
 }
 
 void announce(const ServeArguments& arguments, int port) {
@@ -77,6 +114,7 @@ void run_serve(const ServeArguments& arguments) {
                          .port = arguments.port,
                          .api_key = choose_key(arguments),
                          .ignored_fields = arguments.ignored_fields,
+                         .allowed_origins = arguments.allowed_origins,
                          .scheduler = arguments.scheduler},
                         say);
   server::ServedModel served = prepare_served_model(arguments);
@@ -84,11 +122,13 @@ void run_serve(const ServeArguments& arguments) {
   const std::string ready =
       served.chat ? fmt::format("ready; the chat format is the {}", served.chat->name())
                   : fmt::format("ready, for /v1/completions alone: {}", served.why_no_chat);
+  const std::string defaults = describe_defaults(arguments, served);
 
-  model = load_model(arguments);
+  model = load_model(arguments, arguments.context.value_or(0));
   until_the_cache_is_kept.emplace();
   server.serve(*model, std::move(served));
   say(ready);
+  say(defaults);
   while (!was_interrupted()) std::this_thread::sleep_for(server::poll_interval);
   say("stopping");
 }

@@ -52,8 +52,8 @@ std::function<void()> parse_arguments(int argc, const char* const* argv, Cluster
   commands.add("generate", "Continue a text", declare_generate, run_generate, run_model_worker);
   commands.add("chat", "Talk with a model in the terminal", declare_chat, run_chat,
                run_model_worker);
-  commands.add("serve", "Answer OpenAI's and Anthropic's APIs over HTTP", declare_serve, run_serve,
-               run_model_worker);
+  commands.add("serve", "Serve OpenAI's and Anthropic's APIs, and a chat page", declare_serve,
+               run_serve, run_model_worker);
   commands.add("score", "Measure how likely a text is", declare_score, run_score, run_model_worker);
   commands.add("eval", "Score a model on a data set", declare_eval, run_eval, run_model_worker);
   commands.add("tokenize", "Split a text into tokens", declare_tokenize, run_tokenize);

@@ -84,6 +84,15 @@ void add_sampling(Flags& flags, SamplingArguments& arguments, const std::string&
   flags.footer("Sampling flags that are not given come from generation_config.json.");
 }
 
+void add_think(Flags& flags, std::optional<std::string>& think) {
+  flags.value("--think", "LEVEL", "off, on, or an effort: low, medium, high or max",
+              [&](const std::string& text) {
+                const std::string problem = think_problem(text, "--think");
+                if (!problem.empty()) throw UsageError(problem);
+                think = text;
+              });
+}
+
 // "all", or as in "0,4-7,30-".
 void add_ranges(Flags& flags, const std::string& flag, std::vector<Interval>& ranges,
                 const std::string& help) {
@@ -139,12 +148,7 @@ void declare_chat(Flags& flags, ChatArguments& arguments) {
     if (first_invalid_byte(text)) throw UsageError("--system takes UTF-8 text, not " + quote(text));
     arguments.system = text;
   });
-  flags.value("--think", "LEVEL", "off, on, or an effort: low, medium, high or max",
-              [&](const std::string& text) {
-                const std::string problem = think_problem(text, "--think");
-                if (!problem.empty()) throw UsageError(problem);
-                arguments.think = text;
-              });
+  add_think(flags, arguments.think);
   flags.toggle("--commands", arguments.commands,
                "Obey /file and the other commands in piped input");
   add_sampling(flags, arguments, "Most tokens in an answer; no limit by default");
@@ -161,6 +165,17 @@ void declare_serve(Flags& flags, ServeArguments& arguments) {
       .value("--ignore-field", "NAME", "Accept this unknown key in requests; may be repeated",
              onto(arguments.ignored_fields))
       .repeatable();
+  flags
+      .value("--allow-origin", "ORIGIN", "Let in pages and apps of this origin; may be repeated",
+             onto(arguments.allowed_origins))
+      .repeatable();
+  flags.number<Size>("--context", arguments.context, {1, most_tokens},
+                     "Most tokens in a prompt and its reply; the model's by default");
+  add_think(flags, arguments.think);
+  add_sampling(flags, arguments, "Most tokens in a reply whose request names no limit");
+  flags.footer(
+      "--think and the sampling flags are defaults, which a request may replace.\n"
+      "Those that are not given come from generation_config.json.");
   flags.number<Size>("--streams", arguments.scheduler.streams, {1, 256},
                      "Most requests that run at once");
   flags.gigabytes("--memory", arguments.scheduler.memory,

@@ -25,6 +25,7 @@ void Connection::release_body() {
 void Connection::read_head() {
   release_body();
   head_ = {};
+  added_headers_.clear();
   streaming_ = false;
   RequestParser& parser = parser_.emplace(shared_.limits.body_bytes);
   const Clock::time_point deadline = Clock::now() + shared_.limits.idle;
@@ -51,6 +52,10 @@ std::string Connection::read_body() {
   }
   last_activity_ = Clock::now();
   return std::move(parser.body());
+}
+
+void Connection::add_header(std::string_view name, std::string_view value) {
+  added_headers_ += fmt::format("{}: {}\r\n", name, value);
 }
 
 void Connection::respond(int status, std::string_view content_type, std::string_view body) {
@@ -121,8 +126,8 @@ void Connection::write(std::string_view bytes) {
 std::string Connection::response_head(int status, std::string_view content_type) const {
   return fmt::format(
       "HTTP/1.1 {} {}\r\nContent-Type: {}\r\nCache-Control: no-store\r\n"
-      "X-Content-Type-Options: nosniff\r\n{}{}{}",
-      status, reason_phrase(status), content_type,
+      "X-Content-Type-Options: nosniff\r\n{}{}{}{}",
+      status, reason_phrase(status), content_type, added_headers_,
       status == 401 ? "WWW-Authenticate: Bearer\r\n" : "",
       status >= 503 ? "Retry-After: 1\r\n" : "",
       takes_another_request() ? "" : "Connection: close\r\n");

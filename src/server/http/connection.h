@@ -34,6 +34,8 @@ class Connection {
   std::string read_body();
   [[nodiscard]] const RequestHead& head() const { return head_; }
 
+  // For the response to this request, whatever it turns out to be.
+  void add_header(std::string_view name, std::string_view value);
   void respond(int status, std::string_view content_type, std::string_view body);
 
   // Server-sent events. The first one sent begins a response with status 200.
@@ -59,6 +61,7 @@ class Connection {
   std::string input_;
   std::optional<RequestParser> parser_;
   RequestHead head_;
+  std::string added_headers_;
   Size counted_bytes_ = 0;  // in Traffic::body_bytes
   bool streaming_ = false;
   std::string events_;  // not yet written

@@ -1,7 +1,10 @@
 // Requests to OpenAI's /v1/chat/completions, with DeepSeek's `reasoning_content` and `prefix`.
 
+#include <algorithm>
+
 #include "server/content.h"
 #include "server/openai/chat_completions.h"
+#include "server/openai/choices.h"
 #include "server/openai/openai.h"
 #include "server/reading.h"
 #include "server/tools.h"
@@ -122,7 +125,14 @@ void read_chat_completion(const Request& request, Work& work) {
   read_chat_messages(request.body, conversation);
   work.writer =
       chat_completion_writer(request, with_scores, read_chat_tools(request, conversation));
-  add_chat_generation(request, std::move(conversation), std::move(options), work);
+  settle_tool_choice(request, conversation);
+  const auto has_tools = [](const auto& holder) { return !holder.tools.empty(); };
+  const bool has_grammar = conversation.response_format != ResponseFormat::text ||
+                           has_tools(conversation) ||
+                           std::ranges::any_of(conversation.messages, has_tools);
+  Choices(request.body, 1, has_grammar).add(request.body["messages"], work, [&] {
+    return chat_generation(request, conversation, options);
+  });
 }
 
 }  // namespace kogia::server

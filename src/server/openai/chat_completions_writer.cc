@@ -25,6 +25,7 @@ class ChatWriter final : public ChunkWriter {
 
  private:
   void on_begin(const Reply& /*reply*/) override {
+    calls_ = 0;
     send_delta({{"role", "assistant"}, {"content", ""}});
   }
 
@@ -36,17 +37,23 @@ class ChatWriter final : public ChunkWriter {
 
   void on_text(const Part& part, const std::string& text, std::span<const Token> tokens) override {
     if (part.kind == Part::Kind::reasoning) return send_delta({{"reasoning_content", text}});
-    send_choice(choice("delta", {{"content", text}}, scores(tokens), nullptr));
+    send_choice(delta_choice({{"content", text}}, scores(tokens)));
   }
 
   void on_reply(const Reply& reply) override {
-    send_choice(choice("delta", Document::object(), nullptr, chat_finish_reason(reply)));
+    send_choice(delta_choice(Document::object(), nullptr, chat_finish_reason(reply)));
   }
 
-  void on_silence() override { send_delta(Document::object()); }
+  Document empty_choice() override { return delta_choice(Document::object()); }
 
   [[nodiscard]] Document whole() const override {
-    const Reply& reply = replies().back();
+    Document choices = Document::array();
+    for (const Reply& reply : replies())
+      choices.push_back(whole_choice(std::ssize(choices), reply));
+    return with_usage("chat.completion", choices);
+  }
+
+  [[nodiscard]] Document whole_choice(Size index, const Reply& reply) const {
     Document message{{"role", "assistant"}, {"content", nullptr}, {"refusal", nullptr}};
     std::string content;
     std::string reasoning;
@@ -61,12 +68,15 @@ class ChatWriter final : public ChunkWriter {
     }
     if (!content.empty() || reply.calls() == 0) message["content"] = content;
     if (!reasoning.empty()) message["reasoning_content"] = reasoning;
-    return with_usage(
-        "chat.completion",
-        Document::array({choice("message", message, scores(tokens), chat_finish_reason(reply))}));
+    return choice(index, "message", message, scores(tokens), chat_finish_reason(reply));
   }
 
-  void send_delta(const Document& delta) { send_choice(choice("delta", delta, nullptr, nullptr)); }
+  [[nodiscard]] Document delta_choice(const Document& delta, const Document& logprobs = nullptr,
+                                      const Document& finish = nullptr) const {
+    return choice(choice_index(), "delta", delta, logprobs, finish);
+  }
+
+  void send_delta(const Document& delta) { send_choice(delta_choice(delta)); }
 
   [[nodiscard]] Document chat_call(const Part& part) const {
     const bool is_custom = custom_tools_.contains(part.name);
@@ -84,9 +94,9 @@ class ChatWriter final : public ChunkWriter {
     return {{"content", token_scores(tokens, service_)}, {"refusal", nullptr}};
   }
 
-  static Document choice(const char* key, const Document& message, const Document& logprobs,
-                         const Document& finish) {
-    return {{"index", 0}, {key, message}, {"logprobs", logprobs}, {"finish_reason", finish}};
+  static Document choice(Size index, const char* key, const Document& message,
+                         const Document& logprobs, const Document& finish) {
+    return {{"index", index}, {key, message}, {"logprobs", logprobs}, {"finish_reason", finish}};
   }
 
   const Service& service_;

@@ -1,5 +1,6 @@
 #include "server/openai/chunk_writer.h"
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "server/reading.h"
@@ -12,7 +13,8 @@ ChunkWriter::ChunkWriter(const Request& request, const std::string& id_prefix,
       id_(id_prefix + random_id()),
       chunk_type_(std::move(chunk_type)),
       model_(read_model_name(request)),
-      streams_usage_(request.body["stream_options"]["include_usage"].flag_or(false)) {}
+      streams_usage_(request.body["stream_options"]["include_usage"].flag_or(false)),
+      streams_progress_(request.body["return_progress"].flag_or(false)) {}
 
 Document ChunkWriter::envelope(std::string_view type, const Document& choices) const {
   return {{"id", id_},
@@ -22,10 +24,28 @@ Document ChunkWriter::envelope(std::string_view type, const Document& choices) c
           {"choices", choices}};
 }
 
-void ChunkWriter::send_choice(const Document& choice) {
-  Document chunk = envelope(chunk_type_, Document::array({choice}));
-  if (streams_usage_) chunk["usage"] = nullptr;
-  send(chunk);
+Document ChunkWriter::chunk(const Document& choice) const {
+  Document written = envelope(chunk_type_, Document::array({choice}));
+  if (streams_usage_) written["usage"] = nullptr;
+  return written;
+}
+
+Size ChunkWriter::choice_index() const { return std::max<Size>(0, std::ssize(replies()) - 1); }
+
+void ChunkWriter::send_choice(const Document& choice) { send(chunk(choice)); }
+
+void ChunkWriter::on_silence() { send_choice(empty_choice()); }
+
+// In llama.cpp's terms.
+void ChunkWriter::on_prefill(const Reply& reply, Size read_tokens) {
+  if (!streams_progress_) return;
+  Document written = chunk(empty_choice());
+  written["prompt_progress"] = {
+      {"total", reply.usage.prompt_tokens},
+      {"cache", reply.usage.cached_tokens},
+      {"processed", read_tokens},
+      {"time_ms", (Clock::now() - start_) / std::chrono::milliseconds(1)}};
+  send(written);
 }
 
 Document ChunkWriter::with_usage(std::string_view type, const Document& choices) const {

@@ -1,19 +1,16 @@
 // Requests to OpenAI's /v1/completions.
 
-#include <fmt/format.h>
-
 #include <nlohmann/json.hpp>
 
+#include "server/openai/choices.h"
 #include "server/openai/completions.h"
+#include "server/openai/fill_in_the_middle.h"
 #include "server/reading.h"
 
 namespace kogia::server {
 namespace {
 
 constexpr Size default_completion_tokens = 16;
-constexpr Size most_choices = 128;
-constexpr Size most_prompt_tokens = 16'000'000;  // of all choices together
-constexpr Size most_biases = 1'000'000;
 constexpr Size most_echoed_scores = 2'000'000;
 
 TextPrompt read_prompt(const Request& request, const Field& field) {
@@ -21,7 +18,11 @@ TextPrompt read_prompt(const Request& request, const Field& field) {
   const std::optional<Tokenizer>& tokenizer = service.served.tokenizer;
   TextPrompt prompt;
   const Field adds_tokens = request.body["add_special_tokens"];  // ids get none either way
-  if (!field.is_text()) {
+  if (!request.body["suffix"].text_or("").empty()) {
+    adds_tokens.must_be(true);
+    request.body["echo"].must_be(false, "a prompt with a suffix cannot be echoed");
+    prompt.ids = fill_in_the_middle(request, field);
+  } else if (!field.is_text()) {
     prompt.ids = field.ids(service.vocabulary);
   } else if (tokenizer) {
     adds_tokens.must_be(true, "send token ids instead");
@@ -41,57 +42,58 @@ TextPrompt read_prompt(const Request& request, const Field& field) {
   return prompt;
 }
 
-// `most` is for the tokens of all choices.
-std::vector<TextPrompt> read_prompts(const Request& request, Size copies, Size most) {
-  const Field field = request.body["prompt"].required();
-  const Document& value = field.value();
+std::vector<Field> prompt_fields(const Field& field) {
+  const Document& value = field.required().value();
   const bool is_list = value.is_array() && !value.empty() && !value.front().is_number();
-  if (is_list && std::ssize(value) * copies > most_choices) {
-    field.refuse(fmt::format("and n ask for more than {} choices", most_choices));
+  return is_list ? field.items() : std::vector{field};
+}
+
+// Empty for any text.
+std::string read_schema(const Field& body) {
+  Conversation format;
+  read_format(body["response_format"], format);
+  if (format.response_format == ResponseFormat::text) return "";
+  body["ignore_eos"].must_be(false, "a value that fits response_format ends the text");
+  return format.response_schema.empty() ? R"({"type": "object"})" : format.response_schema;
+}
+
+std::shared_ptr<Constraint> schema_constraint(const Request& request, const std::string& schema) {
+  const Field format = request.body["response_format"];
+  if (!request.service.schemas) format.refuse("needs a model with a tokenizer");
+  try {
+    return request.service.schemas->constraint(schema);
+  } catch (const Error& error) {
+    format.refuse(std::string("cannot be enforced: ") + error.what());
   }
-  std::vector<TextPrompt> prompts;
-  Size tokens = 0;
-  for (const Field& one : is_list ? field.items() : std::vector{field}) {
-    tokens += copies * std::ssize(prompts.emplace_back(read_prompt(request, one)).ids);
-    if (tokens > most) field.refuse(fmt::format("has over {} tokens in all choices", most));
-  }
-  return prompts;
 }
 
 }  // namespace
 
 void read_completion(const Request& request, Work& work) {
   const Field& body = request.body;
-  GenerateOptions options = read_options(request, default_completion_tokens);
+  const std::string schema = read_schema(body);
+  GenerateOptions options = read_options(
+      request, schema.empty() ? default_completion_tokens : GenerateOptions::unlimited);
   body["skip_special_tokens"].must_be(false);
-  const Size copies = body["n"].integer_or(1, 1, most_choices);
-  if (body["best_of"].integer_or(copies, 1, most_choices) != copies) {
-    body["best_of"].refuse("is not supported, unless it equals n");
-  }
-  if (const Field format = body["response_format"]; format["type"].text_or("text") != "text") {
-    format.refuse("is only for chat");
-  }
   const bool echoes = body["echo"].flag_or(false);
   const Size rivals = body["logprobs"].integer_or(-1, 0, most_top_logprobs);
   if (rivals >= 0) options.logprobs = rivals;
   options.score_prompt = echoes && rivals >= 0;
 
-  std::vector<TextPrompt> prompts =
-      read_prompts(request, copies,
-                   options.score_prompt ? most_echoed_scores / (rivals + 1) : most_prompt_tokens);
-  if (std::ssize(options.sampling.logit_bias) * copies * std::ssize(prompts) > most_biases) {
-    body["logit_bias"].refuse(fmt::format("has over {} entries in all choices", most_biases));
+  const std::vector<Field> fields = prompt_fields(body["prompt"]);
+  Choices choices(
+      body, std::ssize(fields), !schema.empty(),
+      options.score_prompt ? most_echoed_scores / (rivals + 1) : Choices::most_prompt_tokens);
+  std::vector<TextPrompt> echoed;
+  for (const Field& field : fields) {
+    TextPrompt prompt = read_prompt(request, field);
+    choices.add(body["prompt"], work, [&] {
+      if (!schema.empty()) options.constraint = schema_constraint(request, schema);
+      return GenerationRequest{prompt.ids, options};
+    });
+    if (echoes) echoed.push_back(std::move(prompt));
   }
-
-  for (const TextPrompt& prompt : prompts) {
-    for (Size copy = 0; copy < copies; ++copy) {
-      work.generations.push_back(
-          {.prompt = prompt.ids, .options = options, .repeats_prompt = copy > 0});
-      if (auto& seed = work.generations.back().options.sampling.seed) *seed += copy;
-    }
-  }
-  if (!echoes) prompts.clear();
-  work.writer = completion_writer(request, std::move(prompts), copies, rivals >= 0);
+  work.writer = completion_writer(request, std::move(echoed), choices.copies(), rivals >= 0);
 }
 
 }  // namespace kogia::server

@@ -92,13 +92,12 @@ class CompletionWriter final : public ChunkWriter {
 
   void on_reply(const Reply& reply) override { send_stretch("", {}, &reply); }
 
-  void on_silence() override {
-    const Size index = std::max<Size>(0, std::ssize(replies()) - 1);
-    send_choice(Stretch(service_, offset_).choice(index, nullptr, false));
+  Document empty_choice() override {
+    return Stretch(service_, offset_).choice(choice_index(), nullptr, false);
   }
 
   void send_stretch(const std::string& text, std::span<const Token> tokens, const Reply* ended) {
-    const Size index = std::ssize(replies()) - 1;
+    const Size index = choice_index();
     Stretch stretch(service_, offset_);
     if (std::exchange(owes_echo_, false)) {
       stretch.echo(echoes_[index / copies_], replies().back().prompt_scores);

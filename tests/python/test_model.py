@@ -118,6 +118,18 @@ def test_a_hub_name_is_found_in_the_hubs_cache(root, stories, tmp_path, monkeypa
     assert np.array_equal(kogia.Model("someone/stories").score("Once"), stories.score("Once"))
 
 
+def test_the_disk_cache_serves_a_later_model(root, story, tmp_path):
+    def run():
+        model = kogia.Model(root / "models/stories", cache_folder=tmp_path)
+        made = model.generate(story * 10, max_tokens=5)
+        assert model.cache_problem == ""
+        return made
+
+    first, second = run(), run()
+    assert first.cached_tokens == 0 < 1024 < second.cached_tokens
+    assert first.ids == second.ids
+
+
 @pytest.mark.parametrize(
     ("call", "kind", "message"),
     [

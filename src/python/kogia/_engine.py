@@ -18,6 +18,7 @@ class Engine:
             self.path = _core.locate(name, _core.Files.all, report).absolute()
             self.model = _core.load(self.path, options, report)
         self.tokenizer = _core.Tokenizer(self.path) if _core.has_tokenizer(self.path) else None
+        self.sequence = _core.Sequence(self.model)  # holds the last prompt and reply
         self._progress = progress
         self._lock = threading.RLock()
         self._is_busy = False

@@ -47,13 +47,11 @@ class Model:
         **options: Unpack[ModelOptions],
     ) -> None:
         self._name = os.fspath(name)
-        self._options = assign(_core.ModelOptions(), checked(options, ModelOptions.__annotations__))
-        self._options.notice = notice
-        self._engine = Engine(self._name, self._options, progress)
+        self._options = checked(options, ModelOptions.__annotations__) | {"notice": notice}
+        self._engine = Engine(self._name, assign(_core.ModelOptions(), self._options), progress)
         if choice := self._engine.model.device_choice:
             notice(choice)
         self._defaults: dict[bool, _core.GenerateOptions] = {}
-        self._sequence = _core.Sequence(self._engine.model)  # holds the last prompt and reply
         adapter = options.get("adapter")
         if adapter and (trained_with := Path(adapter, "chat_template.jinja")).exists():
             chat_template = chat_template or trained_with
@@ -79,13 +77,19 @@ class Model:
     def layers(self) -> int:
         return self._engine.model.layers
 
+    @property
+    def cache_problem(self) -> str:
+        """Why the disk cache could not store something; empty if all went well."""
+        with self._engine.turn():
+            return self._engine.model.cache_problem()
+
     def generate(self, prompt: Text, **options: Unpack[GenerateOptions]) -> Generation:
         """Continues a text. What it shares with the last call is not computed again."""
-        return run_text(self._engine, self._sequence, self._text_request(prompt, options))
+        return run_text(self._engine, self._text_request(prompt, options))
 
     def stream(self, prompt: Text, **options: Unpack[GenerateOptions]) -> Stream[str, Generation]:
         request = self._text_request(prompt, options)
-        return Stream(partial(run, self._engine, self._sequence, request))
+        return Stream(partial(run, self._engine, request))
 
     def generate_batch(
         self, prompts: abc.Iterable[Text], *, streams: int = 16, **options: Unpack[GenerateOptions]
@@ -97,13 +101,13 @@ class Model:
 
     def chat(self, messages: Messages, **options: Unpack[ChatOptions]) -> Reply:
         """Answers OpenAI's messages, or a string from the user."""
-        return run(self._engine, self._sequence, self._chat_request(messages, options))
+        return run(self._engine, self._chat_request(messages, options))
 
     def stream_chat(
         self, messages: Messages, **options: Unpack[ChatOptions]
     ) -> Stream[Delta, Reply]:
         request = self._chat_request(messages, options)
-        return Stream(partial(run, self._engine, self._sequence, request))
+        return Stream(partial(run, self._engine, request))
 
     def chat_batch(
         self, chats: abc.Iterable[Messages], *, streams: int = 16, **options: Unpack[ChatOptions]
@@ -149,7 +153,7 @@ class Model:
             _core.write_inspection_page(
                 engine.path,
                 ids,
-                self._options,
+                assign(_core.ModelOptions(), self._options | {"device": "cpu"}),
                 self._name,
                 sorted(set(layers)),
                 sorted(set(positions)),

@@ -1,4 +1,4 @@
-"""Takes requests to their ends: one on a sequence, or many through the scheduler."""
+"""Takes requests to their ends: one by itself, or many through the scheduler."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -14,11 +14,11 @@ class _Finished(Exception):
     pass
 
 
-def run_text(engine: Engine, sequence: _core.Sequence, request: TextRequest) -> Generation:
+def run_text(engine: Engine, request: TextRequest) -> Generation:
     """As `run`, but no token passes through Python."""
     with engine.turn() as report:
         done = _core.generate(
-            sequence, request.prompt, engine.tokenizer, request.options, None, report
+            engine.sequence, request.prompt, engine.tokenizer, request.options, None, report
         )
     request.ids, request.text, request.scores = done.ids, done.text, done.scores
     request.finish, request.cached_tokens = done.finish, done.cached_tokens
@@ -27,7 +27,6 @@ def run_text(engine: Engine, sequence: _core.Sequence, request: TextRequest) -> 
 
 def run(
     engine: Engine,
-    sequence: _core.Sequence,
     request: Request[Piece, Result],
     emit: Callable[[list[Piece]], object] = lambda pieces: None,
 ) -> Result:
@@ -45,9 +44,14 @@ def run(
             if report:
                 report(task, unit, done, total)
 
-        request.cached_tokens = sequence.resume(request.prompt, on_progress)
+        request.cached_tokens = engine.sequence.resume(request.prompt, on_progress)
         done = _core.generate(
-            sequence, request.prompt, engine.tokenizer, request.options, on_token, on_progress
+            engine.sequence,
+            request.prompt,
+            engine.tokenizer,
+            request.options,
+            on_token,
+            on_progress,
         )
         request.finish, request.scores = done.finish, done.scores
     rest, result = request.end()

@@ -89,7 +89,7 @@ def _run(
     with reporting(progress) as report:
 
         def step(done: TrainingStep, steps: int) -> bool:
-            if report:
+            if report and not on_step:  # which may print
                 report(
                     f"step {done.step}, loss {done.loss:.3f}", _core.Unit.tokens, done.step, steps
                 )

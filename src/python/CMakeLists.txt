@@ -17,7 +17,9 @@ target_compile_definitions(kogia_core PRIVATE KOGIA_VERSION="${PROJECT_VERSION}"
 # Not a unit of ours for clang-tidy.
 get_target_property(nanobind_library kogia_core LINK_LIBRARIES)
 set_target_properties(${nanobind_library} PROPERTIES UNITY_BUILD OFF)
-target_link_libraries(kogia_core PRIVATE $<LINK_ONLY:kogia_report>)
+add_library(kogia_engine_code INTERFACE) # LINK_ONLY has no effect on a direct link
+target_link_libraries(kogia_engine_code INTERFACE $<LINK_ONLY:kogia_report>)
+target_link_libraries(kogia_core PRIVATE kogia_engine_code)
 # Otherwise another module's copy of a library such as fmt could take the place of ours.
 target_link_options(kogia_core PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:--exclude-libs,ALL>)
 

@@ -1,10 +1,23 @@
 #include "python/interrupts.h"
 
+#include <thread>
+
 namespace kogia::python {
+namespace {
+
+std::optional<std::thread::id> last_thread;  // guarded by the GIL
+
+}  // namespace
+
+void interrupt_other_threads() { last_thread = std::this_thread::get_id(); }
 
 void check_signals() {
   const nb::gil_scoped_acquire gil;
   if (PyErr_CheckSignals() != 0) throw nb::python_error();
+  if (last_thread && last_thread != std::this_thread::get_id()) {
+    PyErr_SetNone(PyExc_SystemExit);
+    throw nb::python_error();
+  }
 }
 
 bool Interrupts::is_due() {

@@ -9,6 +9,8 @@ namespace kogia::python {
 
 // Runs Python's signal handlers, and throws what they raise. It takes the GIL for that.
 void check_signals();
+// From now on that raises SystemExit in every thread but this one.
+void interrupt_other_threads();
 
 // Lets Python in ten times a second during work without the GIL: for Ctrl-C, and for `report`.
 class Interrupts {

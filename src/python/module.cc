@@ -1,12 +1,14 @@
 #include "kogia/error.h"
 #include "kogia/train.h"
-#include "python/bindings.h"
+#include "python/interrupts.h"
 
 NB_MODULE(_core, module) {
   namespace nb = nanobind;
   // Objects that a notebook or a daemon thread holds at exit are no leak.
   nb::set_leak_warnings(false);
   module.attr("version") = KOGIA_VERSION;
+  module.def("check_signals", kogia::python::check_signals);
+  module.def("interrupt_other_threads", kogia::python::interrupt_other_threads);
 
   // A message may quote bytes that are not UTF-8.
   const auto add_error = [&]<class Type>(const char* name, nb::handle base) {

@@ -39,8 +39,12 @@ TrainResult run_training(const TrainOptions& options, bool is_finetuning, const 
   callbacks.step = [&](const TrainingStep& done, std::int64_t steps) {
     has_unsaved_steps = true;
     bool goes_on = false;
-    if (!held) holding([&] { goes_on = hooks.step(done, steps); });
-    return goes_on;
+    if (held) return false;
+    holding([&] {
+      goes_on = hooks.step(done, steps);
+      interrupts.poll();
+    });
+    return goes_on && !held;
   };
   if (hooks.reward) {
     callbacks.reward = [&](std::span<const RewardRequest> requests) {

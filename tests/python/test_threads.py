@@ -55,6 +55,36 @@ print(next(stream))
     assert python(script) == " upon\n"
 
 
+@pytest.mark.parametrize(("method", "prompt"), [("generate", [5]), ("generate_batch", [[5]])])
+def test_a_busy_daemon_thread_lets_the_process_end(python, method, prompt):
+    script = f"""
+import threading, time, kogia
+model = kogia.Model("models/stories")
+threading.Thread(target=model.{method}, args=[{prompt}], kwargs={ENDLESS}, daemon=True).start()
+time.sleep(0.3)
+class Slow:
+    def __del__(self, sleep=time.sleep):
+        sleep(0.3)  # so that the thread asks for the GIL while Python shuts down
+slow = Slow()
+print("done")
+"""
+    assert python(script) == "done\n"
+
+
+def test_a_forked_process_is_told_to_load_its_own(python):
+    script = """
+import multiprocessing, kogia
+model = kogia.Model("models/stories")
+def work(text):
+    return model.score(text)
+try:
+    multiprocessing.get_context("fork").Pool(1).map(work, ["Once"])
+except kogia.Error as error:
+    print(error)
+"""
+    assert "fork" in python(script, PYTHONWARNINGS="ignore")
+
+
 def test_threads_take_turns(stories):
     def work(seed):
         sequence = stories.sequence()

@@ -1,12 +1,14 @@
 """A loaded model, which the threads that use it take in turn."""
 
 import operator
+import os
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import SupportsIndex
 
 from . import _core
+from ._exit import ending_before_exit
 from ._progress import Progress, Report, reporting
 
 Text = str | Iterable[SupportsIndex]
@@ -14,19 +16,22 @@ Text = str | Iterable[SupportsIndex]
 
 class Engine:
     def __init__(self, name: str, options: _core.ModelOptions, progress: Progress) -> None:
-        with reporting(progress) as report:
+        with ending_before_exit(), reporting(progress) as report:
             self.path = _core.locate(name, _core.Files.all, report).absolute()
             self.model = _core.load(self.path, options, report)
         self.tokenizer = _core.Tokenizer(self.path) if _core.has_tokenizer(self.path) else None
         self.sequence = _core.Sequence(self.model)  # holds the last prompt and reply
         self._progress = progress
+        self._process = os.getpid()
         self._lock = threading.RLock()
         self._is_busy = False
         self._dropped: list[list[_core.Sequence]] = []
 
     @contextmanager
     def turn(self) -> Iterator[Report | None]:
-        with self._lock:
+        if os.getpid() != self._process:
+            raise _core.Error("a model's threads do not survive a fork: load it in this process")
+        with ending_before_exit(), self._lock:
             if self._is_busy:
                 raise _core.Error("a callback cannot use the model that is calling it")
             try:

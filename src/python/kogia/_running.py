@@ -65,6 +65,7 @@ def run_batch(engine: Engine, requests: list[Request[Piece, Result]], streams: i
         try:
             tickets = {one: scheduler.submit(one.prompt, one.options) for one in requests}
             while tickets:
+                _core.check_signals()
                 # Any may have reached a stop string, so only the first is waited for.
                 for place, request in enumerate([*islice(tickets, streams)]):
                     _take(request, tickets[request].wait(timedelta(seconds=0 if place else 0.1)))

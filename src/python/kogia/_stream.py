@@ -16,7 +16,7 @@ def _pieces(work: _Work[Piece, Result], outcome: Future[Result]) -> Generator[Pi
     is_closed = False
 
     def emit(pieces: list[Piece]) -> None:
-        if is_closed or not threading.main_thread().is_alive():
+        if is_closed:
             raise CancelledError
         if pieces:
             queue.put(pieces)
@@ -29,7 +29,7 @@ def _pieces(work: _Work[Piece, Result], outcome: Future[Result]) -> Generator[Pi
         queue.put(None)
 
     try:
-        threading.Thread(target=run, name="kogia stream").start()
+        threading.Thread(target=run, name="kogia stream", daemon=True).start()
         while (pieces := queue.get()) is not None:
             yield from pieces
         outcome.result()

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from . import _core
 from ._core import TrainingStep, TrainResult
+from ._exit import ending_before_exit
 from ._options import FinetuneOptions, PathLike, TrainOptions, assign, checked
 from ._progress import Progress, notice, reporting
 from ._rows import Data, Spool
@@ -86,7 +87,7 @@ def _run(
     options = assign(_core.TrainOptions(), given | {"out": out, "overrides": overrides})
     spool = Spool(out)
     result = None
-    with reporting(progress) as report:
+    with ending_before_exit(), reporting(progress) as report:
 
         def step(done: TrainingStep, steps: int) -> bool:
             if report and not on_step:  # which may print
@@ -110,6 +111,6 @@ def _run(
             result = _core.train(options, is_finetuning, hooks)
         finally:
             spool.clean(has_run=result is not None)
-    if result.step == result.steps:
-        _core.write_report(out, options.threads)
+        if result.step == result.steps:
+            _core.write_report(out, options.threads)
     return result

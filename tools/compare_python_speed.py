@@ -3,7 +3,7 @@
 usage: compare_python_speed.py build/kogia MODEL [--prefill N] [--decode N] [--rounds N]
 
 The two run at once on one core, so that changes in its speed reach both. Each time is a process's
-CPU time, less that of one which loads the model and makes one token. This Python must be able to
+user time, less that of one which loads the model and makes one token. This Python must be able to
 import kogia. Drafting is off, as it follows the clock.
 """
 
@@ -31,7 +31,7 @@ def cpu_seconds(commands: list[list[str]]) -> list[float]:
         _, child.returncode, usage = os.wait4(child.pid, 0)
         if child.returncode != 0:
             raise SystemExit(f"{child.args!r} failed")
-        seconds.append(usage.ru_utime + usage.ru_stime)
+        seconds.append(usage.ru_utime)  # the system's time to map a model varies eightfold
     return seconds
 
 
@@ -41,7 +41,7 @@ def main() -> None:
     parser.add_argument("model")
     parser.add_argument("--prefill", type=int, default=32768)
     parser.add_argument("--decode", type=int, default=8192)
-    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--rounds", type=int, default=15)
     given = parser.parse_args()
     os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
 

@@ -73,14 +73,15 @@ print("done")
 
 def test_a_forked_process_is_told_to_load_its_own(python):
     script = """
-import multiprocessing, kogia
+import os, kogia
 model = kogia.Model("models/stories")
-def work(text):
-    return model.score(text)
-try:
-    multiprocessing.get_context("fork").Pool(1).map(work, ["Once"])
-except kogia.Error as error:
-    print(error)
+if os.fork() == 0:
+    try:
+        model.score("Once")
+    except kogia.Error as error:
+        print(error, flush=True)
+    os._exit(0)
+os.wait()
 """
     assert "fork" in python(script, PYTHONWARNINGS="ignore")
 

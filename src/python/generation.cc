@@ -3,6 +3,7 @@
 #include "kogia/chat.h"
 #include "kogia/generate.h"
 #include "kogia/scheduler.h"
+#include "kogia/schema.h"
 #include "python/interrupts.h"
 
 namespace kogia::python {
@@ -34,6 +35,14 @@ void bind_generate_options(nb::module_& module) {
         self.eos_ids.insert(self.eos_ids.end(), prompt.end_ids.begin(), prompt.end_ids.end());
         self.constraint = prompt.constraint;
       });
+  nb::class_<SchemaCompiler>(module, "SchemaCompiler")
+      .def(nb::init<const Tokenizer&, Ids>(), WithoutGil())
+      .def(
+          "constrain",
+          [](const SchemaCompiler& self, GenerateOptions& options, std::string_view schema) {
+            options.constraint = self.constraint(schema);
+          },
+          WithoutGil());
   module.attr("unlimited") = GenerateOptions::unlimited;
   module.def("random_seed", random_seed);
   module.def(

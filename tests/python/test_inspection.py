@@ -50,6 +50,13 @@ def test_pooled_columns_still_add_up(stories, story):
         inside.attention(99)
 
 
+def test_the_lens_ends_at_the_models_predictions(stories):
+    inside = stories.inspect("Once upon a time there was a little whale.")
+    first, last = inside.predictions(0), inside.predictions(stories.layers - 1)
+    assert np.array_equal(last.ids, inside.predictions().ids)
+    assert not np.array_equal(first.ids, last.ids)
+
+
 def test_the_page_works_inside_a_notebooks(stories, tmp_path):
     frame = stories.inspect('Once "upon" </script> &amp; a time')._repr_html_()
     # The tab cannot look into a frame of another origin, which the sandbox makes it.

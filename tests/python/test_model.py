@@ -35,6 +35,14 @@ def test_logits_give_the_scores(stories):
     assert np.array_equal(stories.logits(ids, last=2), logits[-2:])
 
 
+def test_a_schema_holds_plain_text(stories):
+    schema = {"enum": ["whale", "squid"]}
+    made = stories.generate("The animal was", schema=schema)
+    assert made.finish == "end_of_text"
+    for one in [made, *stories.generate_batch(["It was", "She saw"], schema=schema)]:
+        assert json.loads(one.text) in schema["enum"]
+
+
 def test_sequences_fork_and_rewind(stories):
     sequence = stories.sequence()
     start = sequence.append("Once upon a time")

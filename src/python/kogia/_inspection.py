@@ -114,15 +114,19 @@ class Inspection:
         pre = part("pre")
         return Mixing(pre, part("post"), part("matrix").reshape(*pre.shape, -1))
 
-    def predictions(self) -> Predictions:
-        """Of each position's next token."""
-        pairs = np.array([item["likeliest"] for item in self.data["next"]])
+    def predictions(self, layer: int | None = None) -> Predictions:
+        """Of each position's next token, or the logit lens's after a layer."""
+        items = self.data["next"] if layer is None else self.data["lens"][self._place(layer)]
+        pairs = np.array([item["likeliest"] for item in items])
         return Predictions(pairs[..., 0].astype(np.int64), pairs[..., 1].astype(np.float32))
 
-    def _cells(self, layer: int) -> list[dict[str, Any]]:
+    def _place(self, layer: int) -> int:
         if layer not in self.layers:
             raise ValueError(f"the page holds the layers {self.layers}, and not {layer}")
-        return list(self.data["recorded"][self.layers.index(layer)]["cells"])
+        return self.layers.index(layer)
+
+    def _cells(self, layer: int) -> list[dict[str, Any]]:
+        return list(self.data["recorded"][self._place(layer)]["cells"])
 
 
 def _floats(items: list[Any], values_of: Callable[[Any], Any]) -> Floats:

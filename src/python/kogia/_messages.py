@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from . import _core
-from ._options import assign, checked
+from ._options import Schema, assign, checked
 
 Messages = str | Iterable[Mapping[str, Any]]
 
@@ -31,6 +31,10 @@ class ToolCall:
 
 def _json(value: object) -> str:
     return json.dumps(value, ensure_ascii=False, allow_nan=False)
+
+
+def schema_text(schema: Schema) -> str:
+    return _json(schema.model_json_schema() if hasattr(schema, "model_json_schema") else schema)
 
 
 def _mapping(value: object, noun: str, required: str) -> Mapping[str, Any]:
@@ -86,10 +90,8 @@ def read_conversation(messages: Messages, options: Mapping[str, Any]) -> _core.C
         name = choice if isinstance(choice, str) else _function(choice, "tool_choice")["name"]
         fields |= {"tool_choice": _core.ToolChoice.named, "named_tool": name}
     if (schema := fields.pop("schema", None)) is not None:
-        if hasattr(schema, "model_json_schema"):
-            schema = schema.model_json_schema()
         fields["response_format"] = _core.ResponseFormat.json_schema
-        fields["response_schema"] = _json(schema)
+        fields["response_schema"] = schema_text(schema)
     if "template_variables" in fields:
         fields["template_variables"] = _json(fields["template_variables"])
     return assign(_core.Conversation(), fields)

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from . import _core
 from ._engine import Engine, Text
 from ._inspection import Inspection
-from ._messages import Messages, read_conversation
+from ._messages import Messages, read_conversation, schema_text
 from ._options import (
     ChatOptions,
     ConversationOptions,
@@ -167,6 +167,10 @@ class Model:
     def _format(self) -> _core.ChatFormat:
         return _core.ChatFormat(self._engine.path, self.tokenizer, self._template)
 
+    @cached_property
+    def _schemas(self) -> _core.SchemaCompiler:
+        return _core.SchemaCompiler(self.tokenizer, self._generate_options({}, False).eos_ids)
+
     def _generate_options(self, given: dict[str, Any], sample: bool) -> _core.GenerateOptions:
         if sample not in self._defaults:
             engine = self._engine
@@ -187,7 +191,11 @@ class Model:
     def _text_request(self, prompt: Text, options: abc.Mapping[str, Any]) -> TextRequest:
         given = checked(options, GenerateOptions.__annotations__)
         sample = not given.keys().isdisjoint(("temperature", "top_k", "top_p", "min_p"))
-        return TextRequest(self._engine.ids_of(prompt), self._generate_options(given, sample))
+        schema = given.pop("schema", None)
+        request = TextRequest(self._engine.ids_of(prompt), self._generate_options(given, sample))
+        if schema is not None:
+            self._schemas.constrain(request.options, schema_text(schema))
+        return request
 
     def _chat_request(self, messages: Messages, options: abc.Mapping[str, Any]) -> ChatRequest:
         given = {"max_tokens": _core.unlimited} | checked(options, ChatOptions.__annotations__)

@@ -10,6 +10,7 @@ from typing import Any, Literal, TypedDict, TypeVar
 from . import _core
 
 PathLike = str | os.PathLike[str]
+Schema = Mapping[str, Any] | type  # or a Pydantic model
 Target = TypeVar("Target")
 
 
@@ -48,13 +49,14 @@ class ReplyOptions(SamplingOptions, total=False):
 class GenerateOptions(ReplyOptions, total=False):
     ignore_eos: bool
     logprobs: int
+    schema: Schema
 
 
 class ConversationOptions(TypedDict, total=False):
     tools: Sequence[Mapping[str, Any]]
     tool_choice: str
     parallel_calls: bool
-    schema: Mapping[str, Any] | type
+    schema: Schema
     thinking: bool
     effort: Literal["low", "medium", "high", "xhigh", "max"]
     thinking_budget: int

@@ -19,8 +19,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from compare_training_speed import MALLOC_SETTINGS, run_process
-from running import run_json
+from running import KEEP_MEMORY, run_json, run_process
 
 RANK = 16
 TEXT = "the cat sat on a red mat and then ran to see my old dog by its new house"
@@ -128,11 +127,8 @@ def measure(options: argparse.Namespace, data: Path, peer: str) -> tuple[float, 
     steps, threads = str(options.steps + 1), str(options.threads)
     if peer != "kogia":
         command = [sys.executable, __file__, "--child", options.task, str(options.model), str(data)]
-        tunables = ":".join(f"glibc.malloc.{setting}" for setting in MALLOC_SETTINGS)
-        thrifty = peer.endswith("checkpointed")
-        output, peak = run_process(
-            [*command, peer, steps, threads], {} if thrifty else {"GLIBC_TUNABLES": tunables}
-        )
+        environment = {} if peer.endswith("checkpointed") else KEEP_MEMORY
+        output, peak = run_process([*command, peer, steps, threads], environment)
         found = json.loads(output.splitlines()[-1])
         return statistics.median(found["figures"][1:]), peak - found["weights"]
     out = data.parent / "run"

@@ -8,20 +8,18 @@ threads, clipping, and fused AdamW. Each run is a process of its own, and gives 
 
 import argparse
 import json
-import os
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
 
+from running import KEEP_MEMORY, run_process
+
 BATCH = 8
 SEQUENCE_LENGTH = 256
 UNTIMED_STEPS = 2
-# Without these, PyTorch returns its activations' memory to the system after every step.
-MALLOC_SETTINGS = ("hugetlb=1", "mmap_max=0", "trim_threshold=8000000000")
 # The faster attention for each. Eager experts are faster than grouped_mm on a processor.
 ATTENTION = {"bench-mha": "sdpa", "bench-v4": "eager"}
 
@@ -57,17 +55,6 @@ def train_in_pytorch(folder: str, attention: str, steps: str, threads: str) -> N
     print(json.dumps({"parameters": model.num_parameters(), "speeds": speeds}))
 
 
-def run_process(command: list[str], environment: dict[str, str]) -> tuple[bytes, int]:
-    """Its standard output and its peak resident bytes."""
-    with subprocess.Popen(command, stdout=subprocess.PIPE, env=os.environ | environment) as process:
-        assert process.stdout
-        output = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    if status != 0:
-        raise SystemExit(f"failed: {' '.join(command)}")
-    return output, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-
-
 def run_kogia(options: argparse.Namespace, recipe: str, folder: Path) -> Run:
     command = [str(options.kogia), "train", recipe, "--data", str(options.text), "--json"]
     command += ["--out", str(folder), "--threads", str(options.threads)]
@@ -81,8 +68,7 @@ def run_kogia(options: argparse.Namespace, recipe: str, folder: Path) -> Run:
 def run_pytorch(options: argparse.Namespace, recipe: str, folder: Path) -> Run:
     command = [sys.executable, __file__, "--pytorch", str(folder), ATTENTION[recipe]]
     command += [str(UNTIMED_STEPS + options.steps), str(options.threads)]
-    tunables = ":".join(f"glibc.malloc.{setting}" for setting in MALLOC_SETTINGS)
-    output, peak = run_process(command, {"GLIBC_TUNABLES": tunables})
+    output, peak = run_process(command, KEEP_MEMORY)
     result = json.loads(output)
     return Run(result["parameters"], statistics.median(result["speeds"][UNTIMED_STEPS:]), peak)
 

@@ -1,4 +1,4 @@
-"""Runs a command of kogia's, for the other tools."""
+"""Runs kogia's commands and its peers', for the other tools."""
 
 import json
 import os
@@ -6,6 +6,12 @@ import shlex
 import subprocess
 import sys
 from typing import Any
+
+# Without this, PyTorch returns its activations' memory to the system after every step.
+KEEP_MEMORY = {
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1:glibc.malloc.mmap_max=0"
+    ":glibc.malloc.trim_threshold=8000000000"
+}
 
 
 def run_json(*words: object, text: str = "") -> Any:
@@ -16,3 +22,14 @@ def run_json(*words: object, text: str = "") -> Any:
     if done.returncode != 0:
         sys.exit(f"{shlex.join(command)} failed:\n{done.stderr[-2000:].decode(errors='replace')}")
     return json.loads(done.stdout)
+
+
+def run_process(command: list[str], environment: dict[str, str]) -> tuple[bytes, int]:
+    """Its standard output and its peak resident bytes."""
+    with subprocess.Popen(command, stdout=subprocess.PIPE, env=os.environ | environment) as process:
+        assert process.stdout
+        output = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+    if status != 0:
+        sys.exit(f"{shlex.join(command)} failed")
+    return output, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)

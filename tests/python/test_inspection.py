@@ -24,6 +24,9 @@ def test_arrays_are_transformers(root, case):
                 expected[:, source["rows"]] = source["weights"]
                 check(weights[:, row], expected)
             check(sum(np.atleast_3d(part).sum(2) for part in attention if part is not None), 1)
+            lens = inside.predictions(layer)
+            assert lens.ids[row, :3].tolist() == cell["lens"]["ids"]
+            check(lens.logprobs[row, :3], cell["lens"]["logprobs"])
             if cell.get("index"):
                 scores = inside.index_scores(layer)[row]
                 check(scores[np.isfinite(scores)], cell["index"])
@@ -48,13 +51,6 @@ def test_pooled_columns_still_add_up(stories, story):
     assert inside.predictions().ids[0, 0] == stories.logits(inside.ids[:9001], last=1).argmax()
     with pytest.raises(ValueError, match="layers"):
         inside.attention(99)
-
-
-def test_the_lens_ends_at_the_models_predictions(stories):
-    inside = stories.inspect("Once upon a time there was a little whale.")
-    first, last = inside.predictions(0), inside.predictions(stories.layers - 1)
-    assert np.array_equal(last.ids, inside.predictions().ids)
-    assert not np.array_equal(first.ids, last.ids)
 
 
 def test_the_page_works_inside_a_notebooks(stories, tmp_path):

@@ -10,7 +10,7 @@ Tensor gather(Pass& pass, Tensor x, IndexView rows);
 // The same with a backward step, for rising rows.
 Tensor keep_rows(Pass& pass, Tensor x, IndexView rows);
 
-// factor · x, in place. A factor other than 1 needs a backend that can train.
+// factor · x, in place.
 Tensor scale(Pass& pass, Tensor x, float factor);
 
 // Puts y into the first rows and columns of x, so that it outlasts its scope. The rest is lost.

@@ -20,7 +20,7 @@ void token_loss(Pass& pass, Tensor states, const Linear& head, const TokenLossJo
 // Adds the squares of a layer's result and of its gradient to the measurements, if they have room.
 void measure_residual(Pass& pass, Tensor residual, Size layer);
 
-// Gives a drafter's loss its operands for some rows, and leaves the targets and weights empty.
+// Gives a drafter's loss its operands for some rows, and leaves the targets and shares empty.
 using DraftRows = std::function<DraftLossJob(Size first, Size count)>;
 
 // Adds to `sum` the rows' losses times their `shares`, and on a tape `weight` times that to the

@@ -12,6 +12,7 @@ class Distribution {
   // The logits must be finite. It lasts as long as the arena's scope.
   Distribution(std::span<const float> logits, const Draw& draw, Arena& arena);
 
+  // For tests, which check the filters without drawing.
   [[nodiscard]] std::span<const TokenId> ids() const { return ids_; }
   [[nodiscard]] std::span<const float> weights() const { return weights_; }
   // For a number from 0 to 1.

@@ -12,7 +12,7 @@ Tensor attend_in_blocks(Pass& pass, Tensor queries, const Entries& recent, const
     check_shapes("attend_in_blocks", segment.cache != nullptr ? segment.length() == block
                                                               : segment.length() % block == 0);
   }
-  if (segments[0].cache == nullptr) {
+  if (!has_cache(pass)) {
     const Entries before{.keys = context, .window = recent.window, .block = block};
     const Entries own{.keys = recent.keys, .window = block, .block = block, .lead = block};
     return attend_and_rotate(pass, queries, {before, own}, heads, table);

@@ -1,4 +1,3 @@
-
 #include "backend/cpu/cpu_backend.h"
 #include "backend/cpu/stored_rows.h"
 

@@ -60,7 +60,7 @@ class Int16Tiles {
   Arena& arena_;
   std::array<Columns, 2> columns_;
   Size column_groups_ = 1;
-  FloatView floats_;  // [padding, the columns that are not in int8]
+  FloatView floats_;  // `padding` decoded entries, less any int8 columns that are widened directly
   FloatView room_for_scores_;
   Int16Rows weights_;
   std::array<const std::byte*, span> rows_{};

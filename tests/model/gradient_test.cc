@@ -67,7 +67,7 @@ class Gradients : public testing::TestWithParam<std::string> {
           parameter.values[i] = values[i] + step * direction[i];
         const Measurements measured = evaluate(cpu, small.model, text.batch, objective);
         std::ranges::copy(values, parameter.values.begin());
-        if (is_indexer(parameter.id.role)) return measured.indexer_loss;
+        if (is_of_indexer(parameter.id.role)) return measured.indexer_loss;
         return measured.loss + objective.drafter_weight * measured.drafter_loss +
                objective.balance_weight * measured.balance_loss;
       };
@@ -181,7 +181,7 @@ TEST(LongText, GradientsMatchFiniteDifferences) {
         value = before + step;
         const Measurements measured = evaluate(cpu, small.model, text.batch, {});
         value = before;
-        return is_indexer(role) ? measured.indexer_loss : measured.loss;
+        return is_of_indexer(role) ? measured.indexer_loss : measured.loss;
       };
       EXPECT_NEAR((loss_at(0.002F) - loss_at(-0.002F)) / 0.004, *largest, 0.01 * std::abs(*largest))
           << kind << ", role " << static_cast<int>(role);
@@ -217,7 +217,7 @@ TEST(IndexerLoss, MovesTheIndexerAloneAndNothingElseDoes) {
   const auto without = small.parameters;
   small.gradients(text.batch, {.indexer = IndexerStage::warm_up});
   for (std::size_t i = 0; i < without.size(); ++i) {
-    if (is_indexer(without[i].id.role)) {
+    if (is_of_indexer(without[i].id.role)) {
       EXPECT_THAT(without[i].gradient, Each(0));
       EXPECT_NE(small.parameters[i].gradient, without[i].gradient);
     } else {

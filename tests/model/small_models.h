@@ -147,8 +147,4 @@ class SmallModel : WeightSource {
   }
 };
 
-inline bool is_indexer(Role role) {
-  return role >= Role::indexer_query && role <= Role::indexer_compressor_norm;
-}
-
 }  // namespace kogia::test

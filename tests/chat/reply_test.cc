@@ -141,6 +141,12 @@ const std::vector<ReplyCase> other_replies = {
     {"glm", false, "<tool_call>f<arg_key>s</arg_key><arg_value>a", "C:f\ns: a"},
     {"glm", false, glm_call("other", {"s", "a"}), "C:other\ns: a"},
     {"kimi", false, kimi_section({"functions.other:0", "{}"}), "C:other\n{}"},
+    // So is one with a value that a tag within it has cut.
+    {"v4", false, dsml("{B}{I:f}{P:s:true}a{/P}{/P}{/I}{/B}"), "C:f\ns: a"},
+    {"v4", false, dsml("{B}{I:f}{P:s:true}use {/I}here{/P}{/I}{/B}"), "C:f\ns: use \n\nhere"},
+    {"v4", false, dsml("{B}{I:f}{P:s:true}use {P:n:false}1{/P}{/I}{/B}"), "C:f\ns: use \nn: 1"},
+    {"v4", false, dsml("{B}{I:f}{\"s\": \"a{/P}b\"}\n{/I}{/B}"), "C:f\n{\"s\": \"a\nb\"}"},
+    {"glm", false, glm_call("f", {"s", "a</arg_value>"}), "C:f\ns: a"},
     // Code that is never closed quotes nothing.
     {"v4", false, dsml("```c\na;```{B}{I:g}{/I}{/B}"), "C:```c\na;```|g({})"},
     {"v4", false, dsml("```c\na;\n```{B}{I:g}{/I}{/B}"), "C:```c\na;\n```|g({})"},

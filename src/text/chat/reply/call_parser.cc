@@ -106,6 +106,15 @@ void CallParser::open_argument(std::string_view tag) {
   place_ = Place::value;
 }
 
+// Only the closing tag may be missing. Without what comes between arguments, the tag that has come
+// may as well be part of the value.
+void CallParser::end_open_value() {
+  std::string& value = arguments_.back().value;
+  const std::size_t words_end = value.find_last_not_of(white_space) + 1;
+  if (value.find(style_.elements->between, words_end) == std::string::npos) broken_ = true;
+  if (value.ends_with('\n')) value.pop_back();
+}
+
 std::size_t CallParser::tag(std::string_view tag) {
   if (is_text(tag)) {
     if (place_ == Place::value) return text(tag);
@@ -120,10 +129,9 @@ std::size_t CallParser::tag(std::string_view tag) {
   } else if (awaits_value) {
     place_ = role == TagRole::key_close ? Place::before_value : Place::value;
   }
-  if (before == Place::value && role != TagRole::value_close &&
-      arguments_.back().value.ends_with('\n')) {
-    arguments_.back().value.pop_back();
-  }
+  if (before == Place::value && role != TagRole::value_close) end_open_value();
+  // With no value to close, it shows that an earlier tag was part of one, which has been cut there.
+  if (before != Place::value && role == TagRole::value_close) broken_ = true;
   if (role == TagRole::separator) text("\n");
   if (role == TagRole::key_open) open_argument(tag);
   closed_ = role == TagRole::call_close;

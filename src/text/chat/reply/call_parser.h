@@ -43,6 +43,7 @@ class CallParser {
 
   [[nodiscard]] bool is_text(std::string_view tag) const;
   void open_argument(std::string_view tag);
+  void end_open_value();
   void judge_start();
   [[nodiscard]] ToolCall name_and_rest(std::string_view text) const;
   [[nodiscard]] std::string typed_arguments(const Tool& tool) const;

@@ -131,11 +131,9 @@ std::vector<AddedToken> read_added_tokens(const JsonField& added, const Vocabula
 
 Behavior read_behavior(const JsonField& behavior) {
   const std::string& name = behavior.text();
-  if (name == "Isolated") return Behavior::isolated;
-  if (name == "Removed") return Behavior::removed;
-  if (name == "MergedWithPrevious") return Behavior::merged_with_previous;
-  if (name == "MergedWithNext") return Behavior::merged_with_next;
-  if (name == "Contiguous") return Behavior::contiguous;
+  for (std::size_t i = 0; i < split_behavior_names.size(); ++i) {
+    if (name == split_behavior_names[i]) return static_cast<Behavior>(i);
+  }
   refuse_setting(behavior, "Isolated, Removed, MergedWithPrevious, MergedWithNext or Contiguous");
 }
 

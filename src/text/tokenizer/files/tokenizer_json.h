@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <filesystem>
 #include <string>
 #include <string_view>
@@ -19,6 +20,10 @@ inline constexpr std::string_view gpt2_pattern =
 // Digits asks Rust's standard library, which also knows the numerals of Unicode 17.
 inline constexpr std::string_view digit_pattern =
     R"([\p{N}\x{11de0}-\x{11de9}\x{16ff4}-\x{16ff6}])";
+
+// By SplitRule::Behavior.
+inline constexpr std::array split_behavior_names = {"Isolated", "Removed", "MergedWithPrevious",
+                                                    "MergedWithNext", "Contiguous"};
 
 // NAME_config.json for NAME.json, and tokenizer_config.json for tiktoken.model.
 inline std::filesystem::path tokenizer_config_path(const std::filesystem::path& path) {

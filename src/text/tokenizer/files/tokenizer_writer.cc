@@ -1,9 +1,9 @@
 #include "text/tokenizer/files/tokenizer_writer.h"
 
-#include <array>
 #include <nlohmann/json.hpp>
 
 #include "base/json.h"
+#include "text/tokenizer/files/tokenizer_json.h"
 
 namespace kogia {
 namespace {
@@ -25,13 +25,11 @@ Json byte_level_step(bool prefix_space) {
 }
 
 Json pre_tokenizer_json(const std::vector<SplitRule>& splits) {
-  constexpr std::array behaviors = {"Isolated", "Removed", "MergedWithPrevious", "MergedWithNext",
-                                    "Contiguous"};
   Json steps = Json::array();
   for (const SplitRule& rule : splits) {
     steps.push_back({{"type", "Split"},
                      {"pattern", {{"Regex", rule.pattern}}},
-                     {"behavior", behaviors[static_cast<int>(rule.behavior)]},
+                     {"behavior", split_behavior_names[static_cast<int>(rule.behavior)]},
                      {"invert", rule.invert}});
   }
   steps.push_back(byte_level_step(false));  // no GGUF tokenizer adds a space

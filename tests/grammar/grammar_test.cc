@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "kogia/schema.h"
 #include "languages.h"
 #include "text/utf8.h"
 
@@ -131,6 +132,27 @@ TEST(Grammar, KeepsSpecialAndControlTokensOutOfText) {
   const std::vector<bool>& mask = *constraint->allowed();
   EXPECT_TRUE(mask[tokenizer.encode("b")[0]]);
   EXPECT_FALSE(mask[control] || mask[end] || mask[tokenizer.encode("<s>")[0]]);
+}
+
+TEST(SchemaCompiler, HoldsPlainTextToASchemaAndThenEndsIt) {
+  const Tokenizer tokenizer(data_path("tokenizers/tokenizer.json"));
+  const TokenId special = tokenizer.encode("<s>")[0];
+  const TokenId end = tokenizer.encode("</s>")[0];
+  const SchemaCompiler compiler(tokenizer, {end});
+  const auto constraint = compiler.constraint(R"({"type": "string"})");
+  EXPECT_FALSE(constraint->allowed()->at(tokenizer.encode("1")[0]));
+  for (const TokenId id : tokenizer.encode("\"a b\"")) {
+    const std::vector<bool>& mask = *constraint->allowed();
+    ASSERT_TRUE(mask[id]);
+    EXPECT_FALSE(mask[special] || mask[end]);
+    constraint->accept(id);
+  }
+  EXPECT_TRUE(constraint->allowed()->at(end));
+  EXPECT_EQ(std::ranges::count(*constraint->allowed(), true), 1);
+
+  EXPECT_THAT(error_of([&] { return compiler.constraint("{"); }), HasSubstr("the schema"));
+  EXPECT_THAT(error_of([&] { return SchemaCompiler(tokenizer, {}).constraint("{}"); }),
+              HasSubstr("no end-of-text token"));
 }
 
 }  // namespace

@@ -115,6 +115,8 @@ class Variant {
       if (syntax.most_calls == 0 && (syntax.calls != nullptr || !syntax.tools.empty()))
         whole = OpenerBan::constraint(opener_ban_);
     }
+    // Even beside a fixed form, the parser needs it to check calls and to type their values. It
+    // reads a call's text, so it cannot share the rules of `whole`, which ask for control tokens.
     if (syntax.most_calls > 0)
       syntax.call_grammar =
           std::make_shared<CallGrammar>(syntax, forces_call(normal), index(false));

@@ -60,7 +60,8 @@ Rule Grammar::regex(std::string_view pattern, Spelling spelling) {
 }
 
 Rule Grammar::lark(std::string_view definition, Spelling spelling) {
-  // Some faults show only in finished rules, so they are looked for in a grammar of its own.
+  // Some faults show only in finished rules. They are looked for in a grammar of its own, since
+  // finishing all the rules for each tool would take quadratic time.
   grammar::SharedRules alone(parts_->index->single_bytes, false);
   const Rule start = grammar::lark_rule(alone, definition, spelling);
   if (!alone.rules.finish()[start].possible) fail("it matches no text");

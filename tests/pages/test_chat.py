@@ -168,6 +168,16 @@ def test_turns_are_edited_and_retried_and_outlast_the_page(page, url):
     assert len(page.texts("#chats li")) == 1
 
 
+def test_a_retry_that_fails_keeps_the_earlier_answer(page, url):
+    send(page, "Say hello.", HELLO)
+    page.evaluate("void (window.fetch = () => Promise.reject(new TypeError('down')))")
+    act(page, 2, "Retry")
+    page.wait_for("#notice", "The connection failed (down). The earlier answer is kept.")
+    finished(page, HELLO)
+    reopen(page, url)
+    finished(page, HELLO)
+
+
 def test_a_file_of_5_mb_is_read_kept_and_then_cached(page, url, tmp_path):
     copies = 5_000_000 // len(MARKUP) + 1  # each is one token
     (tmp_path / "<b>.md").write_text(MARKUP * copies)

@@ -106,9 +106,10 @@ async function save(saved) {
 }
 
 // Puts the user's turn at `index`, and gets its reply. If that would drop later exchanges, it is
-// done in a copy of the conversation.
+// done in a copy of the conversation. A retry that ends with no answer leaves the earlier one.
 async function ask(index, turn) {
   const reply = { text: "", reasoning: "" };
+  const earlier = turn === chat.turns[index] ? chat.turns[index + 1] : null;
   const turns = [...chat.turns.slice(0, index), turn, reply];
   const asked = index + 2 < chat.turns.length ? newChat(turns) : Object.assign(chat, { turns });
   const run = { controller: new AbortController(), progress: null };
@@ -127,6 +128,10 @@ async function ask(index, turn) {
     });
   } catch (error) {
     if (!run.controller.signal.aborted) reply.error = explain(error);
+  }
+  if (earlier?.text && !reply.text && !reply.finish) {
+    turns[index + 1] = earlier;
+    if (asked === chat) notify(`${sentence(reply.error ?? "stopped")} The earlier answer is kept.`);
   }
   await save(asked);
   running.delete(asked);

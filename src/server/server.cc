@@ -249,7 +249,10 @@ class Server::Router {
   }
 
   void record(const Exchange& exchange, int status) {
-    std::string details = status == 200 || exchange.route == "/health" ? "" : "refused";
+    // The chat page asks for the model every second while it loads.
+    const bool is_poll =
+        exchange.route == "/health" || (exchange.route == "/v1/models" && status == 503);
+    std::string details = status == 200 || is_poll ? "" : "refused";
     if (exchange.work.writer && status != 400) {
       const Usage usage = exchange.work.writer->total_usage();
       details = fmt::format("{} prompt tokens, {} of them cached, and {} new, in {:.2f} s",

@@ -63,6 +63,8 @@ TEST_F(Http, IsNotHealthyUntilItHasAModel) {
   EXPECT_EQ(exchange(http_request("GET", "/health")).status, 503);
   EXPECT_EQ(post("/v1/completions", {{"prompt", "Hi"}}).status, 503);
   EXPECT_EQ(post("/v1/messages", {}).json()["error"]["type"], "overloaded_error");
+  EXPECT_EQ(exchange(http_request("GET", "/v1/models")).status, 503);
+  EXPECT_EQ(log(), "/v1/completions 503: refused\n/v1/messages 503: refused\n");
   load();
   EXPECT_EQ(exchange(http_request("GET", "/health")).status, 200);
 }
@@ -171,13 +173,15 @@ TEST_F(Http, AsksForItsKeyEverywhereButAtHealth) {
 
 TEST_F(Http, LetsInTheAllowedOriginsAlone) {
   options_.api_key = "secret";
-  options_.allowed_origins = {"HTTPS://Page.example/", "app://desk"};
+  options_.allowed_origins = {"HTTPS://Page.example/", "app://desk", "http://a.example:80",
+                              "https://b.example:443", "http://c.example:443"};
   start();
   const auto from = [&](const char* method, const std::string& origin, const std::string& more) {
     return exchange(http_request(method, "/v1/models", "", "Origin: " + origin + "\r\n" + more));
   };
   const std::string key = "X-Api-Key: secret\r\n";
-  for (const std::string origin : {"https://page.example", "app://desk"}) {
+  for (const std::string origin : {"https://page.example", "app://desk", "http://a.example",
+                                   "https://b.example", "http://c.example:443"}) {
     const HttpAnswer asked = from("OPTIONS", origin, "Access-Control-Request-Headers: x-a\r\n");
     EXPECT_THAT(asked.head, HasSubstr("Access-Control-Allow-Headers: x-a\r\n"));
     for (const auto& [answer, status] :

@@ -33,6 +33,9 @@ std::string origin_of(std::string_view given) {
         "--allow-origin takes a scheme, a host and any port, as in http://localhost:3000, not '{}'",
         printable_ascii(given));
   }
+  const bool has_default_port = (origin.starts_with("http://") && origin.ends_with(":80")) ||
+                                (origin.starts_with("https://") && origin.ends_with(":443"));
+  if (has_default_port) origin.erase(origin.rfind(':'));
   return origin;
 }
 

@@ -30,9 +30,10 @@ std::vector<TokenId> text_ids(const Request& request) {
   if (adds && parses) return tokenizer.encode_prompt(text, request.most_tokens);
   std::vector<TokenId> ids =
       tokenizer.encode_marked(text, std::span(&text, parses ? 1 : 0), request.most_tokens);
-  const std::span<const TokenId> prefix = tokenizer.prompt_prefix();
-  if (adds) ids.insert(ids.begin(), prefix.begin(), prefix.end());
-  return ids;
+  if (!adds) return ids;
+  std::vector<TokenId> framed = tokenizer.encode_prompt("");
+  framed.insert(framed.begin() + std::ssize(tokenizer.prompt_prefix()), ids.begin(), ids.end());
+  return framed;
 }
 
 }  // namespace

@@ -35,6 +35,18 @@ TEST_F(Tokenizing, TextGoesThereAndBackInBothServersTerms) {
   EXPECT_EQ(post("/detokenize", {{"tokens", {99999}}}).status, 400);
 }
 
+TEST_F(Tokenizing, PlainTextGetsTheSameTokensAroundIt) {
+  TemporaryFolder folder;
+  std::filesystem::copy(data_path("chat"), folder.path(), std::filesystem::copy_options::recursive);
+  Json settings = read_json(folder.path() / "tokenizer_config.json");
+  settings["add_eos_token"] = true;
+  folder.write("tokenizer_config.json", settings.dump());
+  start(folder.path().string());
+  const Json parsed = post("/tokenize", {{"prompt", "#"}}).json();
+  EXPECT_EQ(parsed["count"], 3);
+  EXPECT_EQ(post("/tokenize", {{"prompt", "#"}, {"parse_special", false}}).json(), parsed);
+}
+
 TEST_F(Tokenizing, ATemplateGivesTheChatsOwnPrompt) {
   start();
   Json body = asking("/v1/chat/completions", "a<｜Assistant｜>");

@@ -11,7 +11,7 @@ target_link_libraries(kogia_console PUBLIC kogia_base fmt::fmt
                       $<LINK_ONLY:kogia_convert>)
 
 add_executable(kogia_cli
-  input.cc job.cc line_editor.cc main.cc terminal_mode_guard.cc commands/bench.cc
+  input.cc job.cc line_editor.cc main.cc terminal_mode_guard.cc think_level.cc commands/bench.cc
   commands/cache.cc commands/chat.cc commands/chat_model.cc commands/chat_view.cc
   commands/compare.cc commands/conversation_file.cc commands/convert.cc commands/embed.cc
   commands/eval.cc commands/generate.cc commands/inspect.cc commands/plan.cc commands/plan_gpu.cc

@@ -1,4 +1,5 @@
 #include <cmath>
+#include <csignal>
 #include <cstdlib>
 #include <numbers>
 #include <numeric>
@@ -92,6 +93,15 @@ TEST_F(Command, GenerateSaysWhyItStopped) {
   EXPECT_EQ(full.status, 0);
   EXPECT_EQ(Json::parse(full.output)["finish_reason"], "context_full");
   EXPECT_THAT(full.errors, HasSubstr("context of 8 tokens is full"));
+}
+
+TEST_F(Command, ServeShowsTheDefaultsThatHaveNoFlag) {
+  change("generation_config.json", {{"presence_penalty", 1.5}, {"frequency_penalty", -0.5}});
+  Process server(line("serve", {"--port", "0", "--no-cache"}));
+  server.await_errors("; context ");
+  server.signal(SIGTERM);
+  EXPECT_THAT(server.finish().errors,
+              HasSubstr("defaults: temperature 1, presence_penalty 1.5, frequency_penalty -0.5;"));
 }
 
 TEST_F(Command, ScoreCountsOnlyTheBytesThatItScores) {

@@ -10,6 +10,7 @@
 #include "cli/signals.h"
 #include "cli/terminal.h"
 #include "cli/text.h"
+#include "cli/think_level.h"
 
 namespace kogia::cli {
 namespace {
@@ -42,7 +43,7 @@ std::string typed_path(std::string_view text, std::string_view command) {
   return std::string(text);
 }
 
-// The fence is longer than any in the text, which so cannot end it.
+// The fence is longer than any in the text, so none of those ends it.
 std::string fenced(std::string_view name, std::string_view text) {
   Size longest = 2;
   for (Size run = 0; const char c : text) longest = std::max(longest, run = c == '`' ? run + 1 : 0);

@@ -7,6 +7,7 @@
 #include "cli/job.h"
 #include "cli/progress_line.h"
 #include "cli/text.h"
+#include "cli/think_level.h"
 
 namespace kogia::cli {
 namespace {

@@ -1,6 +1,5 @@
 #include "cli/commands/conversation_file.h"
 
-#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "base/ascii.h"
@@ -10,6 +9,7 @@
 #include "base/json.h"
 #include "base/json_writer.h"
 #include "cli/text.h"
+#include "cli/think_level.h"
 
 namespace kogia::cli {
 namespace {
@@ -83,19 +83,6 @@ std::string file_text(const Transcript& transcript) {
 }
 
 }  // namespace
-
-std::string think_problem(std::string_view setting, std::string_view origin) {
-  if (std::ranges::count(think_settings, setting) > 0) return {};
-  return fmt::format("{} takes off, on, low, medium, high or max, not {:.60}", origin,
-                     quote(setting));
-}
-
-void apply_think(std::string_view setting, Conversation& conversation) {
-  if (setting.empty()) return;
-  const Size level = std::ranges::find(think_settings, setting) - think_settings.begin();
-  conversation.thinking = level > 0;
-  if (level > 1) conversation.effort = static_cast<ReasoningEffort>(level - 2);
-}
 
 // A link stays one: its target is what gets replaced.
 ConversationFile::ConversationFile(const std::filesystem::path& path)

@@ -1,24 +1,14 @@
 #pragma once
 
-#include <array>
 #include <filesystem>
 #include <optional>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "base/fs/private_files.h"
 #include "kogia/chat.h"
 
 namespace kogia::cli {
-
-// The last four are in the order of ReasoningEffort.
-constexpr std::array<std::string_view, 6> think_settings = {"off",    "on",   "low",
-                                                            "medium", "high", "max"};
-// Why `origin` cannot take this setting; empty if it is one of those.
-std::string think_problem(std::string_view setting, std::string_view origin);
-// An empty one leaves the format's default.
-void apply_think(std::string_view setting, Conversation& conversation);
 
 // All that decides a chat's prompt, so that a reopened one gets the same tokens.
 struct Transcript {

@@ -7,6 +7,13 @@
 #include "cli/text.h"
 
 namespace kogia::cli {
+namespace {
+
+bool context_fits(const GpuPlan& gpu, const ModelPlan& model) {
+  return gpu.fits && model.cost.cache_bytes <= gpu.cache_bytes + gpu.lent_bytes;
+}
+
+}  // namespace
 
 std::string about_rate(double rate) {
   return fmt::format("{:.{}f} tokens/s", rate, rate < 1 ? 2 : rate < 100 ? 1 : 0);
@@ -21,7 +28,7 @@ JsonObject gpu_as_json(const GpuEstimate& estimate, const ModelPlan& model) {
       .add("working_bytes", gpu.working_bytes)
       .add("expert_bytes", gpu.expert_bytes)
       .add("cache_bytes", gpu.cache_bytes)
-      .add("context_fits", gpu.fits && model.cost.cache_bytes <= gpu.cache_bytes + gpu.lent_bytes)
+      .add("context_fits", context_fits(gpu, model))
       .add("held_experts", gpu.held_experts)
       .add("experts", gpu.experts)
       .add("host_bytes", gpu.host_bytes)
@@ -41,15 +48,12 @@ std::string gpu_as_table(const GpuEstimate& estimate, const ModelPlan& model) {
     return fmt::format("{}It does not fit: its dense weights take {}, and working memory {}.\n",
                        title, readable_bytes(gpu.dense_bytes), readable_bytes(gpu.working_bytes));
   }
-  Table rows = {
-      {"dense weights", readable_bytes(gpu.dense_bytes), ""},
-      {"working memory", readable_bytes(gpu.working_bytes),
-       fmt::format("for chunks of {} tokens", grouped(gpu.chunk))},
-      {"room for the cache", readable_bytes(gpu.cache_bytes + gpu.lent_bytes),
-       fmt::format(
-           "{} for {} tokens",
-           model.cost.cache_bytes <= gpu.cache_bytes + gpu.lent_bytes ? "enough" : "too little",
-           grouped(model.cost.context))}};
+  Table rows = {{"dense weights", readable_bytes(gpu.dense_bytes), ""},
+                {"working memory", readable_bytes(gpu.working_bytes),
+                 fmt::format("for chunks of {} tokens", grouped(gpu.chunk))},
+                {"room for the cache", readable_bytes(gpu.cache_bytes + gpu.lent_bytes),
+                 fmt::format("{} for {} tokens", context_fits(gpu, model) ? "enough" : "too little",
+                             grouped(model.cost.context))}};
   if (gpu.experts > 0) {
     rows.push_back(
         {"experts", readable_bytes(gpu.expert_bytes),

@@ -8,11 +8,11 @@
 #include "base/fail.h"
 #include "base/json_writer.h"
 #include "cli/commands/commands.h"
-#include "cli/commands/conversation_file.h"
 #include "cli/job.h"
 #include "cli/signals.h"
 #include "cli/terminal.h"
 #include "cli/text.h"
+#include "cli/think_level.h"
 #include "server/server.h"
 
 namespace kogia::cli {
@@ -66,7 +66,7 @@ server::ServedModel prepare_served_model(const ServeArguments& arguments) {
   return served;
 }
 
-// In the flags' words. A setting that has no effect is left out.
+// Each by its flag's name, or else by its key. A setting that has no effect is left out.
 std::string describe_defaults(const ServeArguments& arguments, const server::ServedModel& served) {
   const SamplingOptions& sampling = served.defaults.sampling;
   std::string line = fmt::format("defaults: temperature {:g}", sampling.temperature);
@@ -78,6 +78,12 @@ std::string describe_defaults(const ServeArguments& arguments, const server::Ser
     if (sampling.repetition_window) {
       line += fmt::format(", repeat-last-n {}", *sampling.repetition_window);
     }
+  }
+  if (sampling.presence_penalty != 0) {
+    line += fmt::format(", presence_penalty {:g}", sampling.presence_penalty);
+  }
+  if (sampling.frequency_penalty != 0) {
+    line += fmt::format(", frequency_penalty {:g}", sampling.frequency_penalty);
   }
   if (sampling.seed) line += fmt::format(", seed {}", *sampling.seed);
   for (const std::string& stop : served.defaults.stop_strings) line += ", stop " + quote(stop);

@@ -3,11 +3,11 @@
 #include <limits>
 #include <sstream>
 
-#include "cli/commands/conversation_file.h"
 #include "cli/flags/arguments.h"
 #include "cli/flags/command_flags.h"
 #include "cli/flags/common_flags.h"
 #include "cli/text.h"
+#include "cli/think_level.h"
 
 namespace kogia::cli {
 namespace {

@@ -50,7 +50,6 @@ struct Work {
   std::unique_ptr<Writer> writer{};
 };
 
-// Each sets the writer before it tokenizes, since an overflow may have to be said in a stream.
 void read_completion(const Request& request, Work& work);
 void read_chat_completion(const Request& request, Work& work);
 void read_response(const Request& request, Work& work);

@@ -4,8 +4,8 @@
 #include <array>
 #include <nlohmann/json.hpp>
 
+#include "base/ascii.h"
 #include "base/fail.h"
-#include "server/content.h"
 
 namespace kogia::server {
 namespace {

@@ -18,7 +18,7 @@ struct Limits {
 };
 
 constexpr Size most_head_bytes = 64 << 10;
-constexpr Size large_body_bytes = 4'000'000;  // those above are read one at a time
+constexpr Size large_body_bytes = 4'000'000;  // those above are parsed one at a time
 constexpr Size most_counted_tokens = 4'000'000;
 
 // How long any wait goes on before it looks for a reason to end.

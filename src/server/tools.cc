@@ -4,7 +4,7 @@
 #include <array>
 #include <nlohmann/json.hpp>
 
-#include "server/content.h"
+#include "base/ascii.h"
 
 namespace kogia::server {
 namespace {

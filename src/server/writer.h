@@ -61,7 +61,7 @@ class Writer {
   Reply& begin_reply(Reply reply);
   void note_prefill(Size read_tokens);  // of the last reply's prompt so far
   // `tokens` are those that gave the event's text.
-  void add(const ReplyEvent& event, std::span<const Token> tokens = {});
+  void add(const ReplyEvent& event, std::span<const Token> tokens);
   void end_reply();
   // Sends what there is, or an event that says nothing if a stream has been silent for `longest`.
   void flush(Clock::duration longest);

@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
+#include "base/ascii.h"
 #include "server/anthropic/messages.h"
 #include "server/content.h"
 #include "server/context_edits.h"

@@ -62,7 +62,7 @@ class Connection {
   std::optional<RequestParser> parser_;
   RequestHead head_;
   std::string added_headers_;
-  Size counted_bytes_ = 0;  // in Traffic::body_bytes
+  Size counted_bytes_ = 0;  // in SharedState::body_bytes
   bool streaming_ = false;
   std::string events_;  // not yet written
   Clock::time_point last_activity_;

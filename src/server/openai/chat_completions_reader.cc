@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/ascii.h"
 #include "server/content.h"
 #include "server/openai/chat_completions.h"
 #include "server/openai/choices.h"

@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "base/ascii.h"
 #include "server/content.h"
 #include "server/openai/responses.h"
 #include "server/tools.h"

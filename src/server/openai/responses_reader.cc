@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
+#include "base/ascii.h"
 #include "server/content.h"
 #include "server/context_edits.h"
 #include "server/openai/openai.h"
@@ -227,6 +228,7 @@ void read_response(const Request& request, Work& work) {
     options.logprobs = rivals;
   }
   InputReader input(request);
+  // Before the prompt is tokenized, since a stream has to report an overflow as an event.
   work.writer = response_writer(request, options, std::move(input.tools));
   add_chat_generation(request, std::move(input.conversation), std::move(options), work);
 }

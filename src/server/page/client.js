@@ -46,7 +46,7 @@ async function* chunksOf(response) {
   }
 }
 
-// As `kogia chat` adds a file. The fence is longer than any in the text, which so cannot end it.
+// As `kogia chat` adds a file. The fence is longer than any in the text, so none of those ends it.
 function fenced({ name, text }) {
   const longest = (text.match(/`{3,}/g) ?? []).reduce((most, run) => Math.max(most, run.length), 2);
   const fence = "`".repeat(longest + 1);

@@ -148,12 +148,18 @@ function explain(error) {
   return error instanceof TypeError ? `the connection failed (${error.message})` : error.message;
 }
 
+// As in the terminal's chat, a mixture of line ends is kept.
+function withPlainNewlines(text) {
+  const [end, ...others] = new Set(text.match(/\r\n?|\n/g));
+  return end && others.length === 0 ? text.replaceAll(end, "\n") : text;
+}
+
 async function readFile(file) {
   if (file.size > largestFile) throw new Error(`is over ${readableBytes(largestFile)}`);
   const bytes = await file.arrayBuffer().catch(() => Promise.reject(new Error("cannot be read")));
   try {
     const text = new TextDecoder("utf-8", { fatal: true }).decode(bytes);
-    if (!text.includes("\0")) return { name: file.name, bytes: file.size, text };
+    if (!text.includes("\0")) return { name: file.name, bytes: file.size, text: withPlainNewlines(text) };
   } catch { /* as below */ }
   throw new Error("is not UTF-8 text, and the model reads nothing else");
 }

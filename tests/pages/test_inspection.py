@@ -250,6 +250,17 @@ def test_each_family_shows_what_it_has(browser, inspect, golden, page, name, vie
     assert re.fullmatch(r" #\d+", browser.texts("#token-0")[0])
 
 
+def test_every_layer_of_v41_is_explained(browser, inspect, golden, page):
+    layers = inspect(*golden("v41", 80))["layers"]
+    browser.open(page)
+    seen = set()
+    for layer in layers:
+        browser.click(f"#layer-{layer}")
+        assert "undefined" not in browser.texts("#attention-note")[0]
+        seen.add(browser.texts("#attention-kind")[0].split(",")[0])
+    assert seen == {"sliding", "CSA2"}
+
+
 def test_hostile_text_stays_text(browser, inspect, root, tmp_path, page):
     markup = "</script><!--<script><img src=x onerror=alert(1)>&amp;'\"`${1}"
     model = tmp_path / "<b>" / "<" / "title><!--"

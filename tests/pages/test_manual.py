@@ -2,7 +2,7 @@
 
 A `console` block is commands after "$ ", each with its output. Words and whole numbers must be the
 same, and a decimal may be off by one in its last place. After <!-- numbers vary -->, as times do,
-only the words count. Of an `sh` block, the lines that start with build/kogia must succeed.
+only the words count. Of an `sh` block, the lines that start with kogia or build/kogia must succeed.
 
 Training is cut to one step, and the reader's own files and the hub's models have stand-ins.
 """
@@ -42,7 +42,7 @@ def blocks(name):
         if language == "console":
             steps = [tuple(step.split("\n", 1)) for step in re.split(r"(?m)^\$ ", body)[1:]]
         else:
-            steps = [(line, None) for line in re.findall(r"(?m)^build/kogia .*", body)]
+            steps = [(line, None) for line in re.findall(r"(?m)^(?:build/)?kogia .*", body)]
         if steps := [step for step in steps if not NOT_RUN.search(step[0])]:
             yield pytest.param(
                 steps, not varies, id=f"{name}:{text.count(chr(10), 0, block.end())}"
@@ -84,6 +84,7 @@ def folder(program, tmp_path):
 @pytest.mark.parametrize(("steps", "with_numbers"), [*blocks("README.md"), *blocks("docs/tour.md")])
 def test_commands(folder, steps, with_numbers):
     environment = os.environ | {"HF_HUB_OFFLINE": "1", "XDG_CACHE_HOME": str(folder / ".cache")}
+    environment["PATH"] = f"{folder / 'build'}:{environment['PATH']}"
     for command, written in steps:
         done = subprocess.run(
             ["bash", "-o", "pipefail", "-c", shortened(command)],

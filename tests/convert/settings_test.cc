@@ -110,6 +110,11 @@ TEST_F(ConvertSettings, GainNoEndOfTextInGguf) {
   EXPECT_THAT(generation_defaults(gguf, nullptr).eos_ids, testing::ElementsAre(5));
 }
 
+TEST_F(Convert, KeepsAnEndOfTextThatOnlyTextConfigNames) {
+  const auto gguf = to("a.gguf", data_path("models/kimi-k25"));
+  EXPECT_THAT(generation_defaults(gguf, nullptr).eos_ids, testing::ElementsAre(1));
+}
+
 TEST_F(ConvertSettings, ThatAFolderDoesNotTakeAreNamed) {
   put("preprocessor_config.json", "{}");
   to("copy", model);

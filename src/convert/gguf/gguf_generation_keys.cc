@@ -24,6 +24,14 @@ std::vector<TokenId> listed_ids(const Json& settings, const char* key, Size voca
   return ids;
 }
 
+// A model that has other towers may name its ids only under `text_config`.
+std::vector<TokenId> ids_in_config(const Json& config, const char* key, Size vocabulary) {
+  const auto text = config.find("text_config");
+  const bool is_inside =
+      config.value(key, Json()).is_null() && text != config.end() && text->is_object();
+  return listed_ids(is_inside ? *text : config, key, vocabulary);
+}
+
 // Takes what it sets out of `rest`. llama.cpp has defaults of its own, so none is left to it.
 void add_sampling(const ConfigKeys& keys, Size context, Json& rest, GgufHeader& header) {
   const auto take = [&](const char* name, double most, double usual) {
@@ -90,7 +98,7 @@ void add_generation_keys(const std::filesystem::path& folder, const ModelConfig&
   const auto take_ids = [&](const char* key) {
     rest.erase(key);
     const std::vector<TokenId> ids = listed_ids(settings, key, model.vocabulary);
-    return ids.empty() ? listed_ids(config, key, model.vocabulary) : ids;
+    return ids.empty() ? ids_in_config(config, key, model.vocabulary) : ids;
   };
   for (const auto& [key, name] : {std::pair{"bos_token_id", "bos"}, {"pad_token_id", "padding"}}) {
     const std::vector<TokenId> ids = take_ids(key);

@@ -29,8 +29,7 @@ RopeSettings read_settings(const ConfigKeys& owner, const ConfigKeys& scaling, d
   if (type != "default") settings.mscale_all_dim = scaling.number("mscale_all_dim", any_number, 0);
   if (type != "linear" && type != "yarn") return settings;
   settings.type = type;
-  settings.original_context = owner.integer(
-      original_context_key, any_length, scaling.integer(original_context_key, any_length, context));
+  settings.original_context = static_cast<Size>(original_context(owner, scaling, context));
   settings.factor =
       scaling.number("factor", any_number,
                      static_cast<double>(context) / static_cast<double>(settings.original_context));
@@ -149,7 +148,11 @@ Json scaling_for(const RopeSettings& settings, const Rope& wanted) {
   Json scaling = settings.scaling();
   if (settings.type == "yarn") {
     scaling["attention_factor"] = wanted.amplitude;
-    if (!fits(scaling)) scaling["truncate"] = false;
+    if (fits(scaling)) return scaling;
+    Json kimi_k2 = scaling;
+    kimi_k2["beta_fast"] = 1.0;
+    if (fits(kimi_k2)) return kimi_k2;
+    scaling["truncate"] = false;
   } else if (!fits(scaling)) {
     scaling = llama3_scaling(RopeSettings{settings.theta}.rope(wanted.width()), wanted);
   }

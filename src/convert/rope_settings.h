@@ -36,7 +36,8 @@ struct RopeSettings {
 };
 
 // The rope_scaling that gives `wanted`: that of `settings`, or where a GGUF file's divisors change
-// them, Llama 3's or YaRN without truncation. Null if there is none.
+// them, Llama 3's or YaRN without truncation. It also finds the beta that Kimi K2's files leave
+// out. Null if there is none.
 Json scaling_for(const RopeSettings& settings, const Rope& wanted);
 
 }  // namespace kogia

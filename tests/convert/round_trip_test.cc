@@ -4,6 +4,7 @@
 
 #include "../runtime/cases.h"
 #include "base/fs/files.h"
+#include "convert/rope_settings.h"
 #include "convert/source.h"
 #include "models.h"
 #include "support/gguf_draft.h"
@@ -114,6 +115,23 @@ TEST_F(Convert, WritesWhatLlamaCppNeedsOfLatentAttention) {
   EXPECT_THAT(last.notes, Contains(HasSubstr("shared expert of zeros")));
   EXPECT_EQ(keys_of(gguf).at("expert_shared_count"), 1);
   EXPECT_THAT(scores(gguf), Pointwise(FloatNear(1e-4), scores(unshared)));
+}
+
+TEST(RopeSettings, FindTheBetaThatKimiK2sFilesLeaveOut) {
+  const RopeSettings silent{50000, "yarn", 32, 4096};
+  RopeSettings released = silent;
+  released.beta_fast = 1;
+  EXPECT_EQ(scaling_for(silent, released.rope(64)).at("beta_fast"), 1);
+  EXPECT_EQ(scaling_for(silent, silent.rope(64)).at("beta_fast"), 32);
+}
+
+TEST_F(Convert, TakesFusedQueriesKeysAndValues) {
+  GgufDraft draft = GgufDraft::golden("qwen2");
+  for (const char* end : {"weight", "bias"}) draft.fuse_attention(end);
+  const auto fused = folder.write("fused.gguf", draft.bytes());
+  EXPECT_EQ(scores(to("copy.gguf", fused)), scores(fused));
+  EXPECT_THAT(scores(to("back", fused)), Pointwise(FloatNear(1e-4), scores(fused)));
+  EXPECT_THAT(last.notes, testing::Not(Contains(HasSubstr("attn_qkv"))));
 }
 
 TEST_F(Convert, NamesTheTensorsThatTextNeverUses) {

@@ -1,6 +1,9 @@
+#include "convert/quantize/type_mix.h"
+
 #include <map>
 
 #include "base/fs/files.h"
+#include "io/config/config_file.h"
 #include "io/gguf/gguf_file.h"
 #include "kogia/divergence.h"
 #include "models.h"
@@ -91,6 +94,19 @@ TEST_F(Convert, MakesTheMixesOfLlamaCpp) {
   types = types_in(to("d.gguf", narrow, {Quantization::q5_k_m}));
   EXPECT_EQ(types["blk.0.ffn_up.weight"], "Q5_1");
   EXPECT_EQ(types["token_embd.weight"], "Q8_0");
+}
+
+TEST_F(Convert, MixesBareNamesAndFusedAttentionAsLlamaCppDoes) {
+  const ModelConfig config = read_config(data_path("models/gqa/config.json"));
+  std::vector<PlannedTensor> tensors = {{"token_embd", {8, 256}, WeightGroup::embedding},
+                                        {"output", {8, 256}, WeightGroup::head},
+                                        {"blk.0.attn_qkv.weight", {8, 256}, WeightGroup::attention},
+                                        {"blk.1.attn_qkv", {8, 256}, WeightGroup::attention}};
+  std::vector<std::string> notes;
+  apply_type_mix(Quantization::q4_k_m, config, tensors, notes);
+  std::string types;
+  for (const PlannedTensor& tensor : tensors) types += tensor.type() + ' ';
+  EXPECT_EQ(types, "Q4_K Q6_K Q4_K Q6_K ");
 }
 
 TEST_F(Convert, WidensRowsThatAreNoWholeBlocks) {

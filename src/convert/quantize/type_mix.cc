@@ -92,7 +92,7 @@ class TypeMix {
  public:
   TypeMix(Quantization quantization, const ModelConfig& config,
           std::span<const PlannedTensor> tensors)
-      : is_named_(quantization >= Quantization::q4_k_m) {
+      : by_name_(quantization >= Quantization::q4_k_m) {
     constexpr std::array formats = {Format::q8_0,  Format::q6_k, Format::q4_k,
                                     Format::mxfp4, Format::q4_k, Format::q5_k};
     low_ = formats[static_cast<int>(quantization)];
@@ -101,7 +101,7 @@ class TypeMix {
     }
     for (const PlannedTensor& tensor : tensors) {
       blocks_ = std::max(blocks_, layer_in_name(tensor.name) + 1);
-      if (tensor.name.starts_with("output.")) head_ = "output.";
+      if (dotted(tensor).starts_with("output.")) head_ = "output.";
     }
     is_70b_ = blocks_ == 80 && config.layers[0].attention == AttentionKind::grouped &&
               config.layers[0].kv_heads < config.attention.heads;
@@ -110,16 +110,19 @@ class TypeMix {
   [[nodiscard]] WeightGroup bulk() const { return bulk_; }
 
   [[nodiscard]] Format due(const PlannedTensor& tensor) const {
-    if (is_named_) return due_by_name(tensor.name);
+    if (by_name_) return due_by_name(dotted(tensor));
     return tensor.group == bulk_ ? low_ : low_ == Format::q4_k ? Format::q6_k : Format::q8_0;
   }
 
   [[nodiscard]] Format fallback(Format format) const {
-    if (is_named_ && format == Format::q4_k) return Format::q5_0;
+    if (by_name_ && format == Format::q4_k) return Format::q5_0;
     return format == Format::q5_k ? Format::q5_1 : Format::q8_0;
   }
 
  private:
+  // Early forks' names may lack `.weight`.
+  static std::string dotted(const PlannedTensor& tensor) { return tensor.name + '.'; }
+
   // As llama.cpp chooses. The first and last eighth of the layers, and every third between them,
   // get wider values and down projections.
   [[nodiscard]] Format due_by_name(std::string_view name) const {
@@ -133,7 +136,7 @@ class TypeMix {
     return values && is_70b_ ? Format::q5_k : low_;
   }
 
-  bool is_named_;
+  bool by_name_;  // as in Q4_K_M and Q5_K_M; otherwise a tensor's group decides
   Format low_;
   WeightGroup bulk_ = WeightGroup::feed_forward;
   Size blocks_ = 0;

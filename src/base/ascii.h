@@ -26,6 +26,11 @@ inline void append_text(std::string& joined, std::string_view text,
   joined += text;
 }
 
+// A letter, a digit or an underscore, whatever the locale.
+constexpr bool is_ascii_word_character(char c) {
+  return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '_';
+}
+
 // Changes only A to Z, whatever the locale.
 std::string lower_ascii(std::string_view text);
 

@@ -93,7 +93,7 @@ void add_shards(std::vector<PlannedTensor> tensors, Size shard_bytes, Conversion
     shards.back().push_back(std::move(tensor));
   }
   if (shards.size() == 1) {
-    plan.files.push_back(shard_file("model.safetensors", std::move(shards[0])));
+    plan.files.push_back(shard_file(single_weights_file, std::move(shards[0])));
     return;
   }
   Json index = {{"metadata", {{"total_size", total}}}};

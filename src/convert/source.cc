@@ -13,6 +13,7 @@
 #include "io/adapter/adapted_weights.h"
 #include "io/chat_files.h"
 #include "io/gguf/gguf_drafter.h"
+#include "io/gguf/gguf_names.h"
 #include "io/gguf/gguf_paths.h"
 #include "io/safetensors/safetensors.h"
 #include "io/spare_tensors.h"
@@ -44,7 +45,7 @@ class ItemRecorder : public WeightSource {
 // RoPE's buffers follow from the config, the next three go into their matrix, and these heads and
 // embeddings are copies.
 bool is_redundant(std::string_view name, const ModelConfig& config) {
-  return is_derived_buffer(name) || name == "rope_freqs.weight" ||
+  return is_derived_buffer(name) || name == gguf_rope_divisors_name ||
          name.ends_with(".weight_shape") || name.ends_with(".weight_scale_2") ||
          name.ends_with(".weight_global_scale") || name.ends_with("embed_tokens.weight") ||
          name.ends_with("shared_head.head.weight") ||
@@ -119,7 +120,7 @@ void ConversionSource::group_stored() {
     }
   }
   for (PlannedTensor& tensor : stored_) {
-    if (tensor.name == "rope_freqs.weight") tensor.group = WeightGroup::small;
+    if (tensor.name == gguf_rope_divisors_name) tensor.group = WeightGroup::small;
   }
 }
 

@@ -110,12 +110,15 @@ constexpr bool is_of_indexer(Role role) {
 // Engram's tables are too large to copy or scan. Only the rows that tokens need are ever read.
 constexpr bool stays_on_disk(Role role) { return role == Role::engram_table; }
 
+constexpr bool is_head_mixer(Role role) {
+  return role == Role::head_mix || role == Role::head_mix_base || role == Role::head_mix_scale;
+}
+
 // mHC's.
 constexpr bool is_mixer(Role role) {
   using enum Role;
-  return role == head_mix || role == head_mix_base || role == head_mix_scale ||
-         role == attention_mix || role == attention_mix_base || role == attention_mix_scale ||
-         role == feed_forward_mix || role == feed_forward_mix_base ||
+  return is_head_mixer(role) || role == attention_mix || role == attention_mix_base ||
+         role == attention_mix_scale || role == feed_forward_mix || role == feed_forward_mix_base ||
          role == feed_forward_mix_scale;
 }
 

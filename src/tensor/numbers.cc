@@ -31,6 +31,10 @@ bool any_has_bits(std::span<const std::byte> values, Bits mask) {
   return largest == mask;
 }
 
+bool has_fp8_nan(std::span<const std::byte> codes) {
+  return any_has_bits<std::uint8_t>(codes, 0x7F);
+}
+
 }  // namespace
 
 float decode_f16(std::uint16_t bits) {
@@ -60,10 +64,6 @@ float decode_e8m0(std::uint8_t bits) {
 
 bool all_finite(const float* values, Size count) {
   return std::isfinite(largest_size(values, count));
-}
-
-bool has_fp8_nan(std::span<const std::byte> codes) {
-  return any_has_bits<std::uint8_t>(codes, 0x7F);
 }
 
 bool has_hidden_nan(Format format, std::span<const std::byte> rows) {

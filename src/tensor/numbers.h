@@ -18,9 +18,8 @@ float decode_e4m3(std::uint8_t bits);  // FP8: no infinity; 0x7F and 0xFF are Na
 float decode_e2m1(std::uint8_t bits);  // FP4, in the low nibble
 float decode_e8m0(std::uint8_t bits);  // a power of two; 0xFF is NaN
 
-// The kernels read FP8's NaN as a number, so whoever loads weights looks for it.
-bool has_fp8_nan(std::span<const std::byte> codes);
-// The kernels read FP8's NaN, and the NaN scale of an MXFP4 block, as numbers.
+// The kernels read FP8's NaN, and the NaN scale of an MXFP4 block, as numbers, so whoever loads
+// weights looks for them.
 constexpr bool hides_nan(Format format) { return format == Format::fp8 || format == Format::mxfp4; }
 bool has_hidden_nan(Format format, std::span<const std::byte> rows);
 // Of values that are floats on their own. False for other formats.

@@ -1,6 +1,7 @@
 #pragma once
 
-// Files that only their owner can read, and that a caller can do without: failures are results.
+// A user's own folders, and the sizes and times of files. Callers can do without these, so failures
+// are results.
 
 #include <filesystem>
 #include <optional>

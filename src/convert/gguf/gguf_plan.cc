@@ -138,7 +138,7 @@ std::vector<PlannedTensor> from_checkpoint(const ConversionSource& source,
         plan.tables.emplace_back(std::move(description.rope_divisors));
     const Weight weight{Format::f32, 1, std::ssize(table), std::as_bytes(std::span(table)).data()};
     list.tensors.push_back(
-        {"rope_freqs.weight", {weight.cols}, WeightGroup::small, {Band::whole(weight)}});
+        {gguf_rope_divisors_name, {weight.cols}, WeightGroup::small, {Band::whole(weight)}});
   }
   for (const ConversionSource::Item& item : source.items()) list.add(item);
   if (description.adds_shared_expert) add_empty_shared_experts(source, list, plan);

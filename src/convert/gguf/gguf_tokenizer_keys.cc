@@ -74,13 +74,6 @@ std::optional<TokenizerDefinition> add_tokenizer(const std::filesystem::path& fo
         error.what()));
     return std::nullopt;
   }
-  std::vector<std::string> named;
-  for (const auto& [name, source] : chat_templates(folder)) {
-    if (name != default_template_name) named.push_back(name);
-    header.text(std::string(gguf_template_key) + (name == default_template_name ? "" : '.' + name),
-                source);
-  }
-  if (!named.empty()) header.texts("tokenizer.chat_templates", named);
   if (definition.nfc) notes.emplace_back("left out the tokenizer's NFC step, which GGUF lacks");
   if (std::any_of(definition.added_tokens.begin(), definition.added_tokens.end(),
                   [](const AddedToken& t) { return t.lstrip || t.rstrip || t.single_word; })) {
@@ -90,6 +83,16 @@ std::optional<TokenizerDefinition> add_tokenizer(const std::filesystem::path& fo
     notes.emplace_back("left out unk_token's use for bytes that have no token, which GGUF lacks");
   }
   return definition;
+}
+
+void add_templates(const std::map<std::string, std::string>& templates, GgufHeader& header) {
+  std::vector<std::string> named;
+  for (const auto& [name, source] : templates) {
+    if (name != default_template_name) named.push_back(name);
+    header.text(std::string(gguf_template_key) + (name == default_template_name ? "" : '.' + name),
+                source);
+  }
+  if (!named.empty()) header.texts("tokenizer.chat_templates", named);
 }
 
 void add_encoder(const std::filesystem::path& folder, GgufHeader& header,
@@ -106,11 +109,11 @@ void add_encoder(const std::filesystem::path& folder, GgufHeader& header,
 
 // Sets the ids of the tokens that tokenizer_config.json names, and keeps its other settings whole.
 void add_tokenizer_config(const std::filesystem::path& folder,
-                          const TokenizerDefinition& definition, GgufHeader& header,
+                          const TokenizerDefinition& definition,
+                          const std::map<std::string, std::string>& templates, GgufHeader& header,
                           std::vector<std::string>& notes) {
   Json rest = read_tokenizer_config(folder / "tokenizer.json");
   const std::map<std::string, std::string> named = template_tokens(folder);
-  const std::map<std::string, std::string> templates = chat_templates(folder);
   for (const auto& [name, key] : special_token_keys) {
     rest.erase(name);
     const auto text = named.find(name);
@@ -149,8 +152,12 @@ void add_tokenizer_keys(const std::filesystem::path& folder, const ModelConfig& 
   const std::optional<TokenizerDefinition> definition =
       add_tokenizer(folder, model.vocabulary, header, notes);
   add_generation_keys(folder, model, definition.value_or(TokenizerDefinition()), header, notes);
-  if (definition)
-    add_tokenizer_config(folder, *definition, header, notes);  // its ids replace those
+  if (definition) {
+    const std::map<std::string, std::string> templates = chat_templates(folder);
+    add_templates(templates, header);
+    // Its ids replace those of the generation settings.
+    add_tokenizer_config(folder, *definition, templates, header, notes);
+  }
   add_encoder(folder, header, notes);
 }
 

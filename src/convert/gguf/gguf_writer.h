@@ -1,6 +1,6 @@
 #pragma once
 
-// The header of a GGUF file. io/gguf_file.h has its layout.
+// The header of a GGUF file. io/gguf/gguf_file.h has its layout.
 
 #include <map>
 #include <string>

@@ -53,15 +53,14 @@ PeftAdapter::PeftAdapter(const std::filesystem::path& folder, ModelConfig model)
 
   const std::string origin = (folder / adapter_weights_file).string();
   for (const StoredTensor& tensor : parse_safetensors(std::as_bytes(std::span(bytes_)), origin)) {
-    if (!is_among(tensor.dtype, {"F32", "F16", "BF16"}) || tensor.shape.size() != 2)
+    const std::optional<Format> format = float_format(tensor.dtype);
+    if (!format || tensor.shape.size() != 2)
       fail("{}: {} is not a matrix of F32, F16 or BF16", origin, printable_ascii(tensor.name));
-    const Format format = tensor.dtype == "F32"   ? Format::f32
-                          : tensor.dtype == "F16" ? Format::f16
-                                                  : Format::bf16;
     constexpr std::string_view wrapper = "base_model.model.";
     const std::string name =
         bare_name(tensor.name.substr(tensor.name.starts_with(wrapper) ? wrapper.size() : 0));
-    entries_[name] = {tensor.name, {format, tensor.shape[0], tensor.shape[1], tensor.bytes.data()}};
+    entries_[name] = {tensor.name,
+                      {*format, tensor.shape[0], tensor.shape[1], tensor.bytes.data()}};
     adapts_experts_ |= name.find(".experts.") != std::string::npos;
   }
   if (entries_.empty()) fail("{} holds no tensors", origin);

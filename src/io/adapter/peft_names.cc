@@ -44,8 +44,7 @@ bool takes_adapter(const WeightId& id, const ModelConfig& config) {
 std::string module_path(const WeightId& id, const ModelConfig& config) {
   const std::vector<Layout> layouts = known_layouts(config);
   const Layout& in_memory = config.family == "deepseek_v4" ? Layout::v4_modules : layouts[0];
-  const std::string name = tensor_name(in_memory, id);
-  return name.substr(0, name.rfind(".weight"));
+  return module_of(tensor_name(in_memory, id));
 }
 
 std::string adapter_tensor_name(const WeightId& id, const ModelConfig& config) {

@@ -35,13 +35,8 @@ StorageRule modelopt_scheme(const ConfigKeys& keys, std::string_view key) {
 StorageRule compressed_fp8_scheme(const ConfigKeys& weights, StorageConfig& storage) {
   const std::string strategy = weights.word("strategy", {"tensor", "channel", "block"}, "tensor");
   if (strategy != "block") return {{}, Format::fp8, strategy == "channel" ? 1 : 0, 0};
-  const auto block = weights.integers("block_structure", 2, {1, most_width});
-  if (block[1] % 32 != 0) {
-    weights.refuse("block_structure", "a block's columns must be a multiple of 32");
-  }
-  storage.fp8_block_rows = block[0];
-  storage.fp8_block_cols = block[1];
-  return {{}, Format::fp8, block[0], block[1]};
+  read_fp8_block(weights, "block_structure", storage);
+  return {{}, Format::fp8, storage.fp8_block_rows, storage.fp8_block_cols};
 }
 
 StorageRule compressed_scheme(const ConfigKeys& weights, StorageConfig& storage) {
@@ -69,6 +64,13 @@ StorageRule compressed_scheme(const ConfigKeys& weights, StorageConfig& storage)
 }
 
 }  // namespace
+
+void read_fp8_block(const ConfigKeys& keys, std::string_view key, StorageConfig& storage) {
+  const auto block = keys.integers(key, 2, {1, most_width});
+  if (block[1] % 32 != 0) keys.refuse(key, "a block's columns must be a multiple of 32");
+  storage.fp8_block_rows = block[0];
+  storage.fp8_block_cols = block[1];
+}
 
 void read_modelopt(const ConfigKeys& quantization, StorageConfig& storage) {
   for (const std::string& glob :

@@ -12,6 +12,9 @@ inline constexpr std::string_view readable_formats =
     "kogia reads only floats, FP8, MXFP4, NVFP4 and symmetric INT4; use the original release or a "
     "GGUF file";
 
+// `key` lists the rows and columns that share a scale.
+void read_fp8_block(const ConfigKeys& keys, std::string_view key, StorageConfig& storage);
+
 // NVIDIA's ModelOpt names its formats in this file beside config.json, and at times only there.
 inline constexpr const char* modelopt_config_file = "hf_quant_config.json";
 

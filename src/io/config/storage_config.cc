@@ -22,13 +22,9 @@ void read_fp8(const ConfigKeys& quantization, ModelConfig& config) {
   // Before V4, powers of two are still stored as F32.
   const bool powers = quantization.word("scale_fmt", {"ue8m0", "float"}, "float") == "ue8m0";
   if (powers && config.hyper.streams > 0) storage.fp8_scales = Format::e8m0;
-  if (!quantization.has("weight_block_size") && !quantization.is_null("weight_block_size")) return;
-  const auto block = quantization.integers("weight_block_size", 2, {1, most_width});
-  if (block[1] % 32 != 0) {
-    quantization.refuse("weight_block_size", "a block's columns must be a multiple of 32");
-  }
-  storage.fp8_block_rows = block[0];
-  storage.fp8_block_cols = block[1];
+  constexpr std::string_view key = "weight_block_size";
+  if (quantization.has(key) || quantization.is_null(key))
+    read_fp8_block(quantization, key, storage);
 }
 
 void read_quantization(const ConfigKeys& quantization, ModelConfig& config) {

@@ -28,8 +28,7 @@ const StorageRule* StorageRules::find(WeightId id) {
   const auto [place, is_new] = found_.try_emplace({id.layer, id.role});
   if (is_new) {
     id.expert = 0;
-    const std::string name = tensor_name(layout_, id, layers_);
-    place->second = first_match(name.substr(0, name.rfind(".weight")));
+    place->second = first_match(module_of(tensor_name(layout_, id, layers_)));
   }
   return place->second < std::ssize(rules_) ? &rules_[place->second] : nullptr;
 }

@@ -32,9 +32,7 @@ class WeightsWithDrafter : public WeightSource {
                      id.role == drafter_state ? 1 : 0);
     }
     // The module's own have the names that the trunk's have in the trunk's file.
-    const bool at_top =
-        id.role == head_mix || id.role == head_mix_base || id.role == head_mix_scale;
-    return drafter_.find(at_top ? WeightId{id.role} : id, rows, cols);
+    return drafter_.find(is_head_mixer(id.role) ? WeightId{id.role} : id, rows, cols);
   }
 
   void check_all_used() const override { trunk_->check_all_used(); }

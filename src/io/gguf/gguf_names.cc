@@ -136,8 +136,7 @@ bool names_engram_table(std::string_view name) {
 
 WeightId in_dflash_file(WeightId id, Size layers) {
   using enum Role;
-  const bool at_top = id.role == final_norm || id.role == head_mix || id.role == head_mix_base ||
-                      id.role == head_mix_scale || id.role == dspark_taps ||
+  const bool at_top = id.role == final_norm || is_head_mixer(id.role) || id.role == dspark_taps ||
                       id.role == dspark_taps_norm || id.role == markov_embedding ||
                       id.role == markov_head || id.role == confidence;
   id.layer = at_top ? -1 : id.layer - layers;

@@ -23,6 +23,9 @@ std::string gguf_tensor_name(const WeightId& id, const ModelConfig& config);
 // That name, and then those that early forks wrote, at times without `.weight`.
 std::vector<std::string> gguf_spellings(const WeightId& id, const ModelConfig& config);
 
+// What each pair's frequency is divided by, which is how Llama 3's RoPE scaling is stored.
+inline constexpr const char* gguf_rope_divisors_name = "rope_freqs.weight";
+
 bool names_engram_table(std::string_view name);
 
 // DSpark's file numbers the stages from 0, and has what only one of them has outside the blocks.

@@ -60,8 +60,7 @@ Weight GgufWeights::find(const WeightId& id, Size rows, Size cols) {
 }
 
 Weight GgufWeights::part_of_fused_attention(const WeightId& id, Size rows, Size cols) {
-  const LayerConfig& layer =
-      config_.layers[std::min<Size>(id.layer, std::ssize(config_.layers) - 1)];
+  const LayerConfig& layer = config_.layer(id.layer);
   const Entry* const entry = use({gguf_fused_attention_name(id.layer, id.bias)});
   if (entry == nullptr || layer.attention != AttentionKind::grouped) refuse_missing(id);
   const Size queries = config_.attention.heads * config_.attention.head_width;
@@ -69,7 +68,7 @@ Weight GgufWeights::part_of_fused_attention(const WeightId& id, Size rows, Size 
   const Size all = queries + 2 * keys;
   check_format(*entry, id.role);
   check_shape(*entry, id, id.bias ? 0 : all, id.bias ? all : cols);
-  if (cols % facts(entry->format).block_values != 0)
+  if (cols % facts(entry->format).block_values != 0)  // a bias is cut within its row
     parts_.refuse(*entry, fmt::format("has parts that are no whole blocks; {}", gguf_mismatch));
   const Size first = id.role == Role::query ? 0 : id.role == Role::key ? queries : queries + keys;
   Weight weight{entry->format, std::max<Size>(rows, 1), cols, entry->bytes.data()};

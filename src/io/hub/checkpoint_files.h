@@ -16,8 +16,6 @@
 
 namespace kogia::hub {
 
-inline constexpr const char* single_weights_file = "model.safetensors";
-
 // The files other than weights that `needed` covers, where a repository has them. Named templates
 // and a chat encoder's files are found among the `listed` ones; V4's encoder is always named, so
 // that a snapshot that another program made without it is not taken for whole. So is

@@ -44,10 +44,9 @@ struct Transfer {
   void add_header(std::string_view line) {
     if (line.starts_with("HTTP/")) response.headers.clear();  // those were a proxy's
     const std::size_t colon = line.find(':');
-    const std::size_t begin = line.find_first_not_of(" \t\r\n", colon + 1);
-    if (colon == std::string_view::npos || begin == std::string_view::npos) return;
-    response.headers[lower_ascii(line.substr(0, colon))] =
-        line.substr(begin, line.find_last_not_of(" \t\r\n") + 1 - begin);
+    if (colon == std::string_view::npos) return;
+    const std::string_view value = trimmed(line.substr(colon + 1), " \t\r\n");
+    if (!value.empty()) response.headers[lower_ascii(line.substr(0, colon))] = value;
   }
 
   void add_body(std::string_view bytes) {
@@ -184,8 +183,8 @@ Size leading_number(std::string_view text) {
 std::string url_escape(std::string_view text, std::string_view keep) {
   std::string escaped;
   for (const char c : text) {
-    const bool plain = (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') ||
-                       c == '-' || c == '.' || c == '_' || keep.find(c) != std::string_view::npos;
+    const bool plain = is_ascii_word_character(c) || c == '-' || c == '.' ||
+                       keep.find(c) != std::string_view::npos;
     escaped += plain ? std::string(1, c) : fmt::format("%{:02X}", static_cast<unsigned char>(c));
   }
   return escaped;

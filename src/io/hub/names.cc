@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/ascii.h"
 #include "io/inner_path.h"
 
 namespace kogia::hub {
@@ -9,15 +10,11 @@ namespace {
 
 constexpr auto absent = std::string_view::npos;
 
-bool is_word_character(char c) {
-  return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '_';
-}
-
 // "--" is refused because it separates the owner from the name in the cache.
 bool is_name_part(std::string_view part) {
-  const auto allowed = [](char c) { return is_word_character(c) || c == '-' || c == '.'; };
+  const auto allowed = [](char c) { return is_ascii_word_character(c) || c == '-' || c == '.'; };
   return !part.empty() && part.size() <= 96 && std::all_of(part.begin(), part.end(), allowed) &&
-         is_word_character(part.front()) && is_word_character(part.back()) &&
+         is_ascii_word_character(part.front()) && is_ascii_word_character(part.back()) &&
          part.find("--") == absent && part.find("..") == absent;
 }
 

@@ -1,13 +1,11 @@
 #include "io/hub/settings.h"
 
-#include <strings.h>
-
 #include <algorithm>
-#include <cctype>
 #include <charconv>
 #include <cstdlib>
 #include <fstream>
 
+#include "base/ascii.h"
 #include "base/fail.h"
 #include "base/fs/private_files.h"
 #include "base/integers.h"
@@ -27,9 +25,7 @@ std::string variable(std::initializer_list<const char*> names, const std::string
 }
 
 bool is_on(const std::string& value) {
-  const auto words = {"1", "on", "yes", "true"};
-  return std::any_of(words.begin(), words.end(),
-                     [&](const char* word) { return strcasecmp(value.c_str(), word) == 0; });
+  return is_among(lower_ascii(value), {"1", "on", "yes", "true"});
 }
 
 std::string required_home() {
@@ -46,7 +42,7 @@ fs::path expand(std::string path) {
     const bool braced = path[at + 1] == '{';
     const std::size_t begin = at + (braced ? 2 : 1);
     std::size_t end = begin;
-    while (std::isalnum(static_cast<unsigned char>(path[end])) != 0 || path[end] == '_') ++end;
+    while (is_ascii_word_character(path[end])) ++end;
     const char* value = std::getenv(path.substr(begin, end - begin).c_str());
     if (value == nullptr || (braced && path[end] != '}')) {
       at = end;

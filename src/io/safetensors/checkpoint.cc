@@ -18,17 +18,6 @@
 namespace kogia {
 namespace {
 
-std::optional<Format> float_format(std::string_view dtype) {
-  if (dtype == "F32") return Format::f32;
-  if (dtype == "F16") return Format::f16;
-  if (dtype == "BF16") return Format::bf16;
-  return std::nullopt;
-}
-
-std::string module_of(const TensorInfo& matrix) {
-  return matrix.name.substr(0, matrix.name.rfind(".weight"));
-}
-
 bool may_be_quantized(Role role) {
   return role != Role::head_mix && role != Role::attention_mix && role != Role::feed_forward_mix &&
          role != Role::compressor_position && role != Role::indexer_compressor_position &&
@@ -102,7 +91,7 @@ Weight Checkpoint::find(const WeightId& id, Size rows, Size cols) {
                                  entry->dtype, format_name(weight.format), block, cols));
     }
     values_each = entry->dtype == "F4" ? 1 : entry->dtype == "I32" ? 8 : 2;
-    use(module_of(*entry) + ".weight_shape");  // the columns, which fill their elements
+    use(module_of(entry->name) + ".weight_shape");  // the columns, which fill their elements
   }
   weight.data = locate(*entry, slice, rows, cols / values_each);
   if (weight.scaled()) weight.scales = find_scales(*entry, slice, id.role, weight);
@@ -150,7 +139,7 @@ Format Checkpoint::format_of(const Entry& entry, Role role, bool vector) const {
     if (dtype == "F8_E4M3") return Format::fp8;
     if (dtype == "I32" && entry.name.ends_with("_packed")) return Format::int4;
     if (dtype == "I8" || dtype == "U8" || dtype == "F4") {
-      const auto scales = entries_.find(bare_name(module_of(entry) + ".weight_scale"));
+      const auto scales = entries_.find(bare_name(module_of(entry.name) + ".weight_scale"));
       const bool nvfp4 = scales != entries_.end() && scales->second.dtype == "F8_E4M3";
       return nvfp4 ? Format::nvfp4 : Format::fp4;
     }
@@ -174,8 +163,8 @@ const std::byte* Checkpoint::locate(const Entry& entry, Slice slice, Size rows, 
 }
 
 Scales Checkpoint::find_scales(const Entry& entry, Slice slice, Role role, const Weight& weight) {
-  const std::string names[] = {entry.name + "_scale_inv", module_of(entry) + ".scale",
-                               module_of(entry) + ".weight_scale"};
+  const std::string names[] = {entry.name + "_scale_inv", module_of(entry.name) + ".scale",
+                               module_of(entry.name) + ".weight_scale"};
   const Entry* stored = nullptr;
   for (const std::string& name : names) stored = stored != nullptr ? stored : use(name);
   if (stored == nullptr) {
@@ -231,8 +220,8 @@ Format Checkpoint::scale_format(const Entry& scales, Format weights) const {
 
 // ModelOpt multiplies the scales by one number, and compressed-tensors divides them by one.
 float Checkpoint::find_factor(const Entry& entry) {
-  const std::string names[] = {module_of(entry) + ".weight_scale_2",
-                               module_of(entry) + ".weight_global_scale"};
+  const std::string names[] = {module_of(entry.name) + ".weight_scale_2",
+                               module_of(entry.name) + ".weight_global_scale"};
   const Entry* stored = use(names[0]);
   const bool divides = stored == nullptr;
   if (divides) stored = use(names[1]);

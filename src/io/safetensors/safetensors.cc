@@ -191,6 +191,13 @@ std::string_view header_of(const FileStart& file, std::string_view origin) {
 
 }  // namespace
 
+std::optional<Format> float_format(std::string_view dtype) {
+  if (dtype == "F32") return Format::f32;
+  if (dtype == "F16") return Format::f16;
+  if (dtype == "BF16") return Format::bf16;
+  return std::nullopt;
+}
+
 Size tensor_bytes(const TensorInfo& tensor, std::string_view origin) {
   const int bits = bits_of(tensor.dtype);
   if (bits == 0) {

@@ -4,6 +4,7 @@
 
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <set>
 #include <span>
 #include <string>
@@ -12,6 +13,7 @@
 
 #include "base/integers.h"
 #include "io/header_file.h"
+#include "tensor/format.h"
 
 namespace kogia {
 
@@ -20,6 +22,9 @@ struct TensorInfo {
   std::string dtype;  // as the format spells it: BF16, F8_E4M3, I8, ...
   std::vector<Size> shape;
 };
+
+// For F32, F16 and BF16.
+std::optional<Format> float_format(std::string_view dtype);
 
 // An unknown dtype or an absurd shape is an error that names `origin`.
 Size tensor_bytes(const TensorInfo& tensor, std::string_view origin);
@@ -34,6 +39,7 @@ struct StoredTensor : TensorInfo {
 std::vector<StoredTensor> parse_safetensors(std::span<const std::byte> file,
                                             std::string_view origin, Need need = Need::values);
 
+inline constexpr const char* single_weights_file = "model.safetensors";
 inline constexpr const char* shard_index_file = "model.safetensors.index.json";
 
 // The files that such an index names, all below its own folder. They may be links, as a hub

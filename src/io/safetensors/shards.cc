@@ -6,6 +6,7 @@
 #include <string>
 
 #include "base/fail.h"
+#include "base/fs/files.h"
 #include "io/safetensors/safetensors.h"
 
 namespace kogia {
@@ -58,10 +59,8 @@ void add_numbered_siblings(std::set<std::string>& names) {
 
 std::set<std::string> names_ending(const fs::path& folder, std::string_view ending) {
   std::set<std::string> names;
-  std::error_code error;
-  for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
-       entry.increment(error)) {
-    const std::string name = entry->path().filename().string();
+  for (const fs::path& entry : contents_of(folder)) {
+    const std::string name = entry.filename().string();
     if (name.ends_with(ending) && !name.starts_with('.')) names.insert(name);
   }
   return names;
@@ -82,8 +81,8 @@ std::vector<fs::path> find_shards(const fs::path& folder) {
   check_is_folder(folder);
   std::set<std::string> names = names_ending(folder, ".safetensors");
   const fs::path index = folder / shard_index_file;
-  if (names.contains("model.safetensors")) {
-    names = {"model.safetensors"};
+  if (names.contains(single_weights_file)) {
+    names = {single_weights_file};
   } else if (is_present(index)) {
     names = read_shard_index(index, index.string());
   } else if (names.empty()) {

@@ -58,6 +58,10 @@ std::string bare_name(std::string_view name) {
   return std::string(name);
 }
 
+std::string module_of(std::string_view name) {
+  return std::string(name.substr(0, name.rfind(".weight")));
+}
+
 std::string stacked_experts_name(const WeightId& id) {
   return fmt::format("model.layers.{}.mlp.experts.{}_proj", id.layer,
                      id.role == Role::expert_down ? "down" : "gate_up");

@@ -53,6 +53,9 @@ std::string scale_name(const Layout& layout, const WeightId& id,
 // A model saved without its head's wrapper lacks `model.`, and so do V4's released names. One that
 // has a vision tower is wrapped once more, on either side of that.
 std::string bare_name(std::string_view name);
+// A matrix's name up to `.weight`.
+std::string module_of(std::string_view name);
+
 // With save_original_format=False, a layer's experts are stacked: [experts, 2 × rows, cols] for
 // gate and up, gate first, and [experts, rows, cols] for down.
 std::string stacked_experts_name(const WeightId& id);

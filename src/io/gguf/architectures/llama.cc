@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "io/gguf/architectures/architectures.h"
+#include "io/gguf/gguf_names.h"
 
 namespace kogia {
 namespace {
@@ -51,9 +52,8 @@ bool carry_grouped(GgufKeys& keys, const PresentWeights& present) {
   return true;
 }
 
-// Llama 3's scaling is stored as a divisor for each pair's frequency.
 void apply_rope_divisors(GgufParts& parts, ModelConfig& config) {
-  const auto found = parts.tensors.find("rope_freqs.weight");
+  const auto found = parts.tensors.find(gguf_rope_divisors_name);
   if (found == parts.tensors.end()) return;
   GgufParts::Entry& divisors = found->second;
   divisors.used = true;

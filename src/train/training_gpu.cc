@@ -7,6 +7,7 @@
 #include "base/fail.h"
 #include "base/fs/files.h"
 #include "runtime/loading/device_choice.h"
+#include "train/validation.h"
 
 namespace kogia {
 namespace {
@@ -125,10 +126,9 @@ GpuFit TrainingGpu::fit(const ModelConfig& config, Objective objective, StepSize
                         Size wanted_tokens, const Step& step) {
   const Size layers = std::ssize(config.layers);
   const std::vector<TokenId> ids(size.longest + std::ssize(config.drafters) + 1);
-  const std::vector<float> ones(objective.activation_bytes > 0 ? size.longest : 0, 1);
+  const std::vector<float> ones(size.is_weighted ? size.longest : 0, 1);
   std::vector stages = {objective.indexer};
-  if (objective.indexer != IndexerStage::fixed &&
-      std::ranges::any_of(config.layers, &LayerConfig::indexed))
+  if (objective.indexer != IndexerStage::fixed && has_indexer(config))
     stages = {IndexerStage::warm_up, IndexerStage::sparse};
   const auto rehearse = [&](Size longest, Size tokens, Size fitting_layers) {
     std::vector<Excerpt> batch;

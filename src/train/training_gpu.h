@@ -13,6 +13,7 @@ namespace kogia {
 struct StepSize {
   Size longest = 0;  // of its excerpts, in inputs
   Size tokens = 0;
+  bool is_weighted = false;  // its excerpts have a weight for each token
 };
 
 struct GpuFit {

@@ -42,10 +42,11 @@ Finetuning::Finetuning(const MethodContext& context, ExampleRequest request)
 
 StepSize Finetuning::largest_step() const {
   const Size batch = context_.request.recipe.training.batch;
-  if (!recipe_.samples()) return {examples_.longest_sample(), batch * examples_.longest_row()};
+  if (!recipe_.samples())
+    return {examples_.longest_sample(), batch * examples_.longest_row(), true};
   const Size longest = std::min(examples_.longest_sample() + recipe_.rollout.max_tokens,
                                 trainer_.model().config().context);
-  return {longest, batch * recipe_.rollout.answers * longest};
+  return {longest, batch * recipe_.rollout.answers * longest, true};
 }
 
 double Finetuning::steps_in_epoch() const {

@@ -24,8 +24,7 @@ InitialModel::InitialModel(const fs::path& model, int threads, const TrainCallba
     for (const std::string& note : done.notes) callbacks.notice(note);
   }
   if (!fs::exists(folder_ / run_file::config)) {
-    fail("--init needs a checkpoint folder or a GGUF model, and {} has no config.json",
-         model.string());
+    fail("{} has no config.json: start from a checkpoint folder or a GGUF model", model.string());
   }
 }
 

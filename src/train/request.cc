@@ -30,14 +30,34 @@ DataListing listing_beside(const RunFolder& folder) {
   return {.ignores = [&](const fs::path& file) { return folder.owns(file); }};
 }
 
+// The override that a flag stands for. Fails if one of `overrides` says otherwise.
+template <class Value>
+std::string flag_setting(std::string_view flag, std::string_view key, const Value& value,
+                         std::span<const std::string> overrides) {
+  std::string setting = fmt::format("{}={}", key, value);
+  const RecipeDraft set = draft_recipe({}, overrides);
+  if (set.keys.contains(key) &&
+      text_of_key(key, set.recipe) != text_of_key(key, draft_recipe({}, {&setting, 1}).recipe)) {
+    fail("--set {} has no effect beside {}: give one of them", key, flag);
+  }
+  return setting;
+}
+
 // The overrides, with those that other options stand for.
 std::vector<std::string> settings_of(const TrainOptions& options) {
   std::vector<std::string> settings = options.overrides;
   if (options.steps) settings.push_back(steps_setting(*options.steps, options.overrides));
-  if (options.method && options.method != Method::pretrain)
-    settings.push_back(fmt::format("finetune.method={}", word_for(*options.method)));
-  if (options.lora_rank) settings.push_back(fmt::format("lora.rank={}", *options.lora_rank));
+  if (options.method && options.method != Method::pretrain) {
+    settings.push_back(
+        flag_setting("--method", "finetune.method", word_for(*options.method), options.overrides));
+  }
+  if (options.lora_rank)
+    settings.push_back(flag_setting("--lora", "lora.rank", *options.lora_rank, options.overrides));
   return settings;
+}
+
+bool names_method(const TrainOptions& options) {
+  return options.method.value_or(Method::pretrain) != Method::pretrain;
 }
 
 // What goes with one method only.
@@ -55,6 +75,7 @@ void check_method(const TrainOptions& options, const TrainCallbacks& callbacks,
 
 // An adapter that is trained on keeps its shape.
 void take_adapters_shape(const TrainOptions& options, RunRecord& record) {
+  if (options.lora_rank) fail("--adapter already has a rank: leave out --lora");
   for (const auto& [key, from] : draft_recipe(options.recipe, record.overrides).keys) {
     if (key.starts_with("lora.")) fail("{}: --adapter already says that: leave it out", from.place);
   }
@@ -121,7 +142,7 @@ void settle_recipe(const TrainOptions& options, Request& request, const TrainCal
 }
 
 void check_same_run(const TrainOptions& options, const TrainCallbacks& callbacks,
-                    const RunRecord& record, const RunFolder& folder) {
+                    const RunRecord& record, bool finetunes, const RunFolder& folder) {
   if (options.seed && *options.seed != record.seed) {
     refuse_resume(folder, fmt::format("its --seed is {}, not {}", record.seed, *options.seed));
   }
@@ -133,7 +154,7 @@ void check_same_run(const TrainOptions& options, const TrainCallbacks& callbacks
     refuse_resume(folder, had.empty() ? fmt::format("it had no {}", flag)
                                       : fmt::format("its {} was {}", flag, had.string()));
   };
-  check_path("--init", options.init, record.init);
+  check_path(finetunes ? "MODEL" : "--init", options.init, record.init);
   check_path("--adapter", options.adapter, record.adapter);
   check_path("--teacher", options.teacher, record.teacher);
   if (options.epochs && *options.epochs != record.epochs)
@@ -149,14 +170,15 @@ void check_same_run(const TrainOptions& options, const TrainCallbacks& callbacks
 
 void check_new_run(const TrainOptions& options, const RunFolder& folder) {
   if ((options.recipe.empty() && options.init.empty()) || options.data.empty()) {
-    fail("{}a new run needs --data, and a recipe or --init",
-         options.resume ? folder.path().string() + " holds no run to resume, and " : "");
+    fail("{}a new run needs --data, and {}",
+         options.resume ? folder.path().string() + " holds no run to resume, and " : "",
+         names_method(options) ? "MODEL" : "a recipe or --init");
   }
   if (!options.init.empty() && folder.owns(options.init / run_file::config)) {
     fail(
-        "--init and --out are both {}, so the run would replace the model that it starts from: "
+        "{} and --out are both {}, so the run would replace the model that it starts from: "
         "give another --out, or --resume to go on with a run",
-        folder.path().string());
+        names_method(options) ? "MODEL" : "--init", folder.path().string());
   }
   for (const fs::path* input :
        {&options.init, &options.adapter, &options.teacher, &options.chat_template}) {
@@ -173,11 +195,16 @@ bool resumes(const TrainOptions& options, const RunFolder& folder) {
 }  // namespace
 
 std::string steps_setting(Size steps, std::span<const std::string> overrides) {
-  const RecipeDraft set = draft_recipe({}, overrides);
-  if (set.keys.contains("training.steps") && set.recipe.training.steps != steps) {
-    fail("--set training.steps has no effect beside --steps: give one of them");
-  }
-  return fmt::format("training.steps={}", steps);
+  return flag_setting("--steps", "training.steps", steps, overrides);
+}
+
+TrainOptions with_finetuning_method(TrainOptions options) {
+  std::error_code unreadable;
+  if (options.method || (options.resume && fs::exists(options.out / run_file::record, unreadable)))
+    return options;
+  const FinetuneRecipe asked = draft_recipe(options.recipe, options.overrides).recipe.finetune;
+  options.method = asked.is_on() ? asked.method : Method::sft;
+  return options;
 }
 
 Size least_to_split(const TrainingRecipe& recipe) {
@@ -250,7 +277,7 @@ Request read_request(const TrainOptions& options, const std::string& init_name,
   std::ranges::copy(settings_of(options), std::back_inserter(overrides));
   if (request.resumes) {
     request.recipe = recipe_to_resume(options, overrides, record, folder);
-    check_same_run(options, callbacks, record, folder);
+    check_same_run(options, callbacks, record, request.recipe.finetune.is_on(), folder);
   } else {
     record.overrides = overrides;
     record.seed = options.seed.value_or(0);
@@ -277,8 +304,8 @@ Request read_request(const TrainOptions& options, const std::string& init_name,
   if (finetune.has_precision() &&
       options.precision.value_or(finetune.precision) != finetune.precision) {
     if (request.resumes) refuse_resume(folder, "it had another --precision");
-    record.overrides.push_back(
-        fmt::format("finetune.precision={}", precision_name(*options.precision)));
+    record.overrides.push_back(flag_setting("--precision", "finetune.precision",
+                                            precision_name(*options.precision), options.overrides));
   }
   if (finetune.uses_lora() && options.dtype == TrainOptions::Dtype::bf16)
     fail("an adapter is saved in float32: leave out --dtype");
@@ -324,7 +351,7 @@ void agree_on_options(Ranks& ranks, const TrainOptions& options) {
                {"--out", word(options.out)},
                {"--steps", number(options.steps)},
                {"--seed", number(options.seed)},
-               {"--init", word(options.init)},
+               {"--init or MODEL", word(options.init)},
                {"--tokenizer", word(options.tokenizer)}});
 }
 
@@ -342,9 +369,11 @@ void check_may_write(const TrainOptions& options, const RunFolder& folder) {
 
 void refuse_resume(const RunFolder& folder, std::string_view difference) {
   fail(
-      "cannot resume the run in {}: {}; to train its model in another way, start a new run with "
-      "--init",
-      folder.path().string(), difference);
+      "cannot resume the run in {}: {}; to train it in another way, start a new run from it with "
+      "{}",
+      folder.path().string(), difference,
+      folder.has(run_file::adapter_config) ? "`finetune --adapter`"
+                                           : "`train --init` or `finetune`");
 }
 
 }  // namespace kogia

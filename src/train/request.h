@@ -30,6 +30,9 @@ SplitRequest split_request(const Request& request, const RunFolder& folder,
 // --steps as an override. Fails if one of `overrides` says otherwise.
 std::string steps_setting(Size steps, std::span<const std::string> overrides);
 
+// Gives a new run the method of its options, or else of its recipe, or else SFT.
+TrainOptions with_finetuning_method(TrainOptions options);
+
 // Data of fewer bytes spares none for validation.
 Size least_to_split(const TrainingRecipe& recipe);
 

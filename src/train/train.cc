@@ -159,7 +159,7 @@ class Run {
            "it was validated on other data than --valid now gives");
     if (!record().init.empty() && !has_state()) {
       settle(record().start_digest, state_digest("", trainer_.training_ranks().weights()),
-             "the weights of its --init have changed");
+             "the weights that it started from have changed");
     }
   }
 
@@ -332,9 +332,9 @@ class Run {
   Clock::time_point last_save_;
 };
 
-}  // namespace
-
-TrainResult train(const TrainOptions& options, const TrainCallbacks& callbacks) {
+// Only rank 0 looks at the recipe and the run's folder.
+TrainResult run_on_ranks(const TrainOptions& options, const TrainCallbacks& callbacks,
+                         bool finetunes) {
   if (Ranks* const ranks = ranks_of(options.cluster)) {
     agree_on_options(*ranks, options);
     if (ranks->rank() > 0) {
@@ -343,18 +343,20 @@ TrainResult train(const TrainOptions& options, const TrainCallbacks& callbacks) 
     }
   }
   try {
-    return Run(options, callbacks).run();
+    return Run(finetunes ? with_finetuning_method(options) : options, callbacks).run();
   } catch (const fs::filesystem_error& error) {
     throw Error(describe(error));
   }
 }
 
+}  // namespace
+
+TrainResult train(const TrainOptions& options, const TrainCallbacks& callbacks) {
+  return run_on_ranks(options, callbacks, false);
+}
+
 TrainResult finetune(const TrainOptions& options, const TrainCallbacks& callbacks) {
-  TrainOptions own = options;
-  std::error_code unreadable;
-  const bool resumes = options.resume && fs::exists(options.out / run_file::record, unreadable);
-  if (!own.method && !resumes) own.method = Method::sft;
-  return train(own, callbacks);
+  return run_on_ranks(options, callbacks, true);
 }
 
 }  // namespace kogia

@@ -136,7 +136,7 @@ TEST_F(Continuing, RefusesAnyOtherChangeByItsKey) {
   EXPECT_THAT(error_of([&] { go_on(stored("llama-long"), {}, {"model.positions=yarn"}); }),
               HasSubstr("has model.positions"));
   EXPECT_THAT(error_of([&] { go_on(config, file("\nmodel.layers = 8")); }),
-              HasSubstr("mine.toml:2: --init's model has model.layers = 4"));
+              HasSubstr("mine.toml:2: the starting model has model.layers = 4"));
   EXPECT_EQ(go_on(config, "mha", {"model.width=128", "attention.kind=gqa"}).config, config);
 }
 

@@ -151,6 +151,35 @@ TEST_F(Finetune, EpochsCountTheRowsThatAreTrainedOn) {
   EXPECT_EQ(finetune(run).steps, 19);  // two of the 40 are held out
 }
 
+TEST_F(Finetune, TakesTheMethodThatAnOverrideNames) {
+  TrainOptions run = options(Method::sft, "run");
+  run.method.reset();
+  run.steps = 1;
+  run.overrides.emplace_back("finetune.method=dpo");
+  finetune(run);
+  EXPECT_THAT(bytes_in(run.out / "recipe.toml"), HasSubstr(R"(finetune.method = "dpo")"));
+}
+
+TEST_F(Finetune, RefusalsNameTheFlagsOfFinetune) {
+  const auto refusal = [&](const std::function<void(TrainOptions&)>& change) {
+    TrainOptions run = options(Method::sft, "run");
+    change(run);
+    return error_of([&] { finetune(run); });
+  };
+  EXPECT_THAT(refusal([](auto& it) { it.overrides = {"lora.rank=8"}; }),
+              HasSubstr("no effect beside --lora"));
+  EXPECT_THAT(refusal([](auto& it) { it.overrides = {"finetune.method=dpo"}; }),
+              HasSubstr("no effect beside --method"));
+  EXPECT_THAT(refusal([](auto& it) {
+                it.overrides = {"finetune.precision=exact"};
+                it.precision = Precision::fast;
+              }),
+              HasSubstr("no effect beside --precision"));
+  EXPECT_THAT(refusal([](auto& it) { it.adapter = tuning_data("gqa/start"); }),
+              HasSubstr("leave out --lora"));
+  EXPECT_THAT(refusal([](auto& it) { it.out = it.init; }), HasSubstr("MODEL and --out are both"));
+}
+
 TEST_F(Finetune, ABadRowIsNamedByFileAndLine) {
   const std::string good = tiny_sums(2);
   for (const auto& [method, row, cause] : std::vector<std::tuple<Method, std::string, std::string>>{

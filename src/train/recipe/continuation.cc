@@ -121,13 +121,15 @@ ContinuedRecipe continue_from(const RecipeDraft& asked, std::string_view checkpo
   Attempt done = attempt_changes(asked, KeySource::stored, start, config, origin);
   if (!done.refused.empty() && asked.source_of(done.refused) <= KeySource::inherited) {
     result.notices.push_back(
-        fmt::format("{}: {} is that of another model, so the model is taken from --init alone",
+        fmt::format("{}: {} is that of another model, so the starting model keeps its own keys",
                     asked.keys.at(done.refused).place, done.refused));
     done = attempt_changes(asked, KeySource::file, start, config, origin);
   }
   if (!done.refused.empty()) {
-    fail("{}: --init's model has {} = {:.80}, and it cannot be given this value: leave the key out",
-         asked.keys.at(done.refused).place, done.refused, text_of_key(done.refused, done.recipe));
+    fail(
+        "{}: the starting model has {} = {:.80}, and it cannot be given this value: leave the key "
+        "out",
+        asked.keys.at(done.refused).place, done.refused, text_of_key(done.refused, done.recipe));
   }
   result.draft.recipe = done.recipe;
   result.config = done.config.dump(2) + '\n';

@@ -67,13 +67,14 @@ ModelFiles copy_tokenizer(const fs::path& source) {
 }
 
 // All that the model has of its own, and from --tokenizer only what it lacks.
-ModelFiles files_of_start(const fs::path& start, const TrainOptions& options) {
+ModelFiles files_of_start(const fs::path& start, const TrainOptions& options, bool finetunes) {
   const TokenizerSource found(start);
   const fs::path own = found.is_tiktoken() ? found.file : start / run_file::tokenizer;
   const bool has_own = fs::exists(own);
   if (!has_own && options.tokenizer.empty()) {
-    fail("{} has no tokenizer.json: give the model's tokenizer with --tokenizer",
-         options.init.string());
+    fail("{} has no tokenizer.json: {}", options.init.string(),
+         finetunes ? "add the model's tokenizer to it"
+                   : "give the model's tokenizer with --tokenizer");
   }
   if (has_own && !options.tokenizer.empty() && differ(own, tokenizer_file(options.tokenizer))) {
     fail("--tokenizer differs from {}, which the model's embeddings belong to: leave it out",
@@ -119,7 +120,8 @@ ModelFiles make_model_files(const TrainOptions& options, const Request& request,
     return {Tokenizer(record.init), {{std::string(run_file::recipe), recipe_file_text(record)}}};
   }
   if (request.start) {
-    ModelFiles files = files_of_start(request.start->folder(), options);
+    ModelFiles files =
+        files_of_start(request.start->folder(), options, request.recipe.finetune.is_on());
     files.texts.emplace(run_file::config, record.config);
     files.texts.emplace(run_file::recipe, recipe_file_text(record));
     return files;

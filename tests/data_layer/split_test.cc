@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <array>
+
 #include "support/support.h"
 
 namespace kogia {
@@ -97,6 +99,18 @@ TEST_F(Split, ExamplesKeepTheirCommonPreambleAndGoWholeIfTheyShareMore) {
   folder.write("train.txt", text);
   split({"train.txt"}, {"valid.txt"});
   EXPECT_EQ(training, examples);
+}
+
+TEST_F(Split, CountsAndMeasuresTheOverlapInOneReading) {
+  const std::array data = {folder.write("all.txt", numbered(0, 1000))};
+  const std::array valid = {folder.write("valid.txt", numbered(10, 20))};
+  int readings = 0;
+  const DataSplit parts = split_data(
+      {.data = data, .valid = valid, .listing = {}, .progress = [&](const Progress& now) {
+         readings += now.done == now.total ? 1 : 0;
+       }});
+  EXPECT_EQ(readings, 1);
+  EXPECT_EQ(parts.training.bytes, std::ssize(numbered(0, 990)));
 }
 
 TEST_F(Split, TheEndIsHeldOutWhereverElseItOccurs) {

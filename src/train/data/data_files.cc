@@ -89,8 +89,7 @@ class DataLister {
         continue;
       fail(
           "{} is not a .txt, .text, .md, .rst, JSON, CSV or Parquet file: name it directly if it "
-          "is text to "
-          "learn, or else move it out of {}",
+          "is text to learn, or else move it out of {}",
           file.string(), path.string());
     }
   }

@@ -62,16 +62,16 @@ Size HeldOutLines::find(std::string_view words) const {
   return found != hashes_.end() && *found == hash ? found - hashes_.begin() : -1;
 }
 
-void HeldOutLines::count_in(const Documents& data, const ProgressCallback& progress) {
-  const auto count = [&](std::string_view /*line*/, std::string_view words) {
+void HeldOutLines::count_in(const DocumentPart& part) {
+  for_each_line(part.text, [&](std::string_view /*line*/, std::string_view words) {
     if (const Size place = find(words); place >= 0) ++counts_[place];
-  };
-  data.read([&](const DocumentPart& part) { for_each_line(part.text, count); }, "counting lines",
-            progress);
-  // Text that has no other lines is itself what the data repeats.
-  if (std::ranges::all_of(counts_, [](Size times) { return times > most_copies; })) {
-    std::ranges::fill(counts_, 0);
-  }
+  });
+}
+
+bool HeldOutLines::forget_if_all_common() {
+  if (std::ranges::any_of(counts_, [](Size times) { return times <= most_copies; })) return false;
+  std::ranges::fill(counts_, 0);
+  return true;
 }
 
 std::string HeldOutLines::removed_from(const DocumentPart& part) const {

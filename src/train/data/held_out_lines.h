@@ -13,8 +13,12 @@ class HeldOutLines {
  public:
   HeldOutLines(const Documents& validation, std::string_view further_line);
 
-  // A line that `data` repeats often, such as a system prompt, makes no passage by itself.
-  void count_in(const Documents& data, const ProgressCallback& progress);
+  // A line that the data repeats often, such as a system prompt, makes no passage by itself. So
+  // each part that is counted can only lessen what is removed from any.
+  void count_in(const DocumentPart& part);
+  // Text that has no other lines is itself what the data repeats. If so, this forgets the counts,
+  // and returns true.
+  bool forget_if_all_common();
 
   // Nothing of a part that has no other lines, or of a short document with a passage of these.
   // Otherwise the part without such passages.

@@ -61,8 +61,7 @@ void check_columns(const Columns& columns) {
     }
     fail(
         "kogia reads no field \"{:.100}\": give a column for text, messages, tools, system, "
-        "prompt, "
-        "completion, chosen, rejected, answer, choices or label",
+        "prompt, completion, chosen, rejected, answer, choices or label",
         field);
   }
 }

@@ -47,9 +47,15 @@ DataFiles list_and_report(std::span<const fs::path> paths, const SplitRequest& r
 }
 
 struct KeptPart {
+  explicit KeptPart(const DocumentPart& part)
+      : text(part.text), first(part.first), last(part.last), file(part.file) {}
+
+  [[nodiscard]] DocumentPart view() const { return {text, first, last, file}; }
+
   std::string text;
   bool first;
   bool last;
+  const fs::path* file;  // valid while the Documents that it came from last
 };
 
 // Where to cut `text`, at most `leeway` before `at`: at a line's start, a space or a character.
@@ -79,7 +85,7 @@ std::optional<DataEnd> end_of(const Documents& data, const SplitRequest& request
   };
   Size total = 0;
   const auto keep = [&](const DocumentPart& part) {
-    parts.push_back({std::string(part.text), part.first, part.last});
+    parts.emplace_back(part);
     total += std::ssize(part.text);
     while (total - end.start > 2 * most_held_out) drop_first();
   };
@@ -172,10 +178,25 @@ struct Overlap {
   std::vector<fs::path> files;
 };
 
-Overlap overlap_of(const Documents& data, const HeldOutLines& lines,
-                   const ProgressCallback& progress) {
+// Counts `lines` in the data. What they remove depends on the final counts, so the parts that may
+// lose text wait in memory for those, and the data is read again only if they are too many.
+Overlap count_overlap(const Documents& data, HeldOutLines& lines,
+                      const ProgressCallback& progress) {
+  constexpr Size most_waiting = 32'000'000;  // bytes
   Overlap overlap;
+  std::vector<KeptPart> waiting;
+  Size waiting_bytes = 0;
   const auto count = [&](const DocumentPart& part) {
+    lines.count_in(part);
+    if (waiting_bytes > most_waiting) return;
+    if (lines.removed_from(part).size() == part.text.size()) {
+      overlap.kept += std::ssize(part.text);
+      return;
+    }
+    waiting.emplace_back(part);
+    waiting_bytes += std::ssize(part.text) + Size{sizeof(KeptPart)};
+  };
+  const auto measure = [&](const DocumentPart& part) {
     const Size kept = std::ssize(lines.removed_from(part));
     overlap.kept += kept;
     if (kept == std::ssize(part.text)) return;
@@ -185,6 +206,12 @@ Overlap overlap_of(const Documents& data, const HeldOutLines& lines,
     }
   };
   data.read(count, "looking for validation text", progress);
+  if (lines.forget_if_all_common() || waiting_bytes > most_waiting) {
+    overlap = {};
+    data.read(measure, "measuring validation text", progress);
+  } else {
+    for (const KeptPart& part : waiting) measure(part.view());
+  }
   return overlap;
 }
 
@@ -214,8 +241,7 @@ DataSplit split_data(const SplitRequest& request) {
 
   const auto lines = std::make_shared<HeldOutLines>(in_whole_lines(*split.validation), cut_line);
   const Documents data = in_whole_lines(split.training);
-  lines->count_in(data, request.progress);
-  const Overlap overlap = overlap_of(data, *lines, request.progress);
+  const Overlap overlap = count_overlap(data, *lines, request.progress);
   if (!files.validation && overlap.removed > overlap.kept) {
     request.notice("most of the data repeats its end, so there is no validation: give --valid");
     return {all, {}};

@@ -37,11 +37,11 @@ void write_seeds(const std::filesystem::path& folder) {
 FuzzTarget::FuzzTarget(std::string_view name, Run run, Seeds (*seeds)()) noexcept
     : name(name), run(run), seeds(seeds), previous(std::exchange(last_target, this)) {}
 
-std::filesystem::path as_gguf_file(std::string_view bytes) {
+std::filesystem::path as_file(std::string_view name, std::string_view bytes) {
   static TemporaryFolder folder;
   // Some file systems flush a file that is overwritten.
-  std::filesystem::remove(folder.path() / "model.gguf");
-  return folder.write("model.gguf", bytes);
+  std::filesystem::remove(folder.path() / name);
+  return folder.write(name, bytes);
 }
 
 Seeds data_files_named(std::string_view name) {

@@ -64,8 +64,11 @@ void demand_inside_and_apart(const Tensors& tensors, std::span<const std::byte> 
   demand(end <= file.data() + file.size());
 }
 
-// Replaces the one before, in a folder that goes when the program ends.
-std::filesystem::path as_gguf_file(std::string_view bytes);
+// Replaces the last one of that name, in a folder that goes when the program ends.
+std::filesystem::path as_file(std::string_view name, std::string_view bytes);
+inline std::filesystem::path as_gguf_file(std::string_view bytes) {
+  return as_file("model.gguf", bytes);
+}
 
 // The contents of the files with this name under tests/data.
 Seeds data_files_named(std::string_view name);

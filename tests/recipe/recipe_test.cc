@@ -90,6 +90,7 @@ TEST(Recipe, UnusableValuesAreRefusedByKey) {
 TEST(Recipe, BuiltInsHaveTheirSizes) {
   EXPECT_EQ(count_of("bench-mha"), 7'212'288);
   EXPECT_EQ(count_of("bench-v4"), 14'977'497);
+  EXPECT_EQ(count_of("gpu-dense"), 135'285'504);
   EXPECT_EQ(count_of("mha-17m") / 500'000, 33);
   for (const std::string size : {"", "-17m"}) {
     const auto [least, most] = std::minmax({count_of("mha" + size), count_of("gqa" + size),

@@ -12,14 +12,14 @@ namespace cuda {
 
 // Which way a piece of work goes. Tests change these, to reach every way with small models.
 struct Rules {
-  Size gemv_limit = 16;   // tokens that have the same bits in any company
+  Size gemv_limit = 16;   // tokens that have the same bits in any batch
   Size gemm_limit = 256;  // beyond this many, dense products go through cuBLASLt, and no graph runs
   // With more tokens than this for each expert, the GPU multiplies them all.
   Size streaming_tokens = 64;
   Size wave_bytes = 128 << 20;  // of slots for streamed experts, besides the cache's
-  Size most_experts =
-      std::numeric_limits<Size>::max();  // for each layer, that the GPU has room for
-  Size copies_per_token = 16;            // into the expert cache
+  // For each layer, that the GPU has room for.
+  Size most_experts = std::numeric_limits<Size>::max();
+  Size copies_per_token = 16;  // into the expert cache
   Size longest_pass = 4096;  // a longer step goes through each layer in passes of this many tokens
   Size most_unpacked = 32 << 20;       // weights, for one call of cuBLASLt
   Size fewest_head_weights = 1 << 20;  // for which a head gets a call of its own
@@ -40,6 +40,11 @@ Shape cells(Size rows, Size cols);
 Shape rows_of(Size rows, Size cols, Size each, Size shared_bytes);
 
 inline int as_int(Size value) { return static_cast<int>(value); }
+
+// Ops take 0 for no clamp.
+inline float swiglu_limit(float limit) {
+  return limit > 0 ? limit : std::numeric_limits<float>::infinity();
+}
 
 // A tensor as a kernel's argument.
 template <class T = float>

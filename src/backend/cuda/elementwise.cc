@@ -1,5 +1,3 @@
-#include <cmath>
-
 #include "backend/cuda/matmul/products.h"
 
 namespace kogia {
@@ -27,9 +25,9 @@ void CudaBackend::gather(Tensor from, Tensor rows, Tensor to) {
 // A sublayer's last product adds its own result to the residual.
 void CudaBackend::add(Tensor x, Tensor y, Tensor out) {
   cuda::Activations term = cuda::activations(weights_.on_gpu(y));
-  const bool may_ride = out.data == x.data && x.data != y.data && same_shape(x, y) &&
+  const bool may_join = out.data == x.data && x.data != y.data && same_shape(x, y) &&
                         y.location == Location::device && x.format == Format::f32;
-  if (may_ride && cuda::write_in_gemv(*this, {cuda::view(x).data, cuda::view(x), term, {}, {}}))
+  if (may_join && cuda::write_in_gemv(*this, {cuda::view(x).data, cuda::view(x), term, {}, {}}))
     return;
   if (y.rows == 1) term.stride = 0;
   run_add(*this, {cuda::activations(x), term, cuda::activations(out)});
@@ -41,7 +39,7 @@ void CudaBackend::scale(Tensor x, float factor) {
 
 void CudaBackend::swiglu(Tensor gate, Tensor up, float limit, Tensor out) {
   const cuda::SwigluJob job{cuda::activations(gate), cuda::activations(up), cuda::activations(out),
-                            limit > 0 ? limit : INFINITY};
+                            cuda::swiglu_limit(limit)};
   launch(cuda::Kernel::swiglu, cuda::octets(job.out), job);
 }
 

@@ -29,7 +29,7 @@ void CudaBackend::add_gated(const GateJob& job) {
   if (job.out.data != job.residual.data) copy(job.residual, job.out);
   launch(cuda::Kernel::add_gated,
          cuda::rows_of(job.out.rows * job.gate.query_weight.rows, job.value.cols, 8,
-                       4 * cuda::most_threads / cuda::warp_lanes),
+                       cuda::reduction_bytes),
          gated_job(job.out, job));
 }
 

@@ -3,8 +3,11 @@
 #include <algorithm>
 
 #include "backend/cuda/matmul/products.h"
+#include "io/config/config_limits.h"
 
 namespace kogia {
+
+static_assert(most_streams <= cuda::most_mixed);
 
 cuda::MixingJob cuda::mixing_job(CudaBackend& gpu, const kogia::MixingJob& job, const Norm& norm,
                                  Tensor x) {

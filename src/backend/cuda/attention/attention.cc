@@ -59,7 +59,7 @@ AttentionWork choose_work(const CudaBackend& gpu, const AttentionJob& job, bool 
   return std::move(pays && tiles >= 4 * gpu.processors() ? large : small);
 }
 
-// In a short pass, a token's cuts do not depend on its company.
+// In a short pass, a token's cuts do not depend on the rest of the batch.
 AttentionCuts cut_work(const CudaBackend& gpu, const AttentionWork& work, bool is_short) {
   const Size resident = std::min(attention_threads / work.blocks.threads(),
                                  gpu.device().facts().shared_bytes / work.blocks.layout.bytes);

@@ -57,7 +57,6 @@ AttentionBlocks large_blocks(const AttentionJob& job, bool exact) {
       (job.queries.cols == job.out.cols || job.queries.cols == wide_keys)) {
     return {Kernel::attend_wide, wide_layout};
   }
-  constexpr int least_shared_bytes = 99 << 10;  // of any GPU
   for (const int bands : {4, 2}) {
     const AttentionBlocks blocks = narrow_blocks(job, exact, bands);
     if (blocks.threads() <= full_block && blocks.layout.bytes <= least_shared_bytes) return blocks;

@@ -1,7 +1,8 @@
 #pragma once
 
 // The kernels, each with the job that the host gives it. Every pointer in a job is to the GPU's
-// memory. Grids and blocks have one dimension, and all shared memory is sized at the launch.
+// memory or to pinned memory of the host. Grids and blocks have one dimension, and all shared
+// memory is sized at the launch.
 
 #include <cstddef>
 

@@ -85,7 +85,8 @@ struct Matrix {
 };
 
 // In the CPU's panels, BF16 and FP8 come in blocks of 32, and other floats of 16. INT4 and NVFP4
-// come as Q4_0 does, with two bytes of scales for each chunk.
+// come as Q4_0 does, with two bytes of scales for each chunk. These must be the sizes of the CPU's
+// BlockLayouts.
 constexpr Size panel_block_bytes(Format format) {
   if (in_nibbles(format)) return facts(Format::q4_0).block_bytes;
   if (in_blocks(format)) return facts(format).block_bytes;

@@ -62,7 +62,7 @@ struct GemvJob {
   float epsilon = 0;
   int place_bytes = 0;  // of a staged span: its floats, and those of `up` or the norm
 
-  // The ops that follow may ride along. Each is off while its output is null.
+  // The ops that follow may join the launch. Each is off while its output is null.
   RouteJob route{};  // of the first product
   GroupJob group{};
   RecordsJob records{};

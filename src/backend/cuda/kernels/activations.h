@@ -30,8 +30,11 @@ KOGIA_DEVICE void narrow_octet(const float* values, float factor, Word* pairs) {
     pairs[i] = pack_f16(values[2 * i] * factor, values[2 * i + 1] * factor);
 }
 
+// Of F32, F16 or BF16.
+KOGIA_DEVICE int bytes_per_value(Format format) { return format == Format::f32 ? 4 : 2; }
+
 KOGIA_DEVICE std::byte* row_of(const Activations& x, Size row) {
-  return x.data + row * x.stride * (x.format == Format::f32 ? 4 : 2);
+  return x.data + row * x.stride * bytes_per_value(x.format);
 }
 
 // With zeros past the row's end.

@@ -16,7 +16,8 @@ KOGIA_DEVICE Word stored_signs(Word word) {
 }
 
 // Zeros follow the row's end. In the CPU's panels, `lanes` rows take turns at each word of a block,
-// and then at its short field. Each block is there for two such sets of rows.
+// and then at its short field. Each block is there for two such sets of rows. This reads what
+// interleave() in cpu/kernels/generic/interleave.h writes, and must change with it.
 struct StoredStep {
   const std::byte* data;
   int bytes;
@@ -132,8 +133,8 @@ KOGIA_DEVICE float offset_of(const Octet& octet) {
   return Type::middle != 0 ? fmaf(Type::middle, octet.scale, -octet.min) : 0;
 }
 
-// lookup(nibbles) gives a byte for each of the low four. Byte j of `nibbles` has values j and j
-// + 4.
+// lookup(nibbles) gives a byte for each of the low four. Values j and j + 4 are in byte j of
+// `nibbles`.
 template <class Lookup>
 KOGIA_DEVICE Octet looked_up(Word nibbles, Word bias, float scale, const Lookup& lookup) {
   const Word low = lookup(nibbles);

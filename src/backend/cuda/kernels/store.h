@@ -40,7 +40,7 @@ KOGIA_DEVICE float largest_size(const float* values, int count) {
 KOGIA_DEVICE void write_codes(const float* values, int count, float factor, std::byte* codes) {
   KOGIA_UNROLL_NONE
   for (int i = lane_index(); i < count; i += warp_lanes) {
-    codes[i] = static_cast<std::byte>(bits_of(values[i] * factor + 0x1.8p23F) & 0xFF);
+    codes[i] = static_cast<std::byte>(bits_of(values[i] * factor + rounder) & 0xFF);
   }
 }
 
@@ -62,7 +62,7 @@ KOGIA_DEVICE Word to_e2m1(float value) {
 KOGIA_DEVICE Word nvfp4_scale(float largest) {
   if (!is_finite(largest)) return 0x7F;
   const float scale = fminf(fmaxf(largest / 6, 0x1p-9F), 448);
-  if (scale < 0x1p-6F) return bits_of(scale * 0x1p9F + 0x1.8p23F) & 15;
+  if (scale < 0x1p-6F) return bits_of(scale * 0x1p9F + rounder) & 15;
   const Word bits = bits_of(scale) - (120U << 23);
   return (bits + 0x7FFFF + (bits >> 20 & 1)) >> 20;
 }

@@ -1,5 +1,5 @@
 // Chooses how the GEMV kernels cut their work. The order of the sums follows from the weights'
-// shapes alone, so a token has the same bits in any company.
+// shapes alone, so a token has the same bits in any batch.
 
 #include <algorithm>
 #include <bit>
@@ -85,7 +85,7 @@ void run_gemv(CudaBackend& gpu, std::span<const ProductJob> products, const Norm
               .part_counters = gpu.counters() + CudaBackend::most_counters / 2,
               .place_bytes = as_int(4 * operands * span_cols)};
   const Size blocks = blocks_of(job.products);
-  // It stays in the caller's scope, since what rides in the launch must not be given its memory.
+  // It stays in the caller's scope, since an op that joins the launch must not be given its memory.
   if (parts > 1) job.part_sums = gpu.array<float>(blocks * gemv_tokens * rows);
   if (norm != nullptr) {
     job.norm = gpu.weights().vector(norm->weight).data;

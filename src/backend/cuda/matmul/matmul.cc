@@ -59,7 +59,7 @@ void pack_inputs(CudaBackend& gpu, std::span<ProductJob> products, const int* sk
     const PackJob job{
         input, activations(gpu.tensor(x.rows, round_up(x.cols, gemm_stage_cols), Format::f16)),
         gpu.array<float>(x.rows), skipped};
-    gpu.launch(Kernel::pack, rows_of(x.rows, x.cols, 16, 4 * most_threads / warp_lanes), job);
+    gpu.launch(Kernel::pack, rows_of(x.rows, x.cols, 16, reduction_bytes), job);
     for (ProductJob& product : products.subspan(i)) {
       if (product.input != input) continue;
       product.input = {job.to};

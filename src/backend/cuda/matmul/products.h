@@ -13,7 +13,7 @@ inline FloatView floats_of(const Activations& x) {
 }
 
 inline ProductInput swiglu_input(Tensor gate, Tensor up, float limit) {
-  return {activations(gate), up.data, limit > 0 ? limit : std::numeric_limits<float>::infinity()};
+  return {activations(gate), up.data, swiglu_limit(limit)};
 }
 
 inline Size tokens_of(const ProductJob& product) { return product.out.rows / product.heads; }
@@ -34,7 +34,7 @@ inline Size blocks_of(const Products& products) {
 
 // With a norm, all have one input.
 void run_gemv(CudaBackend& gpu, std::span<const ProductJob> products, const Norm* norm = nullptr);
-// The launch of the last run_gemv(), if the op that follows may still ride in it.
+// The launch of the last run_gemv(), if the op that follows may still join it.
 Launch* open_gemv(CudaBackend& gpu);
 // The same for experts in the CPU's arithmetic.
 Launch* open_experts(CudaBackend& gpu);

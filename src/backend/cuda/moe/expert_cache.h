@@ -34,8 +34,8 @@ class ExpertCache {
   struct Room {
     Size bytes = 0;         // for slots and for what is lent
     Size cached_bytes = 0;  // for slots, at most
-    Size spare_bytes =
-        0;  // besides, for slots that only hold streamed experts; there are two or more
+    // Besides those, for two or more slots that only hold streamed experts.
+    Size spare_bytes = 0;
   };
 
   ExpertCache(Queue& queue, Weights& weights, CpuBackend& cpu, Size copies_per_token);

@@ -31,7 +31,7 @@ ExpertProducts::ExpertProducts(CudaBackend& gpu, const ExpertLayer& layer, const
   if (is_long_) return;
   x_records_ = record_rows(job.x.rows, {0, 1});
   hidden_records_ = record_rows(routes_, {2});
-  // It may ride in the router's product, which has the same input.
+  // It may join the router's product, which has the same input.
   const RecordsJob records{view(job.x), x_records_};
   Launch* const launch = open_gemv(gpu);
   if (launch != nullptr &&
@@ -46,7 +46,7 @@ ExpertProducts::ExpertProducts(CudaBackend& gpu, const ExpertLayer& layer, const
 }
 
 bool ExpertProducts::takes_codes(int which) const {
-  return !gpu_.is_exact() && layer_.experts[0].matrices()[which]->format > Format::fp8;
+  return !gpu_.is_exact() && has_integer_codes(layer_.experts[0].matrices()[which]->format);
 }
 
 // Of its input's records.
@@ -95,7 +95,7 @@ const int* ExpertProducts::group(const std::byte* const* places, Size count) {
             as_int(routes_),
             as_int(task_tokens_),
             as_int(tasks)};
-  const Size shared_bytes = 12 * layer_.count() + 4 * most_threads / warp_lanes;
+  const Size shared_bytes = 12 * layer_.count() + reduction_bytes;
   Launch* const launch = open_gemv(gpu_);
   if (launch == nullptr || launch->job_as<GemvJob>().route.experts.data != group_.routes) {
     gpu_.launch(Kernel::group, rows_of(1, std::max(routes_, layer_.count()), 1, shared_bytes),
@@ -152,7 +152,7 @@ void ExpertProducts::multiply_as_host() {
   run_shared();
   launch_as_host(std::array{product(0, input_of(0, x_records_, job_.x.rows), gates_),
                             product(1, input_of(1, x_records_, job_.x.rows), ups_)},
-                 {hidden_records_, group_.arrivals, swiglu_input(gates_, ups_, job_.limit).limit});
+                 {hidden_records_, group_.arrivals, swiglu_limit(job_.limit)});
   launch_as_host(std::array{product(2, input_of(2, hidden_records_, routes_), results_)}, {});
 }
 

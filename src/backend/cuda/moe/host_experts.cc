@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <set>
+#include <utility>
 
 #include "base/timing.h"
 
@@ -57,17 +58,17 @@ HostRows HostExperts::rows_for(const ExpertsJob& job) {
           {data + tokens * stride, routes, job.x.cols, stride}};
 }
 
-HostExperts::Letters& HostExperts::letters_of(const ExpertLayer& layer, Size tokens, Size chosen) {
-  Letters& letters = letters_[&layer];
-  if (letters.is_expected) settle();
-  if (!letters.memory) letters.memory = queue_.device().allocate_pinned(sizeof(Mailbox));
-  letters.routes = {reinterpret_cast<Mailbox*>(letters.memory.get())->routes.data(), tokens, chosen,
-                    chosen};
-  return letters;
+HostExperts::LayerMail& HostExperts::mail_of(const ExpertLayer& layer, Size tokens, Size chosen) {
+  LayerMail& mail = mail_[&layer];
+  if (mail.is_expected) settle();
+  if (!mail.memory) mail.memory = queue_.device().allocate_pinned(sizeof(Mailbox));
+  mail.routes = {reinterpret_cast<Mailbox*>(mail.memory.get())->routes.data(), tokens, chosen,
+                 chosen};
+  return mail;
 }
 
-IndexView HostExperts::overhear(const ExpertLayer& layer, Size tokens, Size chosen) {
-  return letters_of(layer, tokens, chosen).routes;
+IndexView HostExperts::room_for_routes(const ExpertLayer& layer, Size tokens, Size chosen) {
+  return mail_of(layer, tokens, chosen).routes;
 }
 
 HostExperts::Mailbox& HostExperts::expect(const ExpertLayer& layer, const ExpertsJob& job,
@@ -77,15 +78,15 @@ HostExperts::Mailbox& HostExperts::expect(const ExpertLayer& layer, const Expert
     own_cpu_->host().refuse_nan = [this](const Weight& weight) { cpu_.host().refuse_nan(weight); };
     thread_ = std::thread([this] { serve(); });
   }
-  Letters& letters = letters_of(layer, job.x.rows, job.routes.experts.cols);
-  auto& mailbox = *reinterpret_cast<Mailbox*>(letters.memory.get());
+  LayerMail& mail = mail_of(layer, job.x.rows, job.routes.experts.cols);
+  auto& mailbox = *reinterpret_cast<Mailbox*>(mail.memory.get());
   mailbox.state = waiting;
   {
     const std::lock_guard lock(mutex_);
     requests_.push_back({&mailbox, {job.x, job.routes, layer.experts, job.limit, {}}, rows});
   }
   changed_.notify_all();
-  letters.is_expected = true;
+  mail.is_expected = true;
   ++expected_;
   return mailbox;
 }
@@ -117,9 +118,9 @@ void HostExperts::settle() {
   gives_up_ = false;
   expected_ = 0;
   cpu_.host().experts.host_seconds += std::exchange(seconds_, 0);
-  for (auto& [layer, letters] : letters_) {
-    const IndexView routes = std::exchange(letters.routes, {});
-    const bool has_marks = std::exchange(letters.is_expected, false);
+  for (auto& [layer, mail] : mail_) {
+    const IndexView routes = std::exchange(mail.routes, {});
+    const bool has_marks = std::exchange(mail.is_expected, false);
     if (failure || routes.empty()) continue;
     if (has_marks) count_misses(routes);
     cache_.add_routes(*layer, routes);

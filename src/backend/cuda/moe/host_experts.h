@@ -40,14 +40,14 @@ class HostExperts {
   // The mailbox of a launch that is about to ask.
   Mailbox& expect(const ExpertLayer& layer, const ExpertsJob& job, const HostRows& rows);
   // Room for some routes that only the cache is to learn of.
-  IndexView overhear(const ExpertLayer& layer, Size tokens, Size chosen);
+  IndexView room_for_routes(const ExpertLayer& layer, Size tokens, Size chosen);
 
   [[nodiscard]] bool is_expecting() const { return expected_ > 0; }
   // Waits for the GPU, hands the routes to the cache, and throws what the thread has met.
   void settle();
 
  private:
-  struct Letters {
+  struct LayerMail {
     Allocation memory;
     IndexView routes{};  // that are to come
     bool is_expected = false;
@@ -58,7 +58,7 @@ class HostExperts {
     HostRows rows;
   };
 
-  Letters& letters_of(const ExpertLayer& layer, Size tokens, Size chosen);
+  LayerMail& mail_of(const ExpertLayer& layer, Size tokens, Size chosen);
   void count_misses(IndexView routes);
   void serve();
   [[nodiscard]] bool is_asked(const Mailbox& mailbox);
@@ -67,7 +67,7 @@ class HostExperts {
   Queue& queue_;
   ExpertCache& cache_;
   CpuBackend& cpu_;
-  std::unordered_map<const ExpertLayer*, Letters> letters_;
+  std::unordered_map<const ExpertLayer*, LayerMail> mail_;
   Allocation rows_;
   Size rows_bytes_ = 0;
   Size expected_ = 0;

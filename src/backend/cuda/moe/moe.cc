@@ -11,8 +11,8 @@ namespace kogia {
 namespace cuda {
 namespace {
 
-constexpr Size most_overheard = 64;  // tokens of a longer pass, whose routes the cache learns
-// For the routing that rides in the router's product.
+constexpr Size most_counted = 64;  // tokens of a longer pass, whose routes add to the heat
+// For the routing that joins the router's product.
 constexpr Size most_route_bytes = 32 << 10;
 
 // Queues the gate and up projections, with `first` before them if it is given. Returns the down
@@ -146,9 +146,9 @@ class ExpertRun {
   // Nearly all have tokens, so the host does not wait to see which.
   void stream_all() {
     const Size chosen = job_.routes.experts.cols;
-    const Size tokens = std::min({job_.x.rows, most_overheard, HostExperts::most_routes / chosen});
-    const IndexView heard = gpu_.host_experts().overhear(layer_, tokens, chosen);
-    gpu_.copy(job_.routes.experts.row_range(job_.x.rows - tokens, tokens), pinned(heard));
+    const Size tokens = std::min({job_.x.rows, most_counted, HostExperts::most_routes / chosen});
+    const IndexView counted = gpu_.host_experts().room_for_routes(layer_, tokens, chosen);
+    gpu_.copy(job_.routes.experts.row_range(job_.x.rows - tokens, tokens), pinned(counted));
     // Copies that take the host's time are spread over the step's passes, while the GPU has work.
     const bool spreads = !cache_.is_pinned() && gpu_.passes() > 1;
     if (spreads) gpu_.queue().submit();
@@ -171,10 +171,8 @@ class ExpertRun {
 
   // As kernels see it.
   template <class T>
-  [[nodiscard]] Tensor pinned(View<T> rows) const {
-    Tensor tensor = Tensor::of(rows);
-    tensor.location = Location::device;
-    return tensor;
+  static Tensor pinned(View<T> rows) {
+    return Tensor::of(rows, Location::device);
   }
 
   // The link takes the busiest of the missing experts and the CPU the idlest, until they meet.
@@ -186,8 +184,8 @@ class ExpertRun {
     const IndexView routes = gpu_.to_host(job_.routes.experts).host<std::int32_t>();
     const Slots slots = assign_slots(gpu_.arena(), routes, layer_.count());
     const auto tokens_of = [&](Size e) { return slots.of(e).end - slots.of(e).begin; };
-    const Size heard = std::min(routes.rows, most_overheard);
-    cache_.add_routes(layer_, routes.row_range(routes.rows - heard, heard));
+    const Size counted = std::min(routes.rows, most_counted);
+    cache_.add_routes(layer_, routes.row_range(routes.rows - counted, counted));
     cache_.begin_wave();
     std::vector<Size> here;
     std::vector<Size> missing;

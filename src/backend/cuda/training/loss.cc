@@ -12,7 +12,7 @@ cuda::LossJob loss_job(CudaBackend& gpu, Tensor logits, Tensor others,
 }
 
 cuda::Shape loss_shape(Tensor logits) {
-  return cuda::rows_of(logits.rows, logits.cols, 32, 4 * cuda::most_threads / cuda::warp_lanes);
+  return cuda::rows_of(logits.rows, logits.cols, 32, cuda::reduction_bytes);
 }
 
 }  // namespace

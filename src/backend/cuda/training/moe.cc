@@ -1,8 +1,6 @@
 // The GPU sorts the routes by expert, so the host need not know them. The products then read each
 // expert's tokens where they lie.
 
-#include <cmath>
-
 #include "backend/cuda/matmul/products.h"
 #include "backend/cuda/stored_rows.h"
 #include "backend/cuda/training/gemm.h"
@@ -27,13 +25,11 @@ class GroupedExperts {
         slots_(gpu.tensor(job.x.rows, job.routes.experts.cols, Format::i32)),
         gates_(for_slots(job.experts[0].gate.rows)),
         ups_(for_slots(gates_.cols)),
-
         results_(for_slots(job.x.cols)) {}
 
   void forward() const {
     const Backend::Scope scope(gpu_);
-    gpu_.launch(Kernel::sort_routes,
-                rows_of(count_, routes_, 16, 4 * (most_threads / warp_lanes + 1)),
+    gpu_.launch(Kernel::sort_routes, rows_of(count_, routes_, 16, reduction_bytes + 4),
                 SortRoutesJob{view<std::int32_t>(job_.routes.experts), ends_,
                               view<std::int32_t>(slots_).data, tokens_});
     for_waves([&](Interval wave) {
@@ -65,12 +61,9 @@ class GroupedExperts {
           by_depth(dresults, hidden, gradients(&Expert::down, wave)),
           by_rows({activations(dresults)}, transposed(members(&Expert::down, wave)), dgates)};
     });
-    const SwigluBackwardJob swiglu{activations(gates_),
-                                   activations(ups_),
-                                   activations(dgates),
-                                   activations(dups),
-                                   {},
-                                   job_.limit > 0 ? job_.limit : INFINITY};
+    const SwigluBackwardJob swiglu{
+        activations(gates_),     activations(ups_), activations(dgates), activations(dups), {},
+        swiglu_limit(job_.limit)};
     gpu_.launch(Kernel::swiglu_backward, octets(swiglu.gate), swiglu);
     Tensor inputs = dresults;
     inputs.grad = dresults.data;

@@ -39,7 +39,6 @@ QueryLayout query_layout(const QueryWidths& widths, int bands, int tile_entries)
 // The most queries that fit in any GPU's block, since they share the tiles, and the additions to
 // the entries' gradients. Where a token has its own tiles, other tokens' warps would only wait.
 QueryLayout choose_layout(const QueryWidths& widths, Size wanted_queries) {
-  constexpr int least_shared_bytes = 99 << 10;
   constexpr int usual_width = 16 * usual_steps * block_warps;
   constexpr int most_key_width = 16 * most_steps * block_warps;
   if (widths.keys > most_key_width || widths.values > usual_width) {

@@ -1,6 +1,5 @@
 // The ops that work row by row.
 
-#include <cmath>
 #include <numeric>
 
 #include "backend/cpu/positions.h"
@@ -64,7 +63,7 @@ void CudaTrainBackend::bias_backward(Tensor x, Tensor bias) {
 void CudaTrainBackend::swiglu_backward(Tensor gate, Tensor up, float limit) {
   const cuda::SwigluBackwardJob job{cuda::activations(gate), cuda::activations(up),
                                     cuda::gradient_of(gate), cuda::gradient_of(up),
-                                    cuda::gradient_of(up),   limit > 0 ? limit : INFINITY};
+                                    cuda::gradient_of(up),   cuda::swiglu_limit(limit)};
   launch(cuda::Kernel::swiglu_backward, cuda::octets(job.gate), job);
 }
 

@@ -97,6 +97,7 @@ class CudaUpdater final : public Updater {
     const auto multiply = [&](const BlasGemm& gemm) {
       run_gemms(gpu_, std::array{TrainGemm{gemm, 4 * side >= gpu_.rules().fewest_blas_rows}});
     };
+    static_assert(newton_schulz_steps.size() % 2 == 0, "the result must end where `job` has x");
     gpu_.launch(Kernel::start_muon, shape_of(batch * job.pieces), job);
     for (const auto& [alpha, beta, gamma] : newton_schulz_steps) {
       const bool is_tall = rows > cols;

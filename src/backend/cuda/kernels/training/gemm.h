@@ -4,7 +4,7 @@ namespace kogia::cuda::kernels {
 
 KOGIA_DEVICE std::byte* member_of(const GemmMatrix& matrix, int member) {
   if (matrix.members != nullptr) return matrix.members[member];
-  return matrix.x.data + member * matrix.step * (matrix.x.format == Format::f32 ? 4 : 2);
+  return matrix.x.data + member * matrix.step * bytes_per_value(matrix.x.format);
 }
 
 // One factor's way to shared memory. A thread takes two octets of one stored row.
@@ -13,7 +13,7 @@ class FactorStream {
   KOGIA_DEVICE FactorStream(const GemmMatrix& matrix, int member, EntryRange outer)
       : data_(member_of(matrix, member)),
         rows_(matrix.rows),
-        pitch_(static_cast<int>(matrix.x.stride) * (matrix.x.format == Format::f32 ? 4 : 2)),
+        pitch_(static_cast<int>(matrix.x.stride) * bytes_per_value(matrix.x.format)),
         outer_(outer),
         format_(matrix.x.format),
         transposed_(matrix.transposed) {}

@@ -292,10 +292,10 @@ class QueryBlock {
     for (int part = 0; part < (with_values && source.values.data != nullptr ? 2 : 1); ++part) {
       const Activations& x = part == 0 ? source.keys : source.values;
       const int width = part == 0 ? job_.queries.cols : job_.out.cols;
-      fetch_rows(
-          x.format, width, tile.count(), part == 0 ? keys() : values(source), [&](int entry) {
-            return row_of(x, row_at(entry)) + kv_head_ * width * (x.format == Format::f32 ? 4 : 2);
-          });
+      fetch_rows(x.format, width, tile.count(), part == 0 ? keys() : values(source),
+                 [&](int entry) {
+                   return row_of(x, row_at(entry)) + kv_head_ * width * bytes_per_value(x.format);
+                 });
     }
   }
 

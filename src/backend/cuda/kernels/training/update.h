@@ -34,7 +34,7 @@ class UpdatePiece {
  private:
   [[nodiscard]] KOGIA_DEVICE std::byte* start_of(const void* array, Format format) const {
     return global(static_cast<std::byte*>(const_cast<void*>(array))) +
-           first_ * (format == Format::f32 ? 4 : 2);
+           first_ * bytes_per_value(format);
   }
 
   Size first_;

@@ -292,7 +292,7 @@ TEST(GpuOps, AttentionTakesQueriesOfAnySize) {
 }
 
 // The shallow sequence's parts are merged by more lanes when the deep one is there.
-TEST(GpuOps, AttentionGivesATokenTheSameBitsInAnyCompany) {
+TEST(GpuOps, AttentionGivesATokenTheSameBitsInAnyBatch) {
   const AttentionCase shape{"Mla", 3, 1, 40, 32, 32, 0, 0, 300, 1, false, 0, 100};
   std::array<Values, 2> results;
   for (const Size others : {0, 15}) {

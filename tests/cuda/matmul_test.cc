@@ -122,7 +122,7 @@ TEST(GpuOps, MatmulsOfSeveralFormatsRunTogether) {
 }
 
 // So large that the columns are cut into parts, or the blocks are doubled for several tokens.
-TEST(GpuOps, FullSizeProductsGiveATokenTheSameBitsInAnyCompany) {
+TEST(GpuOps, FullSizeProductsGiveATokenTheSameBitsInAnyBatch) {
   for (const auto [rows, cols] : {std::array<Size, 2>{130, 16'384}, {4100, 2048}}) {
     BothBackends both(Precision::fast, {}, {.processors = 132});
     const Linear layer{both.matrix(Format::bf16, rows, cols)};

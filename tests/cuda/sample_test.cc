@@ -158,7 +158,7 @@ TEST_F(GpuSample, DrawsAsTheHostDoesWithAnyOptions) {
   }
 }
 
-TEST_F(GpuSample, GivesARowTheSameBitsInAnyCompany) {
+TEST_F(GpuSample, GivesARowTheSameBitsInAnyBatch) {
   std::vector<Row> rows(20);
   for (Row& row : rows) row = random_row(4500);
   const std::vector<Words> together = results(both.gpu, rows);

@@ -220,7 +220,7 @@ TEST_F(GpuChain, IsLeftOutWhereAStepNeedsTheHost) {
   EXPECT_EQ(same_either_way(prompt, sampled(5)).queued, 0);
 }
 
-// Prompts are short, so that no step has more tokens than have the same bits in any company.
+// Prompts are short, so that no step has more tokens than have the same bits in any batch.
 TEST_F(GpuChain, FollowsRequestsThatComeAndGo) {
   copy_model("v4");
   load(7);

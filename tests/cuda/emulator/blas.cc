@@ -193,9 +193,9 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t /*handle*/, cublasLtMatmulDesc_t 
                               const void* c, cublasLtMatrixLayout_t c_layout, void* d,
                               cublasLtMatrixLayout_t d_layout,
                               const cublasLtMatmulAlgo_t* algorithm, void* room,
-                              std::size_t staging_bytes, cudaStream_t stream) {
+                              std::size_t room_bytes, cudaStream_t stream) {
   const auto lock = enter();
-  if (staging_bytes < algorithm->data[workspace] || !is_allocated(room, staging_bytes)) {
+  if (room_bytes < algorithm->data[workspace] || !is_allocated(room, room_bytes)) {
     return CUBLAS_STATUS_INVALID_VALUE;
   }
   layout_in(a_layout).check(a, algorithm->data[0]);

@@ -3,6 +3,7 @@
 
 #include <numeric>
 
+#include "comm/ranks.h"
 #include "model/small_models.h"
 #include "on_gpu.h"
 
@@ -77,6 +78,38 @@ TEST_P(GpuGradients, InBf16DoNotDependOnTheScheduleOrOnRecomputation) {
   EXPECT_TRUE(gpu.gradients(short_text.batch, again) == first);
   cpu.gradients(short_text.batch, all_losses);
   EXPECT_NEAR(gpu.measured.loss, cpu.measured.loss, 0.05);
+}
+
+// The second of two ranks. Whatever it sends comes back as the first one's.
+class EchoTransport final : public Transport {
+ public:
+  [[nodiscard]] int rank() const override { return 1; }
+  [[nodiscard]] int ranks() const override { return 2; }
+  void send(int /*to*/, int tag, RankMessage message) override {
+    sent_.emplace_back(tag, std::move(message));
+  }
+  void advance(const Deliver& deliver) override {
+    for (; !sent_.empty(); sent_.pop_front())
+      deliver(0, sent_.front().first, std::move(sent_.front().second));
+  }
+  [[nodiscard]] bool is_sending() const override { return false; }
+  [[nodiscard]] bool is_receiving() const override { return false; }
+  void finish() override {}
+
+ private:
+  std::deque<std::pair<int, RankMessage>> sent_;
+};
+
+// The only excerpt goes to the first rank, so the second runs a micro-batch without tokens.
+TEST_P(GpuGradients, OfARankWithAnEmptyMicroBatchAreZero) {
+  Ranks ranks(
+      std::make_unique<EchoTransport>(), [](const std::string& /*reason*/) {}, 600);
+  Learner gpu(small.model, Precision::fast, small_training_rules());
+  Objective objective = all_losses;
+  objective.shares_experts = false;
+  EXPECT_THAT(gpu.gradients(RandomText(9, 23, {5}).batch, objective, &ranks),
+              testing::Each(testing::Each(0.0F)));
+  EXPECT_EQ(gpu.measured.loss, 0);
 }
 
 INSTANTIATE_TEST_SUITE_P(Models, GpuGradients,

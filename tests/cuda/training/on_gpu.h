@@ -44,11 +44,12 @@ class Learner {
   Backend& backend() { return gpu ? static_cast<Backend&>(gpu->backend()) : cpu; }
 
   // From zero.
-  Gradients gradients(std::span<const Excerpt> batch, const Objective& objective) {
+  Gradients gradients(std::span<const Excerpt> batch, const Objective& objective,
+                      Ranks* ranks = nullptr) {
     for (const Parameter& one : parameters) std::fill_n(one.value.grad, one.count(), 0.0F);
     if (gpu)
       gpu->backend().send(ranges(&FloatView::data)), gpu->backend().send(ranges(&FloatView::grad));
-    measured = add_gradients(backend(), model_, batch, objective);
+    measured = add_gradients(backend(), model_, batch, objective, ranks);
     if (gpu) gpu->backend().fetch(ranges(&FloatView::grad));
     Gradients all;
     for (const Parameter& one : parameters)

@@ -20,7 +20,7 @@ inline void print_launches(std::string_view title, const std::vector<cuda::Launc
     auto row = std::ranges::find_if(rows, [&](const Row& other) {
       return other.sum.kernel == launch.kernel && other.sum.blocks == launch.blocks;
     });
-    if (row == rows.end()) row = rows.insert(row, {{launch.kernel, launch.blocks}});
+    if (row == rows.end()) row = rows.insert(row, Row{{launch.kernel, launch.blocks}});
     row->sum.seconds += launch.seconds;
     ++row->count;
     all += launch.seconds;

@@ -39,10 +39,9 @@ double seconds_a_step(Recipe recipe, OptimizerKind method, const std::string& co
   const auto step = [&] { replica.step(batch, settings.objective, settings.update); };
   step();
   CudaTrainBackend& gpu = replica.gpu()->backend();
-  std::array<double, repeats> times{};
+  std::vector<double> times(repeats);
   for (double& time : times) gpu.operations = 0, time = seconds_of(step);
-  std::ranges::sort(times);
-  const double seconds = times[repeats / 2];
+  const double seconds = median(times);
   const std::string title =
       fmt::format("{} with {}", recipe.name, method == OptimizerKind::muon ? "Muon" : "AdamW");
   fmt::print(

@@ -10,6 +10,8 @@ const ATTENTION_NOTES = {
   CSA: "Beside a window of the latest tokens, it sees the compressed blocks that the indexer " +
     "chose. A block also pools the tokens of the one before.",
   HCA: "Beside a window of the latest tokens, it sees the whole past as heavily compressed blocks.",
+  CSA2: "Beside a window of the latest tokens, it sees the blocks that an indexer chose. Most " +
+    "layers share the blocks of an earlier layer, and many its choice too.",
 };
 
 const kindOf = (layer) => data.model.layers[layer].attention.split(",")[0];

@@ -1,7 +1,6 @@
 #include "cache/file_hashes.h"
 
 #include <algorithm>
-#include <chrono>
 
 #include "base/fail.h"
 #include "base/fs/streamed_reads.h"
@@ -28,10 +27,13 @@ std::string stamp_of_file(const MappedFile& file, const FileFacts& facts, Size p
 }
 
 // Until the file system's clock moves on, a write would not change a file's times.
-void await_next_tick(const FileFacts& facts, const std::atomic<bool>& stopping) {
+void await_next_tick(const FileFacts& facts, std::chrono::steady_clock::time_point seen,
+                     const std::atomic<bool>& stopping) {
+  constexpr std::chrono::milliseconds nap(20);
   const bool whole_seconds = facts.changed % 1'000'000'000 == 0;
-  for (int naps = whole_seconds ? 100 : 1; naps > 0 && !stopping; --naps)
-    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  const auto next_tick = seen + (whole_seconds ? 100 : 1) * nap;
+  while (std::chrono::steady_clock::now() < next_tick && !stopping)
+    std::this_thread::sleep_for(nap);
 }
 
 // False if it was stopped.
@@ -75,7 +77,7 @@ FileHashes::FileHashes(std::span<const std::unique_ptr<MappedFile>> files,
                        const std::filesystem::path& cache_folder, Size piece)
     : piece_(piece) {
   for (const auto& file : files) {
-    files_.push_back({file.get(), file->facts()});
+    files_.push_back({file.get(), file->facts(), std::chrono::steady_clock::now()});
     stamp_ += stamp_of_file(*file, file->facts(), piece_);
     if (file->facts().size > small_file_bytes && !records_)
       records_.emplace(hashes_folder(cache_folder), std::string(64, '0'), "hashes", records_limit);
@@ -91,7 +93,8 @@ void FileHashes::wait() {
   if (thread_.joinable()) thread_.join();
 }
 
-// Empty if it was stopped, or a large file must be read and this is not the place.
+// Empty if it was stopped, the file has changed, or a large file would have to be read in the
+// foreground.
 std::string FileHashes::hash_of(const File& file, bool in_background) {
   const MappedFile& mapped = *file.mapped;
   const Size size = file.facts.size;
@@ -100,7 +103,7 @@ std::string FileHashes::hash_of(const File& file, bool in_background) {
                              DiskStore::Kind::hash};
   std::vector<char> buffer;
   HashRecord record;
-  for (bool first = true; record.bytes < size; first = false) {
+  while (record.bytes < size) {
     // Another process may be at it too.
     if (large && records_->touch(name, file_time_now())) {
       HashRecord stored;
@@ -110,7 +113,7 @@ std::string FileHashes::hash_of(const File& file, bool in_background) {
       if (record.bytes >= size) break;
     }
     if (large && !in_background) return {};
-    if (large && first) await_next_tick(file.facts, stopping_);
+    if (large) await_next_tick(file.facts, file.seen, stopping_);
     if (!hash_piece(mapped, std::min(size, record.bytes + piece_), record, stopping_)) return {};
     mapped.check_unchanged();
     if (mapped.facts_now() != file.facts) return {};
@@ -131,6 +134,7 @@ bool FileHashes::find_hashes(bool in_background) {
       if (const FileFacts now = file.mapped->facts_now(); now != file.facts) {
         has_failed_ |= file.first_hash.empty();
         file.facts = now;
+        file.seen = std::chrono::steady_clock::now();
         file.hash.clear();
       }
       if (file.hash.empty() && !has_failed_ && !stopping_) file.hash = hash_of(file, in_background);

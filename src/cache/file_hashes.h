@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <memory>
 #include <thread>
 
@@ -12,7 +13,7 @@ namespace kogia {
 
 inline constexpr Size small_file_bytes = 16 << 20;
 
-// A small file's all, and a large one's samples.
+// Adds all of a small file, and samples of a large one.
 void add_samples(Digest& digest, const MappedFile& file);
 
 // Where a cache folder keeps the hashes of files.
@@ -41,9 +42,10 @@ class FileHashes {
  private:
   struct File {
     const MappedFile* mapped;
-    FileFacts facts;     // at which `hash` holds, or is to be found
-    std::string hash{};  // empty until then
-    std::string first_hash{};
+    FileFacts facts;                             // at which `hash` holds, or is to be found
+    std::chrono::steady_clock::time_point seen;  // when it had those facts, or later
+    std::string hash{};                          // empty until it is found
+    std::string first_hash{};                    // of what it was opened with
   };
 
   bool find_hashes(bool in_background);

@@ -1,5 +1,6 @@
 // Each `turn` loads the model anew, as a later process would.
 
+#include <cstring>
 #include <fstream>
 #include <utility>
 
@@ -42,7 +43,7 @@ class DiskCache : public LongModel {
   }
 
   static void flip_byte(const fs::path& file, Size offset) {
-    std::string bytes = read_file(file, 1 << 24);
+    std::string bytes = read_file(file, 1 << 25);
     bytes[(offset + bytes.size()) % bytes.size()] ^= 1;
     std::ofstream(file, std::ios::binary) << bytes;
   }
@@ -172,6 +173,41 @@ TEST_F(DiskCache, ServesCopiesAndLinksOfAModel) {
     EXPECT_EQ(turn(prompt), 1024);
   }
   EXPECT_EQ(list_cache(cache).size(), 1U);
+}
+
+TEST_F(DiskCache, ServesCopiesOfALargeModelOnceItIsHashed) {
+  const auto weights = [&] { return path / "model.safetensors"; };
+  const auto finish_hashing = [&] {
+    const std::array mapped{std::make_unique<MappedFile>(weights())};
+    FileHashes hashes(mapped, cache);
+    hashes.contents();
+    hashes.wait();
+  };
+  // Spaces at the end of its header make it large.
+  std::string bytes = read_file(weights(), 1 << 24);
+  Size header = 0;
+  std::memcpy(&header, bytes.data(), sizeof header);
+  bytes.insert(sizeof header + header, small_file_bytes, ' ');
+  header += small_file_bytes;
+  std::memcpy(bytes.data(), &header, sizeof header);
+  folder.write("model/model.safetensors", bytes);
+
+  const Tokens prompt = draw(1030);
+  EXPECT_EQ(turn(prompt), 0);
+  EXPECT_EQ(turn(prompt), 1024);  // however far the hashing has got
+  finish_hashing();
+  EXPECT_EQ(turn(prompt), 1024);
+  fs::copy(path, folder.path() / "copy");
+  path = folder.path() / "copy";
+  finish_hashing();
+  EXPECT_EQ(turn(prompt), 1024);
+  EXPECT_EQ(list_cache(cache).size(), 1U);
+
+  const auto time = fs::last_write_time(weights());
+  flip_byte(weights(), -2);
+  fs::last_write_time(weights(), time);
+  finish_hashing();
+  EXPECT_EQ(turn(prompt), 0);
 }
 
 TEST_F(DiskCache, DamageCostsOnlyRecomputation) {

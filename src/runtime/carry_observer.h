@@ -5,7 +5,7 @@
 
 namespace kogia {
 
-// An observer for which run_layers stops after each layer.
+// An observer that also gets what leaves each layer, from run_layers.
 class CarryObserver : public Observer {
  public:
   // With all the rows of the pass that it last turned to. It may run passes of its own in the step.

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <deque>
 
-#include "runtime/carry_observer.h"
 #include "runtime/tail.h"
 
 namespace kogia {
@@ -61,8 +60,7 @@ Carry run_layer_by_layer(const StepScope& step, const Transformer& model, const 
       const Pass::Scope scope(passes[i]);
       if (is_last) passes[i].replan(last_parts[i]);
       const Carry own = forward_as_needed(passes[i], model, rows_of_pass(i), {layer, layer + 1});
-      if (auto* observer = dynamic_cast<CarryObserver*>(batch.observer))
-        observer->left_layer(step, own);
+      if (batch.observer != nullptr) batch.observer->left_layer(step, own);
       const Size count = total(is_last ? last_parts[i] : parts[i], &Segment::wanted);
       if (count > 0) copy_carry(backend, own, (is_last ? result : all).row_range(done, count));
       done += count;

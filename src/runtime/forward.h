@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "model/transformer.h"
+#include "runtime/carry_observer.h"
 
 namespace kogia {
 
@@ -14,7 +15,7 @@ struct TokenBatch {
   std::span<const Segment> segments;
   Interval layers;
   ProgressFn on_progress{};
-  Observer* observer = nullptr;  // only for one rank, and if all the tokens are wanted
+  CarryObserver* observer = nullptr;  // only for one rank, and if all the tokens are wanted
   Tensor ids{};  // likewise, for a step that is queued ahead: the real ones, on the backend
 };
 

@@ -18,7 +18,7 @@ struct Wanted {
 // Through the first `layers` layers. `chunk_done` must finish its step.
 void prefill(History& history, std::span<const TokenId> ids, Size layers, Wanted wanted,
              const ProgressCallback& progress, const ChunkCallback& chunk_done,
-             Observer* observer = nullptr) {
+             CarryObserver* observer = nullptr) {
   Engine& engine = history.engine();
   const SequenceCache& cache = history.cache();
   const Size before = history.length();
@@ -126,7 +126,7 @@ void predict_each(History& history, std::span<const TokenId> ids, const Progress
   prefill(history, ids, history.engine().layers(), {true, true}, progress, std::cref(chunk_done));
 }
 
-void prefill_observed(History& history, std::span<const TokenId> ids, Observer& observer,
+void prefill_observed(History& history, std::span<const TokenId> ids, CarryObserver& observer,
                       const ProgressCallback& progress, const ChunkCallback& chunk_done) {
   prefill(history, ids, history.engine().layers(), {true}, progress, chunk_done, &observer);
 }

@@ -28,7 +28,7 @@ void predict_each(History& history, std::span<const TokenId> ids, const Progress
                   const Step::RowsCallback& logits_done);
 
 // All tokens are wanted. The engine must have one rank.
-void prefill_observed(History& history, std::span<const TokenId> ids, Observer& observer,
+void prefill_observed(History& history, std::span<const TokenId> ids, CarryObserver& observer,
                       const ProgressCallback& progress, const ChunkCallback& chunk_done);
 
 // As Model's.

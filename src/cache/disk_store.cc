@@ -73,6 +73,12 @@ void remove_quietly(const fs::path& path) {
   fs::remove(path, ignored);
 }
 
+Size default_cache_limit(const fs::path& folder) {
+  std::error_code error;
+  const std::uintmax_t disk = fs::space(nearest_existing(folder), error).capacity;
+  return static_cast<Size>(std::min<std::uintmax_t>(disk / 10, 32'000'000'000));
+}
+
 }  // namespace
 
 std::vector<fs::path> stored_models(const fs::path& folder) {
@@ -108,12 +114,6 @@ void remove_stored_model(const fs::path& model) {
   if (!stored_entries(model).empty()) return;
   remove_quietly(model / label_file);
   remove_quietly(model);
-}
-
-Size default_cache_limit(const fs::path& folder) {
-  std::error_code error;
-  const std::uintmax_t disk = fs::space(nearest_existing(folder), error).capacity;
-  return static_cast<Size>(std::min<std::uintmax_t>(disk / 10, 32'000'000'000));
 }
 
 DiskStore::DiskStore(fs::path folder, const std::string& identity, std::string label, Size limit,

@@ -86,7 +86,4 @@ std::string stored_label(const std::filesystem::path& model);
 // If it has no entries.
 void remove_stored_model(const std::filesystem::path& model);
 
-// A tenth of the disk, and 32 GB at most.
-Size default_cache_limit(const std::filesystem::path& folder);
-
 }  // namespace kogia

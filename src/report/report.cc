@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/fs/output.h"
+#include "base/timing.h"
 #include "io/config/config_file.h"
 #include "io/open_model.h"
 #include "kogia/error.h"
@@ -46,9 +47,7 @@ void add_results(Page& page, std::span<const TrainingStep> steps, const Recipe& 
     for (const TrainingStep& step : steps) {
       if (step.arithmetic_share) shares.push_back(*step.arithmetic_share);
     }
-    std::ranges::sort(shares);
-    facts.push_back(
-        {"Of the GPU's arithmetic", fmt::format("{:.0f}%", 100 * shares[shares.size() / 2])});
+    facts.push_back({"Of the GPU's arithmetic", fmt::format("{:.0f}%", 100 * median(shares))});
   }
   const auto validated = std::find_if(steps.rbegin(), steps.rend(),
                                       [](const auto& step) { return step.validation.has_value(); });

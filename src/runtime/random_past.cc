@@ -1,4 +1,3 @@
-
 #include "runtime/random_past.h"
 
 #include "backend/cpu/stored_rows.h"

@@ -120,7 +120,7 @@ TEST(TrainingCharts, ShowEveryFigureInABoundedPage) {
   }
   steps.back().expert_load = {{}, {1, 3}, {2, 2}};
   Page page("");
-  add_training_charts(page, steps, config);
+  add_training_charts(page, steps, config, Method::pretrain);
   EXPECT_LT(page.html().size(), 150'000U);
   for (const char* text : {">validation<", ">MTP<", ">sparse →<", ">layer 1<", ">MTP 1<", ">1.50<",
                            ">most recent<", ">Indexer loss<", ">Learning rate<"}) {

@@ -10,9 +10,9 @@ namespace kogia {
 // `kogia` in $XDG_CACHE_HOME or ~/.cache. The command line uses it unless told otherwise.
 std::filesystem::path default_cache_folder();
 
-// What a disk cache holds for one model, at one precision and instruction set.
+// What a disk cache holds for one model and its copies, at one precision and on one kind of device.
 struct CachedPrompts {
-  std::string model;
+  std::string model;  // for people: the first copy's path, its precision and its device
   std::int64_t tokens = 0;
   std::int64_t bytes = 0;
   std::int64_t last_used = 0;  // seconds since 1970

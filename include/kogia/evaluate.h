@@ -18,8 +18,8 @@ namespace kogia {
 struct EvaluateOptions {
   std::vector<std::filesystem::path> data;  // a data set's folder stands for its test split
   Columns columns{};
-  std::int64_t window =
-      0;  // tokens of a text that are read at once; 0 for the context, up to 8,192
+  // Tokens of a text that are read at once; 0 for the context, up to 8,192.
+  std::int64_t window = 0;
   std::int64_t max_tokens = 512;        // of an answer
   std::optional<std::int64_t> limit{};  // the first so many documents or rows
   bool chat = true;                     // otherwise a prompt that is text is continued as it stands

@@ -22,7 +22,7 @@ struct ModelOptions {
   std::int64_t chunk = 0;  // most tokens in one forward call; 0 suits it to the model
   // Or "cuda", or "auto" for a GPU if it passes a self-check and suits the model and these options.
   std::string device = "cpu";
-  static constexpr std::int64_t shortest_stored = 1024;  // tokens
+  static constexpr std::int64_t shortest_stored = 1024;  // tokens, for the disk cache to keep
   // Where prompts and replies are kept for later processes; empty for nowhere.
   std::filesystem::path cache_folder{};
   std::int64_t cache_limit = 0;  // bytes; 0 for a tenth of the disk, and 32 GB at most

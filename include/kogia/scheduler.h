@@ -53,7 +53,7 @@ class Ticket {
 
 struct SchedulerStatistics {
   std::int64_t running = 0;
-  std::int64_t waiting = 0;
+  std::int64_t waiting = 0;  // with one that is being restored from the disk cache
   std::int64_t kept_prefixes = 0;
   std::int64_t cache_bytes = 0;
   // Since the start.
@@ -68,8 +68,9 @@ struct SchedulerStatistics {
   std::string cache_problem;  // as Model's
 };
 
-// Runs many requests in shared forward passes, on a thread of its own. Each gets the tokens that
-// `generate` would give it alone. Any thread may call it; nothing else may use the model meanwhile.
+// Runs many requests in shared forward passes, on a thread of its own. On the CPU, each gets the
+// tokens that `generate` would give it alone. Any thread may call it; nothing else may use the
+// model meanwhile.
 class Scheduler {
  public:
   Scheduler(const Model& model, std::optional<Tokenizer> tokenizer,

@@ -52,8 +52,8 @@ struct TrainOptions {
   std::optional<std::int64_t> lora_rank;  // the run then writes an adapter instead of a model
   std::filesystem::path adapter;          // a LoRA adapter of `init` to go on training
   std::filesystem::path teacher;          // for Method::distill
-  std::filesystem::path
-      chat_template;  // a Jinja file or plain_template_name, in place of the model's
+  // A Jinja file or plain_template_name, in place of the model's.
+  std::filesystem::path chat_template;
   // For Method::grpo: answer, exact, number, format or pattern=REGEX. With none, and no callback,
   // the first of these.
   std::vector<std::string> rewards;
@@ -111,8 +111,8 @@ struct TrainingStep {
   std::optional<double> drafter_loss;
   std::optional<double> balance_loss;
   std::optional<double> indexer_loss;
-  std::optional<double>
-      busiest_expert;  // its load over the mean, in the worst learned router but MTP's
+  // Its load over the mean, in the worst learned router but MTP's.
+  std::optional<double> busiest_expert;
   std::optional<double> accuracy, reward;  // as Validation's, but of this step's samples
   std::optional<double> answer_tokens;     // their mean length
   std::optional<double> kl;                // GRPO's estimate, against the starting model

@@ -67,7 +67,8 @@ class DistributedRunner {
   Interval range_of(Size number);
 
  protected:
-  // [the command; the end of its layers; each segment's sequence, start, wanted, drafts and ids]
+  // [the command; the end of its layers; the number of segments; each one's sequence, start,
+  // wanted, drafts, earlier ids and ids]
   static RankMessage pass_command(Size layers, std::span<const Segment> segments);
   // Waits for the carry's values, and checks that they may be used.
   static RankMessage message_of(Backend& backend, Carry carry);

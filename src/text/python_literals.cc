@@ -24,7 +24,7 @@ struct PythonWord {
 };
 
 bool is_name_byte(unsigned char byte) {
-  return std::isalnum(byte) != 0 || byte == '_' || byte > 127;
+  return is_ascii_word_character(static_cast<char>(byte)) || byte > 127;
 }
 
 std::optional<std::string> unescape_python(std::string_view body) {

@@ -120,7 +120,7 @@ class LarkReader {
   std::string_view word() {
     std::size_t size = 0;
     while (size < rest_.size() &&
-           (std::isalnum(static_cast<unsigned char>(rest_[size])) != 0 || rest_[size] == '_' ||
+           (is_ascii_word_character(rest_[size]) ||
             (size > 0 && rest_[size] == '-' && !rest_.substr(size).starts_with("->"))))
       ++size;
     return std::exchange(rest_, rest_.substr(size)).substr(0, size);

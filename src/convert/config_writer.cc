@@ -42,6 +42,7 @@ void write_latent(const ModelConfig& model, Json& config) {
   config["first_k_dense_replace"] = count_layers(model, FeedForwardKind::dense);
   config["n_group"] = model.router.groups;
   config["topk_group"] = model.router.chosen_groups;
+  if (attention.was_half_split) config["rope_interleave"] = false;
   if (model.family != "glm_moe_dsa") return;
   config["rope_interleave"] = config["indexer_rope_interleave"] = true;
   for (const LayerConfig& layer : model.layers) {

@@ -26,7 +26,8 @@ std::vector<Band> joined_up(const Weight& keys, const Weight& values, Size heads
 
 std::vector<PlannedTensor> unpacked_tensors(const ConversionSource& source) {
   const ModelConfig& config = source.config();
-  const bool interleaved = config.layers[0].attention != AttentionKind::grouped;
+  const bool interleaved =
+      config.layers[0].attention != AttentionKind::grouped && !config.attention.was_half_split;
   std::vector<PlannedTensor> tensors;
   Weight key_up;
   for (const ConversionSource::Item& item : source.items()) {

@@ -13,6 +13,7 @@
 #include "convert/config_writer.h"
 #include "io/chat_files.h"
 #include "io/config/quantization_config.h"
+#include "io/gguf/gguf_config.h"
 #include "io/gguf/gguf_generation.h"
 #include "io/safetensors/safetensors.h"
 #include "text/chat_template.h"
@@ -89,14 +90,10 @@ void check_token_map(const ConversionSource& source) {
 
 // Of the metadata. The keys under `general.sampling.` get notes of their own.
 void note_keys_left_out(const Json& metadata, std::vector<std::string>& notes) {
-  std::set<std::string> carried = {"general.architecture",
-                                   "general.type",
-                                   "general.alignment",
-                                   "general.file_type",
-                                   "general.quantization_version",
-                                   gguf_encoder_key,
-                                   gguf_generation_key,
-                                   gguf_tokenizer_config_key};
+  std::set<std::string> carried = {
+      "general.architecture",         "general.type",   "general.alignment", "general.file_type",
+      "general.quantization_version", gguf_encoder_key, gguf_generation_key, gguf_pairing_key,
+      gguf_tokenizer_config_key};
   for (const auto& [name, key] : special_token_keys) carried.insert(key);
   for (const char* key : {"model", "pre", "tokens", "token_type", "merges", "add_bos_token",
                           "add_eos_token", "eot_token_id", "eom_token_id"}) {

@@ -86,6 +86,20 @@ TEST(Adapter, FitsAGgufFileAsItFitsTheCheckpointOfThatFile) {
   }
 }
 
+// Its config has `rope_interleave` false, and GGUF holds only interleaved rows.
+TEST(Adapter, FitsTheCopiesOfACheckpointWithHalfSplitPairs) {
+  const TemporaryFolder folder;
+  const Json golden = tuning_golden("v3");
+  fs::path model = data_path("models/v3");
+  for (const char* copy : {"copy.gguf", "back"}) {
+    convert(model, folder.path() / copy);
+    model = folder.path() / copy;
+    EXPECT_THAT(logprobs_of(model, golden, tuning_data("v3/start")),
+                Pointwise(FloatNear(1e-3), golden["start"].get<std::vector<float>>()))
+        << copy;
+  }
+}
+
 // The losses also show that the masks are transformers' assistant_masks.
 TEST_P(Peft, TenStepsAreReplayed) {
   for (const auto& [name, method, rows] :

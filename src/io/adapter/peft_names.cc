@@ -63,19 +63,23 @@ CheckpointMatrix::CheckpointMatrix(const WeightId& wanted, Size wanted_rows, Siz
     id.role = Role::key_value_up;
     rows = heads * (content + attention.value_width);
     cols = attention.latent_rank;
+  } else if (attention.was_half_split && (id.role == Role::query || id.role == Role::query_up ||
+                                          id.role == Role::key_value_down)) {
+    reordered_head = id.role == Role::key_value_down ? rows : attention.head_width;
+    reordered_rows = config.layer(id.layer).rope.width();
   } else if (id.role == Role::query || id.role == Role::key) {
     const LayerConfig& layer = config.layer(id.layer);
     if (layer.attention == AttentionKind::grouped && layer.rope.interleaved &&
         config.family != own_family) {
-      reordered_head = attention.head_width;
+      reordered_head = reordered_rows = attention.head_width;
     }
   }
 }
 
 Size CheckpointMatrix::stored_row(Size row) const {
   if (reordered_head == 0) return row;
-  const Size own = row % reordered_head;
-  return row - own + own % 2 * (reordered_head / 2) + own / 2;
+  const Size own = row % reordered_head - (reordered_head - reordered_rows);
+  return own < 0 ? row : row - own + own % 2 * (reordered_rows / 2) + own / 2;
 }
 
 }  // namespace kogia

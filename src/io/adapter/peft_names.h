@@ -21,7 +21,7 @@ std::string module_path(const WeightId& id, const ModelConfig& config);
 std::string adapter_tensor_name(const WeightId& id, const ModelConfig& config);
 
 // An adapter is for a matrix as checkpoints have it. GGUF splits kv_b, and reorders the rows of
-// Llama's queries and keys.
+// queries and keys whose RoPE pairs are half-split.
 struct CheckpointMatrix {
   CheckpointMatrix(const WeightId& wanted, Size wanted_rows, Size wanted_cols,
                    const ModelConfig& config);
@@ -37,6 +37,7 @@ struct CheckpointMatrix {
   Size heads = 0;  // these two are LowRank's
   Size first = 0;
   Size reordered_head = 0;  // its width
+  Size reordered_rows = 0;  // the last ones of each head
 };
 
 }  // namespace kogia

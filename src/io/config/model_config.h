@@ -73,6 +73,8 @@ struct AttentionConfig {
   bool output_bias = false;
   bool head_norms = false;  // grouped attention norms each query and key head before RoPE
   bool split_up = false;    // MLA's kv_b is stored as Role::key_up and Role::value_up
+  // MLA's RoPE rows are interleaved, but half-split in the checkpoint that they came from.
+  bool was_half_split = false;
   // V4.1's compressed attention. Blocks neither overlap nor have a position term, index keys come
   // from the entries, and query heads have no norm.
   bool csa2 = false;

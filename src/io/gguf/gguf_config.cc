@@ -63,6 +63,9 @@ ModelConfig read_gguf_config(GgufParts& parts) {
                          parts.find(gguf_fused_attention_name(0, true)) != nullptr;
   attention.output_bias = has_bias(Role::output);
   attention.split_up = present.has({Role::key_up, 0}) && present.has({Role::value_up, 0});
+  attention.was_half_split = architecture.name == "deepseek2" &&
+                             !ConfigKeys(settings, parts.paths[0]).flag(gguf_pairing_key, true);
+  if (attention.was_half_split) config.family = "deepseek_v3";  // V2 has no such setting
   config.feed_forward.bias = has_bias(Role::dense_up) || has_bias(Role::shared_up);
   return config;
 }

@@ -1,5 +1,6 @@
 #include "convert/gguf/architectures/describer.h"
 #include "io/config/own_config.h"
+#include "io/gguf/gguf_config.h"
 
 namespace kogia {
 
@@ -33,6 +34,7 @@ void describe_deepseek2(GgufDescriber& out) {
   if (config.family == own_family) settings.mscale_all_dim = 0;  // it leaves the scores alone
   out.require(settings.type == "yarn" || settings.mscale_all_dim == 0, "mscale_all_dim",
               "has it only with YaRN");
+  if (!rope.interleaved) out.header.flag(gguf_pairing_key, false);
   out.number("rope.freq_base", settings.theta);
   out.scaling(settings, rope, 1);
   if (settings.type == "yarn")

@@ -205,8 +205,7 @@ class Batch {
                              ? layers_ + 3
                              : objective_.activation_bytes / (inputs * kept_bytes(model_.config()));
     train_context_.recomputes_attention = fitting < 3;
-    train_context_.recomputed_layers =
-        recomputed_layers(layers_, objective_.recompute ? 0 : fitting);
+    train_context_.recomputed_layers = recomputed_layers(objective_, layers_, fitting);
   }
 
   // For a group whose first input is the batch's `first`.
@@ -384,8 +383,8 @@ class Batch {
 
 // A layer that runs again needs room for its values, and about as much for gradients and for the
 // other layers' inputs.
-Size recomputed_layers(Size layers, Size fitting) {
-  if (fitting < 3) return std::numeric_limits<Size>::max();
+Size recomputed_layers(const Objective& objective, Size layers, Size fitting) {
+  if (objective.recompute || fitting < 3) return std::numeric_limits<Size>::max();
   return fitting >= layers ? 0 : layers + 1 - fitting;
 }
 

@@ -35,8 +35,9 @@ struct Objective {
   bool operator==(const Objective&) const = default;
 };
 
-// How many of the first layers run again, if there is room for the values of `fitting`.
-Size recomputed_layers(Size layers, Size fitting);
+// How many of the first layers run again, if there is room for the values of `fitting`. More than
+// `layers` stands for all.
+Size recomputed_layers(const Objective& objective, Size layers, Size fitting);
 
 // Adds to the weights' gradients that of
 //   loss + drafter_weight · drafter_loss + balance_weight · balance_loss + indexer_loss,

@@ -181,14 +181,12 @@ class Run {
     const StepSize size = method_->largest_step();
     const GpuFit fit = trainer_.fit(size, wanted);
     const Size layers = std::ssize(trainer_.model().config().layers);
-    const Size recomputed =
-        request_.recipe.training.recompute ? layers : recomputed_layers(layers, fit.fitting_layers);
     callbacks_.notice(fmt::format(
         "training on {} in {} of its memory, with micro-batches of {} tokens{}",
         trainer_.replica().gpu()->backend().device().facts().name, readable_bytes(fit.bytes),
         fit.micro_tokens,
-        recomputed > 0
-            ? fmt::format(" and {} of {} layers recomputed", std::min(recomputed, layers), layers)
+        fit.recomputed_layers > 0
+            ? fmt::format(" and {} of {} layers recomputed", fit.recomputed_layers, layers)
             : ""));
     if (saved_step_ > 0 && fit.micro_tokens < wanted) {
       callbacks_.notice(

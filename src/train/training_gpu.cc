@@ -159,7 +159,8 @@ GpuFit TrainingGpu::fit(const ModelConfig& config, Objective objective, StepSize
     if (fitting > 0) {
       const CudaTrainBackend::ArenaBytes bytes = rehearse(size.longest, tokens, fitting);
       backend_.reserve(bytes);
-      return {tokens, fitting, held_ + sum_of(bytes)};
+      return {tokens, fitting, std::min(recomputed_layers(objective, layers, fitting), layers),
+              held_ + sum_of(bytes)};
     }
     if (tokens == size.longest) break;
   }

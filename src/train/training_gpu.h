@@ -19,7 +19,8 @@ struct StepSize {
 struct GpuFit {
   Size micro_tokens = 0;
   Size fitting_layers = 0;  // as Objective's
-  Size bytes = 0;           // of weights, the optimizer's state and activations
+  Size recomputed_layers = 0;
+  Size bytes = 0;  // of weights, the optimizer's state and activations
 };
 
 class TrainingGpu {

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -70,6 +71,11 @@ class Model {
   // The natural log-probability of each token after the first.
   std::vector<float> score(std::span<const std::int32_t> ids,
                            const ProgressCallback& progress = ignore_progress);
+
+  // The logits that follow each of the `last` tokens, or of all: [tokens, vocabulary].
+  std::vector<float> logits(std::span<const std::int32_t> ids,
+                            std::optional<std::int64_t> last = {},
+                            const ProgressCallback& progress = ignore_progress);
 
   // Each token's vector after `layer` layers: 0 is the embedding table, and layers() is what the
   // head reads, after the final norm. In between, mHC's streams are averaged.

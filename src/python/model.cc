@@ -97,6 +97,11 @@ void bind_model(nb::module_& module) {
            [](Model& self, const Ids& ids, const Report& report) {
              return floats_of(report, [&](const auto& shown) { return self.score(ids, shown); });
            })
+      .def("logits",
+           [](Model& self, const Ids& ids, std::optional<std::int64_t> last, const Report& report) {
+             return floats_of(report,
+                              [&](const auto& shown) { return self.logits(ids, last, shown); });
+           })
       .def("embed", [](Model& self, const Ids& ids, std::int64_t layer, const Report& report) {
         return floats_of(report, [&](const auto& shown) {
           std::vector<float> joined;

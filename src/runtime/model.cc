@@ -28,6 +28,14 @@ std::vector<float> Model::score(std::span<const std::int32_t> ids,
   return kogia::score(*engine_, ids, progress);
 }
 
+std::vector<float> Model::logits(std::span<const std::int32_t> ids,
+                                 std::optional<std::int64_t> last,
+                                 const ProgressCallback& progress) {
+  if (last && *last < 1) fail("give the logits of at least one token, not {}", *last);
+  const Size count = std::ssize(ids);
+  return last_logits(*engine_, ids, std::min(last.value_or(count), count), progress);
+}
+
 std::vector<std::vector<float>> Model::embed(std::span<const std::int32_t> ids, std::int64_t layer,
                                              const ProgressCallback& progress) {
   return kogia::embed(*engine_, ids, layer, progress);

@@ -151,6 +151,23 @@ std::vector<float> score(Engine& engine, std::span<const TokenId> ids,
   return logprobs;
 }
 
+std::vector<float> last_logits(Engine& engine, std::span<const TokenId> ids, Size last,
+                               const ProgressCallback& progress) {
+  const Size skipped = std::ssize(ids) - last;
+  std::vector<float> logits;
+  logits.reserve(last * engine.config().vocabulary);
+  History history(engine);
+  if (skipped > 0) predict_id(history, ids.first(skipped), progress);
+  predict_each(history, ids.last(last), progress, [&](FloatView rows, Size first) {
+    for (Size t = 0; t < rows.rows; ++t) {
+      if (!all_finite(rows.row(t), rows.cols))
+        refuse_non_finite(engine, "logits", skipped + first + t);
+      logits.insert(logits.end(), rows.row(t), rows.row(t) + rows.cols);
+    }
+  });
+  return logits;
+}
+
 std::vector<std::vector<float>> embed(Engine& engine, std::span<const TokenId> ids, Size layer,
                                       const ProgressCallback& progress) {
   if (layer < 0 || layer > engine.layers()) {

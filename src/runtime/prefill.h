@@ -34,6 +34,8 @@ void prefill_observed(History& history, std::span<const TokenId> ids, CarryObser
 // As Model's.
 std::vector<float> score(Engine& engine, std::span<const TokenId> ids,
                          const ProgressCallback& progress);
+std::vector<float> last_logits(Engine& engine, std::span<const TokenId> ids, Size last,
+                               const ProgressCallback& progress);
 std::vector<std::vector<float>> embed(Engine& engine, std::span<const TokenId> ids, Size layer,
                                       const ProgressCallback& progress);
 

@@ -73,6 +73,27 @@ TEST(Model, AnInterruptedSequenceGoesOnAsIfNothingHappened) {
             copy_of(Sequence(model).append(ids)));
 }
 
+TEST(Model, GivesTheLogitsOfASequenceForItsLastTokens) {
+  for (const char* name : {"models/gqa", "models/v4", "models/v41"}) {
+    Model model(data_path(name), {.chunk = 64});
+    Ids ids(170);
+    for (Size i = 0; i < std::ssize(ids); ++i) ids[i] = static_cast<TokenId>(i * i % 61);
+    Sequence sequence(model);
+    std::vector<float> expected;
+    for (const TokenId& id : ids) {
+      const std::span<const float> row = sequence.append({&id, 1});
+      expected.insert(expected.end(), row.begin(), row.end());
+    }
+    EXPECT_EQ(model.logits(ids), expected) << name;
+    for (const Size last : {1, 30, 500}) {
+      const Size values = std::min(last * model.vocabulary(), std::ssize(expected));
+      EXPECT_EQ(model.logits(ids, last), std::vector(expected.end() - values, expected.end()))
+          << name << " " << last;
+    }
+    EXPECT_THAT(error_of([&] { model.logits(ids, 0); }), HasSubstr("at least one token"));
+  }
+}
+
 TEST(Model, EmbedsAtEachLayer) {
   Model model(data_path("models/v4"));
   const Ids ids = {5, 9, 5};

@@ -123,14 +123,10 @@ class Model:
             return self._engine.model.score(ids, report)
 
     def logits(self, text: Text, last: int | None = None) -> NDArray[np.float32]:
-        """[tokens, vocabulary], for all tokens or the `last` few. Each row costs a decode step."""
+        """[tokens, vocabulary], for all tokens or the `last` few."""
         ids = self._engine.ids_of(text)
-        if last is not None and last < 1:
-            raise ValueError(f"last must be 1 or more, not {last}")
-        start = 1 + max(len(ids) - (last or len(ids)), 0)
-        sequence = self.sequence()
-        first = sequence.append(ids[:start])
-        return np.stack([first, *(sequence.append([token]) for token in ids[start:])])
+        with self._engine.turn() as report:
+            return self._engine.model.logits(ids, last, report).reshape(-1, self.vocabulary)
 
     def hidden_states(self, text: Text, layer: int | None = None) -> NDArray[np.float32]:
         """[tokens, width] after `layer` layers: 0 gives the embeddings, and None the last."""

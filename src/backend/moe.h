@@ -1,5 +1,6 @@
 #pragma once
 
+#include <limits>
 // The operands of feed-forward networks, and the order in which routes visit the experts.
 
 #include <array>
@@ -9,6 +10,11 @@
 #include "backend/step_plan.h"
 
 namespace kogia {
+
+// SwiGLU's clamp as kernels take it. Ops take 0 for none.
+inline float swiglu_limit(float limit) {
+  return limit > 0 ? limit : std::numeric_limits<float>::infinity();
+}
 
 // down(swiglu(gate x, up x)).
 struct Mlp {

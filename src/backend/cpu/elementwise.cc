@@ -65,7 +65,7 @@ void CpuBackend::bias_backward(Tensor x, Tensor bias) {
 
 void CpuBackend::swiglu(Tensor gate, Tensor up, float limit, Tensor out) {
   for_rows(gate.rows, 4 * gate.cols, [&](Size t) {
-    kernels.swiglu(gate.host().row(t), up.host().row(t), limit > 0 ? limit : INFINITY, gate.cols,
+    kernels.swiglu(gate.host().row(t), up.host().row(t), swiglu_limit(limit), gate.cols,
                    out.host().row(t));
   });
 }
@@ -74,7 +74,7 @@ void CpuBackend::swiglu_backward(Tensor gate, Tensor up, float limit) {
   const FloatView gates = gate.host();
   const FloatView ups = up.host();
   for_rows(gate.rows, 4 * gate.cols, [&](Size t) {
-    kernels.swiglu_backward(gates.row(t), ups.row(t), limit > 0 ? limit : INFINITY, gate.cols,
+    kernels.swiglu_backward(gates.row(t), ups.row(t), swiglu_limit(limit), gate.cols,
                             gates.grad_row(t), ups.grad_row(t));
   });
 }

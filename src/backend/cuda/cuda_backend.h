@@ -41,11 +41,6 @@ Shape rows_of(Size rows, Size cols, Size each, Size shared_bytes);
 
 inline int as_int(Size value) { return static_cast<int>(value); }
 
-// Ops take 0 for no clamp.
-inline float swiglu_limit(float limit) {
-  return limit > 0 ? limit : std::numeric_limits<float>::infinity();
-}
-
 // A tensor as a kernel's argument.
 template <class T = float>
 View<T> view(Tensor x) {

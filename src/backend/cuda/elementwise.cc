@@ -39,7 +39,7 @@ void CudaBackend::scale(Tensor x, float factor) {
 
 void CudaBackend::swiglu(Tensor gate, Tensor up, float limit, Tensor out) {
   const cuda::SwigluJob job{cuda::activations(gate), cuda::activations(up), cuda::activations(out),
-                            cuda::swiglu_limit(limit)};
+                            swiglu_limit(limit)};
   launch(cuda::Kernel::swiglu, cuda::octets(job.out), job);
 }
 

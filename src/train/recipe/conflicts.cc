@@ -40,7 +40,8 @@ std::optional<Conflict> in_rotation(const ModelRecipe& model) {
 std::optional<Conflict> in_attention(const ModelRecipe& model) {
   const AttentionRecipe& attention = model.attention;
   if (std::ssize(attention.kinds) > model.layers) {
-    return conflict("attention.kind", "lists {} kinds, but model.layers is {}",
+    return conflict("attention.kind",
+                    "is only the start of its {} kinds: list no more than model.layers, {}",
                     attention.kinds.size(), model.layers);
   }
   if (model.uses({gqa}) && attention.heads % attention.kv_heads != 0) {

@@ -63,7 +63,7 @@ void CudaTrainBackend::bias_backward(Tensor x, Tensor bias) {
 void CudaTrainBackend::swiglu_backward(Tensor gate, Tensor up, float limit) {
   const cuda::SwigluBackwardJob job{cuda::activations(gate), cuda::activations(up),
                                     cuda::gradient_of(gate), cuda::gradient_of(up),
-                                    cuda::gradient_of(up),   cuda::swiglu_limit(limit)};
+                                    cuda::gradient_of(up),   swiglu_limit(limit)};
   launch(cuda::Kernel::swiglu_backward, cuda::octets(job.gate), job);
 }
 

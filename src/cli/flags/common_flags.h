@@ -12,7 +12,7 @@ void add_threads(Flags& flags, int& threads);
 // With --json.
 void add_model(
     Flags& flags, ModelArguments& arguments,
-    const std::string& help = "A checkpoint folder, a GGUF file, or owner/name[@revision][:QUANT]",
+    const std::string& help = "A checkpoint folder, a GGUF file, or owner/name[:QUANT][@revision]",
     const std::string& name = "MODEL");
 void add_input(Flags& flags, InputArguments& input);
 Flag add_precision(Flags& flags, const std::string& name, Precision& precision,

@@ -87,7 +87,7 @@ void declare_convert(Flags& flags, ConvertArguments& arguments) {
 }
 
 void declare_pull(Flags& flags, ModelArguments& arguments) {
-  add_model(flags, arguments, "A hub name, owner/name[@revision][:QUANT]", "NAME");
+  add_model(flags, arguments, "A hub name, owner/name[:QUANT][@revision]", "NAME");
 }
 
 }  // namespace kogia::cli

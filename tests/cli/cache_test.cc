@@ -13,7 +13,6 @@ class CacheCommand : public Command {
   CacheCommand() {
     std::filesystem::remove_all(model);
     std::filesystem::copy(data_path("models/v4-long"), model);
-    setenv("XDG_CACHE_HOME", folder.path().c_str(), 1);
     std::vector<int> ids(2000);
     for (int& id : ids) id = static_cast<int>(random() % 50);
     flags = {"--tokens",
@@ -26,7 +25,6 @@ class CacheCommand : public Command {
              "--threads",
              "1"};
   }
-  ~CacheCommand() override { unsetenv("XDG_CACHE_HOME"); }
 
   [[nodiscard]] Arguments with(const Arguments& more) const {
     Arguments all = flags;

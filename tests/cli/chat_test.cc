@@ -72,10 +72,8 @@ class ChatCommand : public Command {
   ChatCommand() {
     std::filesystem::remove_all(model);
     std::filesystem::copy(data_path("chat"), model, std::filesystem::copy_options::recursive);
-    setenv("XDG_CACHE_HOME", folder.path().c_str(), 1);
     setenv("TERM", "xterm", 1);
   }
-  ~ChatCommand() override { unsetenv("XDG_CACHE_HOME"); }
 
   [[nodiscard]] Arguments chat(Arguments flags = {}) const {
     flags.insert(flags.end(), {"--threads", "1", "--conversation", saved, "--commands"});

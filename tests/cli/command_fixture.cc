@@ -31,6 +31,7 @@ Json special_token(int id, const char* content) {
 }  // namespace
 
 Command::Command() {
+  setenv("XDG_CACHE_HOME", folder.path().c_str(), 1);  // or runs would share their prompts
   std::filesystem::copy(bare_model, model);
   const Json byte_level = {{"type", "ByteLevel"}, {"add_prefix_space", false}, {"use_regex", true}};
   change("tokenizer.json",

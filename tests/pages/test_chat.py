@@ -193,11 +193,16 @@ def test_a_file_of_5_mb_is_read_kept_and_then_cached(page, url, tmp_path):
     assert copies < cached < tokens
 
 
-def test_a_file_from_windows_reads_as_a_clean_one(page, tmp_path):
-    (tmp_path / "a.txt").write_bytes(b"\xef\xbb\xbfone\r\n\r\nsix\r\n")
-    page.choose_files("#picker", tmp_path / "a.txt")
-    page.wait_for("#files", "a.txt")
-    assert page.evaluate("attached[0].text") == "one\n\nsix\n"
+def test_a_file_from_windows_reads_as_a_clean_one(page, url, tmp_path):
+    tokens = []
+    for text in (b"one\n\nsix\n", b"\xef\xbb\xbfone\r\n\r\nsix\r\n"):
+        (tmp_path / "a.txt").write_bytes(text)
+        page.open(url)
+        page.wait_for("#model", "whale")
+        page.choose_files("#picker", tmp_path / "a.txt")
+        page.wait_for("#files", "a.txt")
+        tokens.append(numbers(send(page, "Say hello.", ""))[0])
+    assert tokens[0] == tokens[1]
 
 
 def test_a_long_prefill_shows_its_progress_and_resumes_after_a_stop(page, tmp_path):

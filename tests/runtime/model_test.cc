@@ -86,7 +86,7 @@ TEST(Model, GivesTheLogitsOfASequenceForItsLastTokens) {
     }
     EXPECT_EQ(model.logits(ids), expected) << name;
     for (const Size last : {1, 30, 500}) {
-      const Size values = std::min(last * model.vocabulary(), std::ssize(expected));
+      const Size values = std::min<Size>(last * model.vocabulary(), std::ssize(expected));
       EXPECT_EQ(model.logits(ids, last), std::vector(expected.end() - values, expected.end()))
           << name << " " << last;
     }

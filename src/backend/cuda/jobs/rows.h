@@ -122,6 +122,13 @@ struct RowsJob {
   RowChain chains[most_chains] = {};
 };
 
-#define KOGIA_ROW_KERNELS(X) X(rows, RowsJob, full_block, 4, run_chains)
+// On sm_120, four resident blocks would leave too few registers.
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 1200
+constexpr int resident_row_blocks = 3;
+#else
+constexpr int resident_row_blocks = 4;
+#endif
+
+#define KOGIA_ROW_KERNELS(X) X(rows, RowsJob, full_block, resident_row_blocks, run_chains)
 
 }  // namespace kogia::cuda

@@ -1,5 +1,7 @@
 // Whole runs on the GPU.
 
+#include <fmt/format.h>
+
 #include <cstdlib>
 
 #include "kogia/compare.h"
@@ -88,14 +90,16 @@ class GpuRun : public testing::Test {
 };
 
 // scripts/check-gpu asks for 200 steps. Runs drift apart once a choice differs, so this compares
-// means over five steps.
+// means over five steps. Longer runs get a lower rate: in 200 steps at the recipe's, the CPU's own
+// curve moves by over 5% when the rate changes by 0.1%.
 TEST_F(GpuRun, LossCurveFollowsTheCpus) {
   const char* const wanted = std::getenv("KOGIA_GPU_STEPS");
   const Size steps = wanted != nullptr ? std::stol(wanted) : 20;
   std::vector<std::vector<double>> means;
   for (const char* device : {"cpu", "cuda"}) {
     TrainOptions run = pretraining("v4", device, device, steps);
-    run.overrides = {"model.layers=2", "attention.kind=['csa', 'hca']"};
+    run.overrides = {"model.layers=2", "attention.kind=['csa', 'hca']",
+                     fmt::format("optimizer.learning_rate={}", 0.4 / static_cast<double>(steps))};
     train(run);
     means.emplace_back(steps / 5);
     for (const TrainingStep& step : read_metrics(run.out)) {
@@ -105,7 +109,7 @@ TEST_F(GpuRun, LossCurveFollowsTheCpus) {
   }
   EXPECT_LT(means[0].back(), 0.7 * means[0].front());
   for (std::size_t i = 0; i < means[0].size(); ++i)
-    EXPECT_NEAR(means[1][i], means[0][i], 0.05 * means[0][i]) << i;
+    EXPECT_NEAR(means[1][i], means[0][i], 0.02 * means[0][i]) << i;
 }
 
 TEST_F(GpuRun, ResumesToTheSameBits) {
